@@ -1,0 +1,116 @@
+#include "io/tensor_file.h"
+
+#include "io/failure.h"
+#include "io/npy.h"
+#include "io/safetensors.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#define NPY ".npy"
+#define SAFETENSORS ".safetensors"
+
+static bool has_extension(const char *path, const char *extension) {
+    const char *dot = strrchr(path, '.');
+    return dot && !strcasecmp(dot, extension);
+}
+
+static bool is_file(const char *path) {
+    struct stat file;
+    return stat(path, &file) == 0 && !S_ISDIR(file.st_mode);
+}
+
+/* Cuts `reference` short at the end of its path, and returns the name after it or NULL. */
+static const char *split_reference(char *reference) {
+    if (is_file(reference))
+        return NULL;
+    for (size_t end = strlen(reference); end-- > 0;) {
+        if (reference[end] != ':')
+            continue;
+        reference[end] = '\0';
+        if (is_file(reference))
+            return reference + end + 1;
+        reference[end] = ':';
+    }
+    /* No file fits, so the best guess at the path is what the failure will name. */
+    char *extension = strstr(reference, SAFETENSORS ":");
+    if (extension)
+        extension[strlen(SAFETENSORS)] = '\0';
+    return NULL;
+}
+
+static bool starts_with(const io_mapping *file, const char *prefix) {
+    return file->size >= strlen(prefix) && !memcmp(file->bytes, prefix, strlen(prefix));
+}
+
+static sb_status read_npy(const char *path, const char *name, io_array *array) {
+    if (name)
+        return IO_INVALID("%s is a .npy file, whose one array has no name: leave out ':%s'", path,
+                          name);
+    return io_npy_read(path, &array->mapping, array);
+}
+
+static sb_status read_safetensors(const char *path, const char *name, io_array *array) {
+    io_safetensors opened;
+    IO_TRY(io_safetensors_open(path, &array->mapping, &opened));
+    const sb_status status = io_safetensors_read(&opened, name, array);
+    io_safetensors_close(&opened);
+    return status;
+}
+
+static sb_status read_file(const char *path, const char *name, io_array *array) {
+    const io_mapping *file = &array->mapping;
+    IO_TRY(io_map(path, &array->mapping));
+    if (io_npy_has_magic(file))
+        return read_npy(path, name, array);
+    if (io_safetensors_is_likely(file))
+        return read_safetensors(path, name, array);
+    if (starts_with(file, "version https://git-lfs"))
+        return IO_INVALID("%s is a Git LFS pointer, not the data: run git lfs pull", path);
+    /* What is left is probably damaged, and the reader for its extension can say how. */
+    if (has_extension(path, NPY))
+        return read_npy(path, name, array);
+    if (has_extension(path, SAFETENSORS))
+        return read_safetensors(path, name, array);
+    return IO_INVALID("%s is neither a .npy nor a safetensors file%s", path,
+                      starts_with(file, "PK\3\4") ? ": it is a zip archive, as .npz and .pt are"
+                                                  : "");
+}
+
+sb_status io_load(const char *reference, io_array *array) {
+    *array = (io_array){0};
+    char *path = strdup(reference);
+    if (!path)
+        return IO_FAIL(SB_ERROR_MEMORY, "cannot read %s: out of memory", reference);
+    const char *name = split_reference(path);
+    const sb_status status = read_file(path, name, array);
+    free(path);
+    if (status != SB_OK)
+        io_array_release(array);
+    return status;
+}
+
+bool io_looks_like_reference(const char *reference) {
+    return has_extension(reference, NPY) || has_extension(reference, SAFETENSORS) ||
+           strstr(reference, SAFETENSORS ":") || is_file(reference);
+}
+
+sb_status io_check_extension(const char *path) {
+    if (has_extension(path, NPY) || has_extension(path, SAFETENSORS))
+        return SB_OK;
+    return IO_INVALID("the output '%s' must end in " NPY " or " SAFETENSORS, path);
+}
+
+sb_status io_check_storable(const char *path, const sb_tensor *tensor) {
+    IO_TRY(io_check_extension(path));
+    IO_TRY(io_check_row_major(tensor));
+    return has_extension(path, NPY) ? io_npy_check_dtype(path, tensor->dtype) : SB_OK;
+}
+
+sb_status io_save(const char *path, const sb_tensor *tensor) {
+    IO_TRY(io_check_extension(path));
+    return has_extension(path, NPY) ? io_npy_write(path, tensor)
+                                    : io_safetensors_write(path, "output", tensor);
+}
