@@ -1,0 +1,160 @@
+#include "cli/options.h"
+
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+const cli_option cli_option_level = {"level", 0, "0..3",
+                                     "determinism level (SAMEBITS_LEVEL; default 3)"};
+const cli_option cli_option_threads = {
+    "threads", 0, "N", "thread limit (SAMEBITS_THREADS; default: the usable cores)"};
+const cli_option cli_option_isa = {
+    "isa", 0, "NAME", "scalar, avx2, avx512 or neon (SAMEBITS_ISA; default: the widest)"};
+const cli_option cli_option_device = {"device", 0, "NAME",
+                                      "cpu, cuda or opencl (SAMEBITS_DEVICE; default cpu)"};
+const cli_option cli_option_json = {"json", 0, NULL, "print JSON instead of text"};
+
+static const cli_option option_help = {"help", 'h', NULL, "print this help"};
+
+/* getopt_long's code for option i without a letter is this plus i, past every character. */
+enum { FIRST_LONG_CODE = 256 };
+
+/* A command's options, then --help, in the forms that getopt_long wants. */
+typedef struct option_table {
+    int count;
+    struct option longs[CLI_MAX_OPTIONS + 2];
+    char letters[2 * (size_t)CLI_MAX_OPTIONS + sizeof "+:h"];
+} option_table;
+
+static int option_count(const cli_command *command) {
+    int count = 0;
+    while (count < CLI_MAX_OPTIONS && command->options[count])
+        count++;
+    return count;
+}
+
+static void add_option(option_table *table, const cli_option *option) {
+    const int code = option->letter ? option->letter : FIRST_LONG_CODE + table->count;
+    table->longs[table->count++] =
+        (struct option){option->name, option->value ? required_argument : no_argument, NULL, code};
+    if (option->letter) {
+        char *end = table->letters + strlen(table->letters);
+        end[0] = option->letter;
+        end[1] = option->value ? ':' : '\0';
+    }
+}
+
+/* "->" is an einsum of one scalar, and no option starts that way. */
+static bool is_operand(const char *word) { return word[0] != '-' || !word[1] || word[1] == '>'; }
+
+static cli_exit take_option(const option_table *table, int argc, char **argv,
+                            cli_arguments *arguments) {
+    const char *word = argv[optind];
+    const int code = getopt_long(argc, argv, table->letters, table->longs, NULL);
+    if (code == ':')
+        return cli_usage_error(arguments->command, "%s needs a value", word);
+    int index = 0;
+    while (index < table->count && table->longs[index].val != code)
+        index++;
+    if (index == table->count)
+        return cli_usage_error(arguments->command, "%s has no option %s", argv[0], word);
+    if (code == option_help.letter)
+        arguments->help = true;
+    else
+        arguments->values[index] = table->longs[index].has_arg ? optarg : "";
+    return CLI_SUCCESS;
+}
+
+cli_exit cli_parse(const cli_command *command, int argc, char **argv, cli_arguments *arguments) {
+    /* "+" keeps getopt_long from reordering, so that this loop decides what is an operand. */
+    option_table table = {.letters = "+:"};
+    for (int i = 0; i < option_count(command); i++)
+        add_option(&table, command->options[i]);
+    add_option(&table, &option_help);
+
+    *arguments = (cli_arguments){.command = command, .operands = argv + 1};
+    bool options_ended = false;
+    for (optind = 1; optind < argc;) {
+        if (options_ended || is_operand(argv[optind])) {
+            argv[++arguments->operand_count] = argv[optind++];
+        } else if (!strcmp(argv[optind], "--")) {
+            options_ended = true;
+            optind++;
+        } else {
+            CLI_TRY(take_option(&table, argc, argv, arguments));
+        }
+    }
+    return CLI_SUCCESS;
+}
+
+static void print_usage(FILE *stream, const cli_command *command) {
+    fprintf(stream, "usage: samebits %s %s%s[OPTION...]\n", command->name, command->operands,
+            command->operands[0] ? " " : "");
+}
+
+static void print_option(const cli_option *option) {
+    char short_form[] = {'-', option->letter, ',', '\0'}, long_form[64];
+    snprintf(long_form, sizeof long_form, "--%s %s", option->name,
+             option->value ? option->value : "");
+    printf("  %3s %-14s %s\n", option->letter ? short_form : "", long_form, option->summary);
+}
+
+void cli_print_help(const cli_command *command) {
+    print_usage(stdout, command);
+    printf("\n%s\noptions:\n", command->details);
+    for (int i = 0; i < option_count(command); i++)
+        print_option(command->options[i]);
+    print_option(&option_help);
+}
+
+cli_exit cli_usage_error(const cli_command *command, const char *format, ...) {
+    char problem[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(problem, sizeof problem, format, arguments);
+    va_end(arguments);
+    cli_complain("%s", problem);
+    print_usage(stderr, command);
+    fprintf(stderr, "See 'samebits %s --help'.\n", command->name);
+    return CLI_USAGE;
+}
+
+const char *cli_value(const cli_arguments *arguments, const cli_option *option) {
+    for (int i = 0; i < CLI_MAX_OPTIONS; i++)
+        if (arguments->command->options[i] == option)
+            return arguments->values[i];
+    return NULL;
+}
+
+cli_exit cli_count(const cli_arguments *arguments, const cli_option *option, int limit,
+                   int *count) {
+    const char *text = cli_value(arguments, option);
+    if (!text)
+        return CLI_SUCCESS;
+    char *end;
+    const long value = strtol(text, &end, 10);
+    if (*end || value < 1 || value > limit)
+        return CLI_FAIL(CLI_USAGE, "--%s: '%s' is not a whole number from 1 to %d", option->name,
+                        text, limit);
+    *count = (int)value;
+    return CLI_SUCCESS;
+}
+
+static cli_exit read_setting(const cli_arguments *arguments, const cli_option *option,
+                             sb_setting setting, int *value) {
+    const char *text = cli_value(arguments, option);
+    if (text && sb_setting_parse(setting, text, value) != SB_OK)
+        return CLI_FAIL(CLI_USAGE, "--%s: %s", option->name, sb_last_error());
+    return CLI_SUCCESS;
+}
+
+cli_exit cli_settings(const cli_arguments *arguments, sb_options *settings) {
+    *settings = (sb_options)SB_OPTIONS_INIT;
+    CLI_TRY(read_setting(arguments, &cli_option_level, SB_SETTING_LEVEL, &settings->level));
+    CLI_TRY(read_setting(arguments, &cli_option_threads, SB_SETTING_THREADS, &settings->threads));
+    CLI_TRY(read_setting(arguments, &cli_option_isa, SB_SETTING_ISA, &settings->isa));
+    CLI_TRY(read_setting(arguments, &cli_option_device, SB_SETTING_DEVICE, &settings->device));
+    return cli_check_usage(sb_options_resolve(settings));
+}

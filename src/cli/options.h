@@ -1,0 +1,31 @@
+/* Parsing a subcommand's arguments, and the options that several subcommands share. */
+#ifndef SB_CLI_OPTIONS_H
+#define SB_CLI_OPTIONS_H
+
+#include "cli/command.h"
+
+extern const cli_option cli_option_level, cli_option_threads, cli_option_isa, cli_option_device,
+    cli_option_json;
+
+#define CLI_SETTING_OPTIONS                                                                        \
+    &cli_option_level, &cli_option_threads, &cli_option_isa, &cli_option_device
+
+/* argv[0] is the subcommand. Options and operands may mix until "--". This reorders argv. */
+cli_exit cli_parse(const cli_command *command, int argc, char **argv, cli_arguments *arguments);
+
+void cli_print_help(const cli_command *command);
+
+/* Prints the problem and the subcommand's usage line. */
+cli_exit cli_usage_error(const cli_command *command, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* The last value given, "" for a switch that is on, and NULL for an option that is absent. */
+const char *cli_value(const cli_arguments *arguments, const cli_option *option);
+
+/* Reads a whole number from 1 to `limit`. An absent option leaves `count` as it is. */
+cli_exit cli_count(const cli_arguments *arguments, const cli_option *option, int limit, int *count);
+
+/* The four settings: from the options, else the environment, else the defaults. */
+cli_exit cli_settings(const cli_arguments *arguments, sb_options *settings);
+
+#endif
