@@ -1,0 +1,67 @@
+#include "base/cpu.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
+
+static sb_cpu cpu;
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+static bool has_all(unsigned word, unsigned bits) { return (word & bits) == bits; }
+
+static void detect_instruction_sets(void) {
+    enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6 };
+    unsigned a, b, c, d, saved, saved_high;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C))
+        return;
+    __asm__("xgetbv" : "=a"(saved), "=d"(saved_high) : "c"(0));
+    if (!has_all(saved, SAVES_YMM) || !__get_cpuid_count(7, 0, &a, &b, &c, &d) || !(b & bit_AVX2))
+        return;
+    cpu.isa[SB_ISA_AVX2] = true;
+    cpu.isa[SB_ISA_AVX512] = has_all(saved, SAVES_ZMM) &&
+                             has_all(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL);
+    cpu.pair_dot = cpu.isa[SB_ISA_AVX512] && a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d) &&
+                   (a & bit_AVX512BF16);
+#ifdef SB_EMULATE_AVX512
+    cpu.isa[SB_ISA_AVX512] = cpu.pair_dot = true;
+#endif
+}
+#else
+static void detect_instruction_sets(void) {}
+#endif
+
+static int count_cores(void) {
+#ifdef __linux__
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        return CPU_COUNT(&allowed);
+#endif
+    return (int)sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+static void detect(void) {
+    cpu.isa[SB_ISA_SCALAR] = true;
+    detect_instruction_sets();
+    cpu.cores = (int)sb_min(sb_max(count_cores(), 1), SB_MAX_THREADS);
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    cpu.level2_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+    if (cpu.level2_bytes <= 0)
+        cpu.level2_bytes = 512 << 10;
+    cpu.level2_bytes = sb_min(sb_max(cpu.level2_bytes, 256 << 10), 2 << 20);
+}
+
+const sb_cpu *sb_this_cpu(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, detect);
+    return &cpu;
+}
+
+const char *sb_isa_name(sb_isa isa) {
+    static const char *const names[SB_ISA_COUNT] = {"scalar", "avx2", "avx512", "neon"};
+    return (unsigned)isa < SB_ISA_COUNT ? names[isa] : NULL;
+}
+
+int sb_isa_available(sb_isa isa) { return (unsigned)isa < SB_ISA_COUNT && sb_this_cpu()->isa[isa]; }

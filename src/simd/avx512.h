@@ -1,0 +1,117 @@
+/* AVX-512 F, DQ, BW and VL. vec_pair_dot also needs BF16, so it runs only where sb_cpu says. */
+#ifndef SB_SIMD_AVX512_H
+#define SB_SIMD_AVX512_H
+
+#ifdef SB_EMULATE_AVX512
+#include "simd/avx512_emulation.h"
+#else
+#include <immintrin.h>
+#endif
+
+#ifdef SB_IN_F32
+typedef __m512 vec;
+typedef __mmask16 lane_mask;
+#define AVX(name) _mm512_##name##_ps
+#define COMPARE(a, b, how) _mm512_cmp_ps_mask(a, b, how)
+#else
+typedef __m512d vec;
+typedef __mmask8 lane_mask;
+#define AVX(name) _mm512_##name##_pd
+#define COMPARE(a, b, how) _mm512_cmp_pd_mask(a, b, how)
+#endif
+
+enum { LANES = sizeof(vec) / sizeof(real), ACCUMULATORS = 24 };
+
+SB_INLINE lane_mask first_lanes(int n) { return (lane_mask)((1U << n) - 1); }
+
+SB_INLINE vec vec_splat(real x) { return AVX(set1)(x); }
+SB_INLINE vec vec_load(const real *from) { return AVX(loadu)(from); }
+SB_INLINE void vec_store(real *to, vec x) { AVX(storeu)(to, x); }
+SB_INLINE vec vec_load_first(const real *from, int n) {
+    return AVX(maskz_loadu)(first_lanes(n), from);
+}
+SB_INLINE void vec_store_first(real *to, vec x, int n) { AVX(mask_storeu)(to, first_lanes(n), x); }
+SB_INLINE void vec_stream(real *to, vec x) { AVX(stream)(to, x); }
+SB_INLINE void stream_fence(void) { _mm_sfence(); }
+
+SB_INLINE vec vec_add(vec a, vec b) { return AVX(add)(a, b); }
+SB_INLINE vec vec_subtract(vec a, vec b) { return AVX(sub)(a, b); }
+SB_INLINE vec vec_multiply(vec a, vec b) { return AVX(mul)(a, b); }
+SB_INLINE vec vec_divide(vec a, vec b) { return AVX(div)(a, b); }
+SB_INLINE vec vec_fma(vec a, vec b, vec c) { return AVX(fmadd)(a, b, c); }
+SB_INLINE vec vec_sqrt(vec x) { return AVX(sqrt)(x); }
+SB_INLINE vec vec_floor(vec x) { return AVX(roundscale)(x, _MM_FROUND_TO_NEG_INF); }
+SB_INLINE vec vec_ceil(vec x) { return AVX(roundscale)(x, _MM_FROUND_TO_POS_INF); }
+SB_INLINE vec vec_negate(vec x) { return AVX(xor)(x, vec_splat((real)-0.0)); }
+SB_INLINE vec vec_abs(vec x) { return AVX(andnot)(vec_splat((real)-0.0), x); }
+
+SB_INLINE vec nan_where(lane_mask mask, vec x) {
+    return AVX(mask_mov)(x, mask, vec_splat((real)NAN));
+}
+SB_INLINE vec vec_canonical(vec x) { return nan_where(COMPARE(x, x, _CMP_UNORD_Q), x); }
+
+/* vmin and vmax give their second operand for two zeros or a NaN, so both orders are combined.
+ * OR keeps a NaN and prefers -0; AND prefers +0, but may lose a NaN. */
+SB_INLINE vec vec_minimum(vec a, vec b) { return AVX(or)(AVX(min)(a, b), AVX(min)(b, a)); }
+SB_INLINE vec vec_maximum(vec a, vec b) {
+    return nan_where(COMPARE(a, b, _CMP_UNORD_Q), AVX(and)(AVX(max)(a, b), AVX(max)(b, a)));
+}
+
+SB_INLINE vec one_where(lane_mask mask) { return AVX(maskz_mov)(mask, vec_splat(1)); }
+SB_INLINE vec vec_equal(vec a, vec b) { return one_where(COMPARE(a, b, _CMP_EQ_OQ)); }
+SB_INLINE vec vec_less(vec a, vec b) { return one_where(COMPARE(a, b, _CMP_LT_OQ)); }
+SB_INLINE vec vec_less_equal(vec a, vec b) { return one_where(COMPARE(a, b, _CMP_LE_OQ)); }
+
+SB_INLINE vec every_other(vec a, vec b, int first) {
+#ifdef SB_IN_F32
+    const __m512i evens =
+        _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+    return AVX(permutex2var)(a, _mm512_add_epi32(evens, _mm512_set1_epi32(first)), b);
+#else
+    const __m512i evens = _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14);
+    return AVX(permutex2var)(a, _mm512_add_epi64(evens, _mm512_set1_epi64(first)), b);
+#endif
+}
+SB_INLINE vec vec_evens(int level, vec a, vec b) { return (void)level, every_other(a, b, 0); }
+SB_INLINE vec vec_odds(int level, vec a, vec b) { return (void)level, every_other(a, b, 1); }
+
+#ifdef SB_IN_F32
+SB_INLINE vec vec_load_bf16(const uint16_t *from) {
+    const __m512i wide = _mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)from));
+    return _mm512_castsi512_ps(_mm512_slli_epi32(wide, 16));
+}
+SB_INLINE vec vec_load_f16(const uint16_t *from) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)from));
+}
+SB_INLINE void vec_store_f16(uint16_t *to, vec x) {
+    _mm256_storeu_si256((__m256i *)to,
+                        _mm512_cvtps_ph(vec_canonical(x), _MM_FROUND_TO_NEAREST_INT));
+}
+/* vcvtneps2bf16 would flush subnormals, so this rounds in integers. */
+SB_INLINE vec vec_round_bf16(vec x) {
+    const __m512i bits = _mm512_castps_si512(vec_canonical(x));
+    const __m512i odd = _mm512_and_si512(_mm512_srli_epi32(bits, 16), _mm512_set1_epi32(1));
+    return _mm512_castsi512_ps(
+        _mm512_add_epi32(bits, _mm512_add_epi32(odd, _mm512_set1_epi32(0x7fff))));
+}
+SB_INLINE void vec_store_high_halves(uint16_t *to, vec x) {
+    _mm256_storeu_si256((__m256i *)to,
+                        _mm512_cvtepi32_epi16(_mm512_srli_epi32(_mm512_castps_si512(x), 16)));
+}
+SB_INLINE vec vec_high_halves(const uint16_t *pairs) {
+    return _mm512_castsi512_ps(
+        _mm512_and_si512(_mm512_loadu_si512(pairs), _mm512_set1_epi32(-65536)));
+}
+SB_INLINE vec vec_low_halves(const uint16_t *pairs) {
+    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_loadu_si512(pairs), 16));
+}
+
+/* fma(low(a), low(b), fma(high(a), high(b), sum)) on the bf16 halves of each lane, except that
+ * subnormal inputs and results are flushed. */
+#define SB_HAS_PAIR_DOT
+SB_INLINE vec vec_pair_dot(vec a, vec b, vec sum) {
+    return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
+}
+#endif
+
+#endif

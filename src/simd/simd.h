@@ -1,0 +1,113 @@
+/* One kernel source for every instruction set and working type.
+ *
+ * The build compiles each file named *kernel.c once per pair, defining SB_TARGET (avx2_f32, say),
+ * one of SB_FOR_SCALAR, SB_FOR_AVX2, SB_FOR_AVX512, and one of SB_IN_F32, SB_IN_F64, SB_IN_I64.
+ * The header of that set supplies:
+ *
+ *   vec, LANES, ACCUMULATORS    a vector of `real`, its length, and the registers a tile may hold
+ *   vec_splat, _load, _store    no alignment is needed; _load_first and _store_first touch n lanes
+ *   vec_stream                  an aligned store past the cache; stream_fence orders them
+ *   vec_add, _subtract, _multiply, _divide, _fma, _sqrt, _floor, _ceil, _negate, _abs
+ *   vec_maximum, _minimum       any NaN wins, and -0 is below +0
+ *   vec_equal, _less, _less_equal   1 or 0 in each lane
+ *   vec_canonical               turns every NaN into the one quiet, positive NaN
+ *   vec_evens, _odds            see vec_transpose
+ *   and in f32: vec_load_bf16, _load_f16, _store_f16, _round_bf16, _store_high_halves,
+ *               _high_halves, _low_halves, and on AVX-512 _pair_dot */
+#ifndef SB_SIMD_SIMD_H
+#define SB_SIMD_SIMD_H
+
+#include "core/dtype.h"
+#include "simd/half.h"
+
+#include <math.h>
+
+#if defined(SB_IN_F32)
+typedef float real;
+#define REAL_DTYPE SB_F32
+#elif defined(SB_IN_F64)
+typedef double real;
+#define REAL_DTYPE SB_F64
+#else
+typedef int64_t real;
+#define REAL_DTYPE SB_I64
+#endif
+
+#if defined(SB_FOR_AVX512)
+#include "simd/avx512.h"
+#elif defined(SB_FOR_AVX2)
+#include "simd/avx2.h"
+#else
+#include "simd/scalar.h"
+#endif
+
+/* The name of this build of a symbol; core/kernel_table.h collects them. */
+#define SB_KERNEL(name) SB_PASTE(name##_, SB_TARGET)
+
+/* For loops of constant length whose arrays must become registers. */
+#ifdef __clang__
+#define SB_UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define SB_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+enum {
+    REAL_BYTES = sizeof(real),
+    LANE_LEVELS = LANES == 16  ? 4
+                  : LANES == 8 ? 3
+                               : LANES / 2,
+    LINE = SB_CACHE_LINE / REAL_BYTES /* the width of a packed panel too */
+};
+
+/* Takes a number, since the address may lie past the end of its tensor. */
+SB_INLINE void prefetch(uintptr_t address) {
+    __builtin_prefetch((const void *)address); // NOLINT(performance-no-int-to-ptr)
+}
+
+SB_INLINE bool real_is_nan(real x) {
+#ifdef SB_IN_I64
+    return (void)x, false;
+#else
+    return x != x;
+#endif
+}
+
+SB_INLINE vec vec_zero(void) { return vec_splat(0); }
+
+/* For any n >= 1; lanes from n up read as zero and are not written. */
+SB_INLINE vec vec_load_up_to(const real *from, int64_t n) {
+    return n >= LANES ? vec_load(from) : vec_load_first(from, (int)n);
+}
+
+SB_INLINE void vec_store_up_to(real *to, vec x, int64_t n) {
+    if (n >= LANES)
+        vec_store(to, x);
+    else
+        vec_store_first(to, x, (int)n);
+}
+
+/* vec_evens(level, a, b) and vec_odds(level, a, b) part the neighbours of a and b. Over levels 0
+ * to LANE_LEVELS - 1 they act as plain de-interleaving does, but in between, a set may keep the
+ * lanes in whatever order is cheapest. Keeping both halves transposes; adding them is the tree. */
+SB_INLINE void vec_transpose(vec rows[LANES]) {
+    SB_UNROLL
+    for (int level = 0; level < LANE_LEVELS; level++) {
+        vec parted[LANES];
+        SB_UNROLL
+        for (int i = 0; i < LANES / 2; i++) {
+            parted[i] = vec_evens(level, rows[2 * i], rows[2 * i + 1]);
+            parted[i + LANES / 2] = vec_odds(level, rows[2 * i], rows[2 * i + 1]);
+        }
+        SB_UNROLL
+        for (int i = 0; i < LANES; i++)
+            rows[i] = parted[i];
+    }
+}
+
+SB_INLINE real vec_first_lane(vec x) {
+    real lanes[LANES];
+    vec_store(lanes, x);
+    return lanes[0];
+}
+
+#endif
