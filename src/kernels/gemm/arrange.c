@@ -1,0 +1,189 @@
+/* Picks the cheapest way to lay a contraction on the kernels, by a rough count of cycles. */
+#include "kernels/gemm/gemm.h"
+#include "kernels/tree.h"
+
+enum { A = SB_GEMM_A, B = SB_GEMM_B, OUT = SB_GEMM_OUT };
+
+/* Cycles per element, by how the elements lie in memory. */
+static const double IN_RUNS = 0.3, TRANSPOSED = 0.55, BY_NEIGHBOURS = 0.9, ONE_BY_ONE = 3;
+
+/* About how many rows or columns a task has to spread the cost of packing over. */
+static const double TASK_SIDE = 1024;
+
+static bool has_runs(const sb_axes *axes, int operand, int lanes) {
+    return axes->axis[0].strides[operand] == 1 && 2 * axes->axis[0].length >= lanes;
+}
+
+static double packing_cost(const sb_axes *lanes, const sb_axes *steps, int operand, int vector) {
+    if (has_runs(lanes, operand, vector))
+        return IN_RUNS;
+    if (has_runs(steps, operand, vector))
+        return TRANSPOSED;
+    return sb_axes_neighbour(lanes, operand) >= vector ? BY_NEIGHBOURS : ONE_BY_ONE;
+}
+
+static double storing_cost(const sb_gemm_problem *problem, int lanes) {
+    if (has_runs(&problem->columns, OUT, lanes))
+        return 0.1;
+    /* Rows that are adjacent at least fill each cache line soon. */
+    return problem->rows.axis[0].strides[OUT] == 1 ? 1.5 : 2 * ONE_BY_ONE;
+}
+
+static bool reads_a_in_place(const sb_gemm_problem *problem) {
+    return problem->dtypes[A] == sb_work_dtype(problem->work) && sb_axes_dense(&problem->depth, A);
+}
+
+static double tiles_cost(const sb_gemm_problem *problem, int lanes) {
+    const double rows = (double)sb_axes_count(&problem->rows);
+    const double columns = (double)sb_axes_count(&problem->columns);
+    const double depth = (double)sb_axes_count(&problem->depth);
+    const double vectors = (double)sb_divide_up(sb_axes_count(&problem->columns), lanes);
+    /* Two fmas start in a cycle, given eight independent sums. */
+    const double sums = (rows < SB_TILE_ROWS ? rows : SB_TILE_ROWS) * (vectors < 4 ? vectors : 4);
+    const double multiplying = rows * vectors * (depth + 4) * (sums < 8 ? 4 / sums : 0.5);
+
+    const double a_each =
+        reads_a_in_place(problem) ? 0.1 : packing_cost(&problem->depth, &problem->rows, A, lanes);
+    double b_each = packing_cost(&problem->columns, &problem->depth, B, lanes);
+    if (b_each == BY_NEIGHBOURS && sb_axes_neighbour(&problem->columns, B) % lanes)
+        b_each = ONE_BY_ONE;
+    return 200 + multiplying + a_each * rows * depth * (1 + columns / TASK_SIDE) +
+           b_each * vectors * lanes * depth * (1 + rows / TASK_SIDE) +
+           storing_cost(problem, lanes) * rows * columns;
+}
+
+static double lanes_cost(const sb_gemm_problem *problem, int lanes) {
+    const double outputs = (double)sb_round_up(sb_axes_count(&problem->columns), lanes);
+    const double each = packing_cost(&problem->columns, &problem->depth, A, lanes) +
+                        packing_cost(&problem->columns, &problem->depth, B, lanes) + 1.0 / lanes;
+    return outputs * (4 + each * (double)sb_axes_count(&problem->depth));
+}
+
+static double leaves_cost(const sb_gemm_problem *problem, int lanes) {
+    double each = 2 * TRANSPOSED;
+    for (int operand = A; operand <= B; operand++)
+        each += sb_axes_dense(&problem->depth, operand) ? 0 : ONE_BY_ONE;
+    const int64_t padded = sb_round_up(sb_axes_count(&problem->depth), SB_LEAF * lanes);
+    return (double)sb_axes_count(&problem->columns) * (100 + each * (double)padded);
+}
+
+static void swap_strides(sb_axes *axes) {
+    for (int i = 0; i < axes->rank; i++) {
+        const int64_t a = axes->axis[i].strides[A];
+        axes->axis[i].strides[A] = axes->axis[i].strides[B];
+        axes->axis[i].strides[B] = a;
+    }
+}
+
+static void swap_inputs(sb_gemm_problem *problem) {
+    const sb_gemm_problem before = *problem;
+    problem->dtypes[A] = before.dtypes[B];
+    problem->dtypes[B] = before.dtypes[A];
+    problem->rows = before.columns;
+    problem->columns = before.rows;
+    swap_strides(&problem->batch);
+    swap_strides(&problem->rows);
+    swap_strides(&problem->columns);
+    swap_strides(&problem->depth);
+}
+
+static void order_by(sb_axes *axes, int operand) {
+    sb_axes_sort(axes, operand);
+    sb_axes_merge(axes);
+}
+
+/* The output's fastest axis goes first, for the stores, and the others follow b. If b's fastest
+ * axis is among them, the first is cut short, so that a block of b spans whole cache lines. */
+static void order_columns_for_stores(sb_gemm_problem *problem) {
+    sb_axes *columns = &problem->columns;
+    order_by(columns, OUT);
+    if (columns->rank < 2)
+        return;
+    sb_axis first = columns->axis[0];
+    sb_axes rest = {0};
+    for (int i = 1; i < columns->rank; i++)
+        sb_axes_add(&rest, columns->axis[i]);
+    if (sb_axes_neighbour(columns, B)) {
+        const int64_t affordable = sb_max(4096 / sb_max(sb_axes_count(&problem->depth), 1), 16);
+        int64_t kept = sb_min(affordable, first.length) / 16 * 16;
+        while (kept && first.length % kept)
+            kept -= 16;
+        if (kept) {
+            sb_axis beyond = {.length = first.length / kept};
+            for (int operand = 0; operand < SB_AXIS_OPERANDS; operand++)
+                beyond.strides[operand] = first.strides[operand] * kept;
+            first.length = kept;
+            sb_axes_add(&rest, beyond);
+        }
+    }
+    const bool b_is_small = sb_axes_count(&problem->depth) < sb_axes_count(&problem->rows);
+    sb_axes_sort(&rest, b_is_small && !sb_axes_neighbour(columns, B) ? OUT : B);
+    *columns = (sb_axes){1, {first}};
+    for (int i = 0; i < rest.rank; i++)
+        sb_axes_add(columns, rest.axis[i]);
+    sb_axes_merge(columns);
+}
+
+/* Rows follow whichever of a and the output is the larger, unless a is adjacent along them. */
+static void order_rows(sb_gemm_problem *problem) {
+    order_by(&problem->rows, A);
+    if (problem->rows.axis[0].strides[A] != 1 &&
+        sb_axes_count(&problem->depth) < sb_axes_count(&problem->columns))
+        order_by(&problem->rows, OUT);
+}
+
+static void keep_if_cheaper(sb_gemm *gemm, double *best, double cost,
+                            const sb_gemm_problem *candidate, sb_gemm_method method, bool swapped) {
+    if (cost >= *best)
+        return;
+    *best = cost;
+    gemm->problem = *candidate;
+    gemm->method = method;
+    gemm->swapped = swapped;
+}
+
+static void consider_tiles(sb_gemm *gemm, double *best, const sb_gemm_problem *given) {
+    const double batches = (double)sb_axes_count(&given->batch);
+    for (int choice = 0; choice < (given->packed ? 1 : 4); choice++) {
+        const bool swapped = choice & 1, follow_b = choice & 2;
+        sb_gemm_problem candidate = *given;
+        if (swapped)
+            swap_inputs(&candidate);
+        order_by(&candidate.batch, OUT);
+        order_rows(&candidate);
+        if (follow_b)
+            order_by(&candidate.columns, B);
+        else
+            order_columns_for_stores(&candidate);
+        keep_if_cheaper(gemm, best, batches * tiles_cost(&candidate, gemm->kernel->lanes),
+                        &candidate, SB_GEMM_TILES, swapped);
+    }
+}
+
+static void consider_dots(sb_gemm *gemm, double *best, const sb_gemm_problem *given) {
+    sb_gemm_problem candidate = *given;
+    for (int i = 0; i < given->rows.rank; i++)
+        sb_axes_add(&candidate.columns, given->rows.axis[i]);
+    for (int i = 0; i < given->batch.rank; i++)
+        sb_axes_add(&candidate.columns, given->batch.axis[i]);
+    candidate.rows = candidate.batch = (sb_axes){0};
+    order_by(&candidate.columns, OUT);
+    const int lanes = gemm->kernel->lanes;
+    keep_if_cheaper(gemm, best, lanes_cost(&candidate, lanes), &candidate, SB_GEMM_LANES, false);
+    keep_if_cheaper(gemm, best, leaves_cost(&candidate, lanes), &candidate, SB_GEMM_LEAVES, false);
+}
+
+void sb_gemm_arrange(sb_gemm *gemm) {
+    sb_gemm_problem given = gemm->problem;
+    sb_axes_merge(&given.depth);
+    gemm->depth = sb_axes_count(&given.depth);
+    double best = __builtin_inf();
+    if (gemm->depth > 0)
+        consider_tiles(gemm, &best, &given);
+    if (gemm->depth == 0 || !given.packed)
+        consider_dots(gemm, &best, &given);
+    gemm->batches = sb_axes_count(&gemm->problem.batch);
+    gemm->rows = sb_axes_count(&gemm->problem.rows);
+    gemm->columns = sb_axes_count(&gemm->problem.columns);
+    gemm->a_in_place = reads_a_in_place(&gemm->problem);
+}

@@ -1,0 +1,215 @@
+/* Cuts an arranged contraction into tasks for the threads and blocks for the caches. */
+#include "base/cpu.h"
+#include "core/packed.h"
+#include "kernels/gemm/gemm.h"
+#include "kernels/tree.h"
+
+enum {
+    A = SB_GEMM_A,
+    B = SB_GEMM_B,
+    MAX_BLOCK_DEPTH = 4096, /* the micro-kernel's own stack holds this many terms */
+    MAX_TASK_SIDE = 4096,
+    /* Limits on a thread's scratch, whatever the size of the tensors. */
+    PACKED_A_BYTES = 2 << 20,
+    HELD_BYTES = 3 << 20
+};
+
+static int64_t fit_depth(int64_t depth, int64_t wanted) {
+    wanted = sb_power_of_two_at_most(sb_min(sb_max(wanted, SB_LEAF), MAX_BLOCK_DEPTH));
+    return depth <= sb_min(wanted + wanted / 2, MAX_BLOCK_DEPTH) ? depth : wanted;
+}
+
+/* A block of b stays in the second-level cache while all the rows pass over it. */
+static void choose_block(sb_gemm *gemm) {
+    const sb_gemm_problem *problem = &gemm->problem;
+    const int bytes = sb_work_bytes(problem->work);
+    const int64_t budget = sb_this_cpu()->level2_bytes / 2 / bytes;
+    const int64_t vectors = gemm->kernel->accumulators / sb_min(gemm->rows, SB_TILE_ROWS);
+    const int64_t tile = gemm->tile_columns =
+        (int64_t)gemm->kernel->lanes * (vectors >= SB_TILE_VECTORS ? SB_TILE_VECTORS : 2);
+    const int64_t unit = sb_max(tile, 16);
+
+    int64_t columns;
+    if (gemm->rows > 2 * SB_TILE_ROWS) {
+        const int64_t least_columns = sb_min(sb_round_up(gemm->columns, unit), 512 / bytes);
+        gemm->block_depth = fit_depth(gemm->depth, budget / least_columns);
+        columns = budget / gemm->block_depth;
+    } else if (problem->packed) {
+        /* With few rows there is little to reuse, so follow the order of b's memory. */
+        gemm->block_depth = fit_depth(gemm->depth, 1024);
+        columns = unit;
+    } else if (problem->depth.axis[0].strides[B] == 1) {
+        gemm->block_depth = fit_depth(gemm->depth, 512);
+        columns = unit;
+    } else {
+        gemm->block_depth = fit_depth(gemm->depth, sb_max(budget / 2 / gemm->columns, SB_LEAF));
+        columns = budget / 2 / gemm->block_depth;
+    }
+    /* Whole groups of neighbours, so that they can be transposed together. */
+    const int64_t group = sb_axes_neighbour(&problem->columns, B) * 16;
+    if (group && group % unit == 0 && group * gemm->block_depth <= 2 * budget)
+        gemm->block_columns = sb_max(columns / group, 1) * group;
+    else
+        gemm->block_columns = sb_even_block(gemm->columns, sb_min(columns, MAX_TASK_SIDE), unit);
+}
+
+/* How much of the depth to pack at once: enough to use whole cache lines of a. */
+static int64_t choose_a_depth(const sb_gemm *gemm) {
+    if (gemm->a_in_place)
+        return gemm->part_depth;
+    const int64_t row_bytes = sb_min(gemm->rows, 512) * sb_work_bytes(gemm->problem.work);
+    int64_t wanted = sb_min(16 * sb_axes_neighbour(&gemm->problem.depth, A), 8192);
+    if (gemm->part_depth <= PACKED_A_BYTES / row_bytes && gemm->columns > gemm->block_columns)
+        wanted = gemm->part_depth;
+    return sb_min(sb_round_up(sb_max(wanted, 1), gemm->block_depth), gemm->part_depth);
+}
+
+/* The largest task that the scratch limits allow. */
+static void choose_task(sb_gemm *gemm) {
+    const int bytes = sb_work_bytes(gemm->problem.work);
+    const int levels = sb_tree_levels(sb_divide_up(gemm->part_depth, gemm->block_depth));
+    const int64_t held = HELD_BYTES / bytes / sb_max(levels, 1);
+    gemm->a_depth = choose_a_depth(gemm);
+
+    int64_t rows = MAX_TASK_SIDE, columns = MAX_TASK_SIDE;
+    if (!gemm->a_in_place)
+        rows = sb_min(rows, PACKED_A_BYTES / bytes / gemm->a_depth);
+    if (levels)
+        rows = sb_min(rows, held / gemm->block_columns);
+    if (gemm->a_depth < gemm->part_depth) {
+        /* The trees of the whole task stay unfinished from one packing of a to the next. */
+        while (rows * rows > held && rows * gemm->columns > held)
+            rows -= rows / 8;
+        columns = sb_min(columns, held / sb_min(rows, gemm->rows));
+    }
+    gemm->task_rows = sb_min(sb_even_block(gemm->rows, rows, SB_TILE_ROWS), gemm->rows);
+    gemm->task_columns = sb_even_block(gemm->columns, columns, gemm->block_columns);
+}
+
+static int64_t count_tasks(const sb_gemm *gemm) {
+    return sb_divide_up(gemm->batches, gemm->task_batches) * gemm->parts *
+           sb_divide_up(gemm->rows, gemm->task_rows) *
+           sb_divide_up(gemm->columns, gemm->task_columns);
+}
+
+/* The time to the last worker's finish, in fmas. Packing an element costs about sixteen. */
+static double finishing_time(const sb_gemm *gemm, int64_t rows, int64_t columns, int workers) {
+    const int64_t tasks = gemm->batches * gemm->parts * sb_divide_up(gemm->rows, rows) *
+                          sb_divide_up(gemm->columns, columns);
+    const double packing = (gemm->a_in_place ? 2.0 : 16.0) * (double)rows +
+                           (gemm->problem.packed ? 4.0 : 16.0) * (double)columns;
+    /* Cores never run at quite one pace, so large tasks leave some idle at the end. */
+    return ((double)sb_divide_up(tasks, workers) + 0.1) * ((double)(rows * columns) + packing);
+}
+
+static void share_out(sb_gemm *gemm, int workers) {
+    const int64_t unit = sb_max(gemm->tile_columns, 16);
+    const int64_t row_blocks = sb_divide_up(gemm->rows, gemm->task_rows);
+    const int64_t column_blocks = sb_divide_up(gemm->columns, gemm->task_columns);
+    const bool whole_blocks = sb_axes_neighbour(&gemm->problem.columns, B) != 0;
+    double best = __builtin_inf();
+    for (int64_t down = 0; down <= workers; down += 1 + down / 16) {
+        for (int64_t across = 0; across <= 8 * workers; across += 1 + across / 16) {
+            const int64_t rows = sb_min(
+                sb_round_up(sb_divide_up(gemm->rows, row_blocks + down), SB_TILE_ROWS), gemm->rows);
+            const int64_t columns = sb_round_up(sb_divide_up(gemm->columns, column_blocks + across),
+                                                whole_blocks ? gemm->block_columns : unit);
+            const double time = finishing_time(gemm, rows, columns, workers);
+            if (time < best) {
+                best = time;
+                gemm->task_rows = rows;
+                gemm->task_columns = columns;
+            }
+        }
+    }
+    if (!whole_blocks)
+        gemm->block_columns = sb_even_block(gemm->task_columns, gemm->block_columns, unit);
+}
+
+/* With too few outputs to share, the threads take subtrees of the depth instead. */
+static void split_depth(sb_gemm *gemm, int64_t shares, int workers, int64_t least) {
+    if (workers == 1 || shares >= 2 * workers)
+        return;
+    gemm->part_depth =
+        sb_min(sb_subtree_size(gemm->depth, sb_divide_up(8 * workers, shares), least), gemm->depth);
+    gemm->parts = sb_divide_up(gemm->depth, gemm->part_depth);
+}
+
+static void divide_tiles(sb_gemm *gemm, int workers) {
+    choose_block(gemm);
+    /* Adding up the parts has to be small beside the work of each. */
+    const int64_t shares = gemm->batches * sb_divide_up(gemm->rows, 96) *
+                           sb_divide_up(gemm->columns, sb_max(gemm->tile_columns, 64));
+    split_depth(gemm, shares, workers, 512);
+    gemm->block_depth = sb_min(gemm->block_depth, gemm->part_depth);
+    choose_task(gemm);
+    if (workers > 1)
+        share_out(gemm, workers);
+    gemm->held_columns =
+        gemm->a_depth < gemm->part_depth ? gemm->task_columns : gemm->block_columns;
+    gemm->held_columns = sb_round_up(gemm->held_columns, gemm->block_columns);
+}
+
+static void divide_dots(sb_gemm *gemm, int workers) {
+    const bool leaves = gemm->method == SB_GEMM_LEAVES;
+    gemm->a_in_place = false;
+    gemm->task_rows = 1;
+    gemm->block_depth = sb_min(sb_max(gemm->depth, 1), leaves ? 4096 : SB_LEAF);
+    gemm->task_columns =
+        leaves ? 1 : sb_even_block(gemm->columns, 2048 / sb_max(gemm->block_depth, 2), 16);
+    gemm->block_columns = gemm->held_columns = gemm->task_columns;
+    if (gemm->depth > 0)
+        split_depth(gemm, sb_divide_up(gemm->columns, gemm->task_columns), workers,
+                    leaves ? 4096 : 512);
+}
+
+static void lay_out_scratch(sb_gemm *gemm) {
+    const int bytes = sb_work_bytes(gemm->problem.work);
+    const int64_t place = sizeof(sb_place);
+    const int levels = sb_tree_levels(sb_divide_up(gemm->part_depth, gemm->block_depth));
+    int64_t a_bytes, b_bytes, a_places = gemm->block_depth;
+    if (gemm->method == SB_GEMM_TILES) {
+        const sb_dtype work = sb_work_dtype(gemm->problem.work);
+        a_places = gemm->a_in_place ? 0 : gemm->a_depth;
+        a_bytes = gemm->a_in_place ? 0 : gemm->task_rows * sb_gemm_a_pitch(gemm) * bytes;
+        b_bytes = gemm->problem.packed ? 0
+                                       : gemm->block_columns * bytes / SB_CACHE_LINE *
+                                             sb_panel_bytes(work, gemm->block_depth);
+    } else {
+        const int64_t depth = gemm->method == SB_GEMM_LEAVES ? 4096 : gemm->block_depth;
+        a_bytes = b_bytes = depth * gemm->task_columns * bytes;
+    }
+    int64_t *used = &gemm->scratch.bytes;
+    gemm->scratch.a = sb_reserve(used, a_bytes);
+    gemm->scratch.b = sb_reserve(used, b_bytes);
+    gemm->scratch.a_pairs = sb_reserve(used, gemm->pair_dot ? a_bytes / 2 : 0);
+    gemm->scratch.b_pairs = sb_reserve(used, gemm->pair_dot ? b_bytes : 0);
+    /* Dots also keep their finished values there, above the stack. */
+    gemm->scratch.held = sb_reserve(used, (levels + (gemm->method != SB_GEMM_TILES)) *
+                                              gemm->task_rows * gemm->held_columns * bytes);
+    for (int operand = 0; operand < SB_AXIS_OPERANDS; operand++) {
+        gemm->scratch.row_places[operand] = sb_reserve(used, gemm->task_rows * place);
+        gemm->scratch.column_places[operand] = sb_reserve(used, gemm->task_columns * place);
+    }
+    gemm->scratch.depth_places[A] = sb_reserve(used, a_places * place);
+    gemm->scratch.depth_places[B] = sb_reserve(used, gemm->block_depth * place);
+}
+
+void sb_gemm_divide(sb_gemm *gemm, int threads) {
+    const double lanes = gemm->kernel->lanes, depth = (double)gemm->depth + 4;
+    const double reuse = gemm->method == SB_GEMM_TILES ? 0.5 / lanes : 1;
+    const double cycles = (double)gemm->batches * depth *
+                          ((double)gemm->rows * (double)gemm->columns * reuse +
+                           (double)(gemm->rows + gemm->columns) / 8);
+    const int workers = sb_useful_workers(threads, cycles);
+    gemm->task_batches = gemm->parts = 1;
+    gemm->part_depth = gemm->depth;
+    if (gemm->method == SB_GEMM_TILES)
+        divide_tiles(gemm, workers);
+    else
+        divide_dots(gemm, workers);
+    gemm->task_batches = sb_max(gemm->batches / (16 * workers), 1);
+    gemm->tasks = count_tasks(gemm);
+    gemm->workers = (int)sb_min(workers, gemm->tasks);
+    lay_out_scratch(gemm);
+}

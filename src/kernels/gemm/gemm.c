@@ -1,0 +1,78 @@
+#include "kernels/gemm/gemm.h"
+
+#include "core/kernel_table.h"
+
+#include <inttypes.h>
+
+SB_KERNEL_TABLE(sb_gemm_kernel, sb_gemm_kernels);
+
+static void describe(const sb_gemm *gemm, sb_planner *planner) {
+    const char *work = sb_dtype_name(sb_work_dtype(gemm->problem.work));
+    if (gemm->method != SB_GEMM_TILES) {
+        sb_plan_note(planner, "dots across %s in %s, %" PRId64 " a task, %" PRId64 " subtrees",
+                     gemm->method == SB_GEMM_LANES ? "outputs" : "leaves", work, gemm->task_columns,
+                     gemm->parts);
+        return;
+    }
+    sb_plan_note(planner,
+                 "gemm in %s%s%s%s, tile %" PRId64 "x%" PRId64 ", block %" PRId64 "x%" PRId64
+                 ", task %" PRId64 "x%" PRId64 ", %" PRId64 " subtrees",
+                 work, gemm->pair_dot ? " with vdpbf16ps" : "", gemm->swapped ? ", swapped" : "",
+                 gemm->a_in_place ? ", rows in place" : "", sb_min(gemm->rows, SB_TILE_ROWS),
+                 gemm->tile_columns, gemm->block_depth, gemm->block_columns, gemm->task_rows,
+                 gemm->task_columns, gemm->parts);
+}
+
+sb_status sb_gemm_plan(sb_gemm *gemm, const sb_gemm_problem *problem, sb_planner *planner) {
+    *gemm = (sb_gemm){.problem = *problem,
+                      .kernel = sb_gemm_kernels[planner->settings.isa][problem->work]};
+    if (problem->packed && problem->work == SB_WORK_F64 && problem->dtypes[SB_GEMM_B] != SB_F64)
+        return SB_FAIL(SB_ERROR_UNSUPPORTED, "packed %s weights cannot be used with f64 operands",
+                       sb_dtype_name(problem->dtypes[SB_GEMM_B]));
+    const int64_t outputs = sb_axes_count(&problem->batch) * sb_axes_count(&problem->rows) *
+                            sb_axes_count(&problem->columns);
+    if (outputs == 0)
+        return SB_OK;
+
+    sb_gemm_arrange(gemm);
+    /* With few rows, memory sets the pace and the pairs gain nothing. */
+    gemm->pair_dot = gemm->method == SB_GEMM_TILES && gemm->rows > 4 &&
+                     problem->dtypes[SB_GEMM_A] == SB_BF16 &&
+                     problem->dtypes[SB_GEMM_B] == SB_BF16 && sb_this_cpu()->pair_dot &&
+                     gemm->kernel->pair_dot_is_exact && gemm->kernel->pair_dot_is_exact();
+    sb_gemm_divide(gemm, planner->settings.threads);
+
+    int64_t workspace = gemm->workers * gemm->scratch.bytes;
+    if (gemm->parts > 1)
+        gemm->partials =
+            sb_reserve(&workspace, gemm->parts * gemm->batches * gemm->rows *
+                                       sb_gemm_partial_pitch(gemm) * sb_work_bytes(problem->work));
+    planner->workspace = sb_max(planner->workspace, workspace);
+    planner->tasks = sb_max(planner->tasks, gemm->tasks);
+    planner->flops += 2 * (double)outputs * (double)gemm->depth;
+    describe(gemm, planner);
+    return SB_OK;
+}
+
+void sb_gemm_run(const sb_gemm *gemm, void *const data[SB_AXIS_OPERANDS], double alpha, double beta,
+                 char *workspace, int threads) {
+    const sb_gemm_job job = {
+        .gemm = gemm,
+        .data = {data[gemm->swapped], data[!gemm->swapped], data[SB_GEMM_OUT], data[SB_GEMM_C]},
+        .alpha = alpha,
+        .beta = beta,
+        .workspace = workspace,
+    };
+    const sb_gemm_kernel *kernel = gemm->kernel;
+    const int workers = (int)sb_min(threads, gemm->workers);
+    sb_parallel(workers, gemm->tasks,
+                gemm->method == SB_GEMM_TILES   ? kernel->multiply_tiles
+                : gemm->method == SB_GEMM_LANES ? kernel->multiply_lanes
+                                                : kernel->multiply_leaves,
+                &job);
+    if (gemm->parts > 1) {
+        const double terms = (double)(gemm->parts * gemm->batches * gemm->rows * gemm->columns);
+        sb_parallel(sb_useful_workers(workers, terms / 4), gemm->batches * gemm->rows,
+                    kernel->join_parts, &job);
+    }
+}

@@ -1,0 +1,98 @@
+/* The contraction engine:
+ *
+ *   out[batch, row, column] = alpha * dot(a[batch, row, :], b[batch, column, :]) + beta * c
+ *
+ * Each of the four indices flattens any number of strided axes. Only the order of the depth
+ * affects the bits, so the planner is free to swap a with b and to reorder the other axes. */
+#ifndef SB_KERNELS_GEMM_GEMM_H
+#define SB_KERNELS_GEMM_GEMM_H
+
+#include "base/parallel.h"
+#include "core/op.h"
+#include "kernels/strided/axes.h"
+
+/* The operands of the axes. */
+enum { SB_GEMM_A, SB_GEMM_B, SB_GEMM_OUT, SB_GEMM_C };
+
+enum { SB_TILE_ROWS = 6, SB_TILE_VECTORS = 4 };
+
+typedef struct sb_gemm_problem {
+    sb_work work;
+    sb_dtype dtypes[SB_AXIS_OPERANDS];
+    bool packed; /* b is packed weights; the columns and the depth then have one axis each */
+    sb_axes batch, rows, columns;
+    sb_axes depth; /* in logical order, the last axis first */
+} sb_gemm_problem;
+
+typedef struct sb_gemm_kernel {
+    int lanes, accumulators;
+    sb_task *multiply_tiles, *multiply_lanes, *multiply_leaves, *join_parts;
+    bool (*pair_dot_is_exact)(void); /* NULL without that instruction */
+} sb_gemm_kernel;
+
+typedef enum sb_gemm_method {
+    /* Register tiles that reuse a across columns and b across rows. */
+    SB_GEMM_TILES,
+    /* When there is too little to reuse: every output is a column, with both inputs in lanes. */
+    SB_GEMM_LANES,
+    /* The same for a few long dots, whose lanes run across the leaves of one dot. */
+    SB_GEMM_LEAVES
+} sb_gemm_method;
+
+typedef struct sb_gemm {
+    sb_gemm_problem problem; /* as the planner arranged it */
+    const sb_gemm_kernel *kernel;
+    sb_gemm_method method;
+    bool swapped;
+    int64_t batches, rows, columns, depth;
+
+    /* One task. If there are several parts, each is a subtree of the depth. */
+    int64_t task_batches, task_rows, task_columns, part_depth, parts;
+
+    /* Within it: a is packed `a_depth` at a time, or read in place; b a block at a time. */
+    bool a_in_place, pair_dot;
+    int64_t a_depth, block_depth, block_columns, tile_columns;
+    int64_t held_columns; /* the width of the stack of unfinished trees */
+
+    int64_t tasks;
+    int workers;
+    struct {
+        int64_t a, a_pairs, b, b_pairs, held;
+        int64_t row_places[SB_AXIS_OPERANDS], column_places[SB_AXIS_OPERANDS], depth_places[2];
+        int64_t bytes;
+    } scratch;
+    int64_t partials; /* offset into the workspace of [part][batch][row][padded column] */
+} sb_gemm;
+
+/* Adds the workspace, tasks, FLOPs and description to the planner. */
+sb_status sb_gemm_plan(sb_gemm *gemm, const sb_gemm_problem *problem, sb_planner *planner);
+
+/* `data` is a, b, out and c, as the problem named them. c is not read if beta is 0. */
+void sb_gemm_run(const sb_gemm *gemm, void *const data[SB_AXIS_OPERANDS], double alpha, double beta,
+                 char *workspace, int threads);
+
+/* ---- Within this folder ---- */
+
+typedef struct sb_gemm_job {
+    const sb_gemm *gemm;
+    void *data[SB_AXIS_OPERANDS];
+    double alpha, beta;
+    char *workspace;
+} sb_gemm_job;
+
+/* Picks the method and which input is a, and orders the axes. */
+void sb_gemm_arrange(sb_gemm *gemm);
+
+/* Picks the sizes of tasks and blocks, and lays out the scratch. */
+void sb_gemm_divide(sb_gemm *gemm, int threads);
+
+/* The row length of packed a. The extra line keeps rows out of each other's cache sets. */
+static inline int64_t sb_gemm_a_pitch(const sb_gemm *gemm) {
+    return sb_round_up(gemm->a_depth, 32) + 16;
+}
+
+static inline int64_t sb_gemm_partial_pitch(const sb_gemm *gemm) {
+    return sb_round_up(gemm->columns, gemm->kernel->lanes);
+}
+
+#endif

@@ -1,0 +1,70 @@
+/* What the kernel files of this folder share. */
+#ifndef SB_KERNELS_GEMM_TASK_H
+#define SB_KERNELS_GEMM_TASK_H
+
+#include "core/packed.h"
+#include "kernels/gemm/gemm.h"
+#include "kernels/strided/convert.h"
+#include "kernels/tree.h"
+
+enum { A = SB_GEMM_A, B = SB_GEMM_B, OUT = SB_GEMM_OUT, C = SB_GEMM_C };
+
+/* One task's ranges, and the places of its rows and columns in each operand. */
+typedef struct gemm_task {
+    const sb_gemm_job *job;
+    const sb_gemm *gemm;
+    char *scratch;
+    int64_t part, first_batch, first_row, first_column, first_k;
+    int64_t batches, rows, columns, depth;
+    const sb_place *row_places[SB_AXIS_OPERANDS], *column_places[SB_AXIS_OPERANDS];
+    real alpha, beta;
+    /* Set by sb_gemm_enter_batch: */
+    char *data[SB_AXIS_OPERANDS];
+    real *partials; /* this task's corner, if the depth is in parts */
+} gemm_task;
+
+void SB_KERNEL(sb_gemm_open_task)(gemm_task *task, const sb_gemm_job *job, int64_t index,
+                                  int worker);
+void SB_KERNEL(sb_gemm_enter_batch)(gemm_task *task, int64_t batch);
+
+/* Writes out finished trees, values[r * pitch + j], for the task's rows and columns from the given
+ * ones on: as partials, or as alpha * (value + 0) + beta * c. It may overwrite `values`. */
+void SB_KERNEL(sb_gemm_finish)(const gemm_task *task, real *values, int64_t pitch, int64_t row,
+                               int64_t rows, int64_t column, int64_t columns);
+
+sb_task SB_KERNEL(sb_gemm_multiply_tiles);
+sb_task SB_KERNEL(sb_gemm_multiply_lanes);
+sb_task SB_KERNEL(sb_gemm_multiply_leaves);
+
+/* What the panels of b hold. For PAIR_DOT, a is in pairs too, and the depth counts pairs. */
+typedef enum tile_kind { TILE_REAL, TILE_BF16, TILE_F16, TILE_PAIR_DOT } tile_kind;
+
+/* The micro-kernel's contract. For r < rows and v < vectors it computes the tree over the leaves
+ * of sum_k a[r][k] * b[k][v], with 1 <= depth <= 4096; joins to it, for each bit l of `merges`,
+ * the tile at held + l * level_pitch (rows * vectors vectors, row after row); and stores vector v
+ * of row r at to[r] + to_offsets[v]. With `finish` it first adds +0 and makes NaNs canonical. */
+typedef struct gemm_tile {
+    const real *a[SB_TILE_ROWS];
+    const char *b; /* in the layout of core/packed.h */
+    int64_t panel_bytes;
+    int64_t depth;
+    const real *held;
+    int64_t level_pitch;
+    uint64_t merges;
+    real *to[SB_TILE_ROWS];
+    int64_t to_offsets[SB_TILE_VECTORS];
+    bool finish;
+    /* Every fourth k it prefetches `ahead` and `ahead + gap`, and the same `panel_gap` further on
+     * for each further panel that the tile spans; then it moves on by `step`. */
+    struct {
+        uintptr_t address;
+        int64_t gap, panel_gap, step;
+    } ahead;
+} gemm_tile;
+
+typedef void tile_kernel(const gemm_tile *tile);
+
+/* rows * vectors is at most ACCUMULATORS. */
+tile_kernel *SB_KERNEL(sb_gemm_find_tile)(tile_kind kind, int rows, int vectors);
+
+#endif

@@ -1,0 +1,13 @@
+#include "kernels/strided/strided.h"
+
+#include "core/kernel_table.h"
+
+SB_KERNEL_TABLE(sb_converter, sb_converters);
+SB_KERNEL_TABLE(sb_mover, sb_movers);
+
+const sb_converter *sb_find_converter(sb_isa isa, sb_work work) { return sb_converters[isa][work]; }
+
+/* Any element travels in the lanes of a float that is at least as wide. */
+const sb_mover *sb_find_mover(sb_isa isa, int element_bytes) {
+    return sb_movers[isa][element_bytes == 8 ? SB_WORK_F64 : SB_WORK_F32];
+}
