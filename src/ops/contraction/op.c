@@ -1,0 +1,112 @@
+#include "ops/contraction/contraction.h"
+
+static sb_status infer(const sb_problem *problem, sb_tensor *outputs) {
+    sb_chain chain;
+    SB_TRY(sb_read_chain(problem, &chain));
+    if (chain.pair_count == 0 && problem->operands[0]->format == SB_PACKED)
+        return SB_INVALID("packed weights need a second input to be contracted with");
+    SB_TRY(sb_labels_tensor(&chain.labels, &chain.labels.output,
+                            sb_common_dtype(problem->operands, problem->input_count), outputs));
+    sb_tensor covered = *outputs;
+    if (chain.c && !(sb_broadcast_shape(&covered, chain.c) && sb_same_shape(&covered, outputs)))
+        return SB_INVALID("%s of shape %s does not broadcast to the output's shape %s",
+                          problem->op->variant == SB_LINEAR ? "the bias" : "c",
+                          sb_shape_of(chain.c).text, sb_shape_of(outputs).text);
+    return SB_OK;
+}
+
+static bool row_axes(const sb_problem *problem, uint32_t *axes) {
+    sb_chain chain;
+    if (sb_read_chain(problem, &chain) != SB_OK)
+        return false;
+    if (chain.c)
+        axes[2] = chain.c->rank == sb_output(problem)->rank && chain.c->shape[0] > 1;
+    return sb_labels_row_axes(&chain.labels, problem->operands, axes);
+}
+
+static const sb_attr_info spec = {"spec", SB_ATTR_TEXT, true, 0, "axis labels, as in mk,kn->mn"},
+                          path = {"path", SB_ATTR_INTS, false, 0,
+                                  "NumPy's einsum path, flat (default: left to right)"},
+                          alpha = {"alpha", SB_ATTR_SCALAR, false, 1, "scales the result"},
+                          beta = {"beta", SB_ATTR_SCALAR, false, 1,
+                                  "scales c, which is not read if this is 0"};
+
+static const sb_attr_info *const einsum_attrs[] = {&spec, &path, &alpha};
+static const sb_attr_info *const contract_attrs[] = {&spec, &alpha, &beta};
+
+static const char *const einsum_cases[] = {
+    "[] [] spec=,->",
+    "[7,19] spec=ij->ji",
+    "[5,5,70] spec=iij->i alpha=2",
+    "[4,4,3] spec=iij->ji",
+    "[4100] [4100] spec=i,i",
+    "[21,70] [21,70] spec=ij,ij->i",
+    "[9,17] [17,9] spec=ij,ji->ij",
+    "[3,4,5] [2,6,5] spec=obk,ijk->ioj",
+    "[2,1,7,9] [3,9,18] spec=...ij,...jk",
+    "[9,7,11] [11,17,9] spec=iak,kbi->ba alpha=-2",
+    "[16,3,9] [3,5] spec=akb,kc->cba",
+    "[5,6] [6,7] [7,3] spec=ij,jk,kl->il",
+    "[5,6] [6,7,2] [7,3] [3] spec=ij,jkm,kl,l->i path=1,2,0,1,1,0",
+    NULL};
+static const char *const contract_cases[] = {
+    "[7,70] [19,70] [7,19] spec=mk,nk->mn alpha=2 beta=-3", "[70,13] [70,5] [5,1] spec=km,kn->nm",
+    "[4,0] [0,4] [4] spec=mk,kn->mn", "[3,4] [4,5] spec=mk,kn", NULL};
+static const char *const matmul_cases[] = {
+    "[130] [130]",       "[70] [70,33]",      "[33,70] [70]",       "[4,0] [0,4]", "[0,3] [3,4]",
+    "[13,129] [129,35]", "[37,2,2] [37,2,2]", "[2,1,5,7] [3,7,17]", NULL};
+static const char *const linear_cases[] = {"[200] [19,200] [19]", "[2,4,67] [35,67] [35]",
+                                           "f32[7,65] [18,65]", NULL};
+
+#define CONTRACTION(form, packed)                                                                  \
+    .variant = (form), .packed_inputs = (packed), .infer = infer,                                  \
+    .kernels = {[SB_CPU] = {sb_contraction_plan, sb_contraction_run}},                             \
+    .reference = sb_contraction_reference, .row_axes = row_axes
+
+#define CONTRACTION_INFO .output_count = 1, .dtypes = SB_NUMBER_DTYPES, .level = SB_LEVEL_BATCH
+
+const sb_op sb_op_einsum = {
+    .info = {.name = "einsum",
+             .summary = "alpha * the sum of products that spec describes",
+             .inputs = "operand, ...",
+             .min_inputs = 1,
+             .max_inputs = SB_MAX_INPUTS,
+             SB_ATTRS(einsum_attrs),
+             .cases = einsum_cases,
+             CONTRACTION_INFO},
+    CONTRACTION(SB_EINSUM, (1U << SB_MAX_INPUTS) - 1),
+};
+
+const sb_op sb_op_contract = {
+    .info = {.name = "contract",
+             .summary = "alpha * einsum(spec, a, b) + beta * c",
+             .inputs = "a, b, [c]",
+             .min_inputs = 2,
+             .max_inputs = 3,
+             SB_ATTRS(contract_attrs),
+             .cases = contract_cases,
+             CONTRACTION_INFO},
+    CONTRACTION(SB_CONTRACT, 3),
+};
+
+const sb_op sb_op_matmul = {
+    .info = {.name = "matmul",
+             .summary = "the matrix product, with NumPy's rules for vectors and batches",
+             .inputs = "a, b",
+             .min_inputs = 2,
+             .max_inputs = 2,
+             .cases = matmul_cases,
+             CONTRACTION_INFO},
+    CONTRACTION(SB_MATMUL, 0),
+};
+
+const sb_op sb_op_linear = {
+    .info = {.name = "linear",
+             .summary = "x[..., K] times weight[N, K] transposed, plus bias",
+             .inputs = "x, weight, [bias]",
+             .min_inputs = 2,
+             .max_inputs = 3,
+             .cases = linear_cases,
+             CONTRACTION_INFO},
+    CONTRACTION(SB_LINEAR, 2),
+};

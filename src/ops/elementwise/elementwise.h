@@ -1,0 +1,86 @@
+/* Elementwise operators in cuTENSOR's form, with a scale and a unary function for each input:
+ *
+ *   unary     alpha * op(x)
+ *   binary    op(alpha * f(a), beta * g(b))
+ *   ternary   outer(inner(alpha * f(a), beta * g(b)), gamma * h(c))
+ *   where     condition ? alpha * f(a) : beta * g(b)
+ *
+ * cast and permute are the unary form with the identity. */
+#ifndef SB_OPS_ELEMENTWISE_ELEMENTWISE_H
+#define SB_OPS_ELEMENTWISE_ELEMENTWISE_H
+
+#include "core/labels.h"
+#include "kernels/map/map.h"
+
+typedef enum sb_unary_function {
+    SB_IDENTITY,
+    SB_NEG,
+    SB_ABS,
+    SB_RELU,
+    SB_FLOOR,
+    SB_CEIL,
+    SB_SQRT, /* from here on, floats only */
+    SB_RCP,
+    SB_UNARY_COUNT
+} sb_unary_function;
+
+typedef enum sb_binary_function {
+    SB_ADD,
+    SB_SUB,
+    SB_MUL,
+    SB_DIV, /* floats only */
+    SB_MAXIMUM,
+    SB_MINIMUM,
+    SB_EQUAL, /* from here on, comparisons, which give 1 or 0 */
+    SB_NOT_EQUAL,
+    SB_LESS,
+    SB_LESS_EQUAL,
+    SB_GREATER,
+    SB_GREATER_EQUAL,
+    SB_BINARY_COUNT
+} sb_binary_function;
+
+/* An operator's variant is its function, or one of these. */
+enum { SB_WHERE = -1, SB_CAST = -2, SB_PERMUTE = -3, SB_TERNARY = -4 };
+
+enum { SB_MAX_TERMS = 3 };
+
+/* Term t is scalars[t] * functions[t](an input). */
+typedef struct sb_formula {
+    int term_count;
+    bool selects; /* input 0 is a condition that picks one of two terms */
+    sb_unary_function functions[SB_MAX_TERMS];
+    sb_binary_function joins[SB_MAX_TERMS - 1];
+    sb_labels labels;
+} sb_formula;
+
+sb_status sb_read_formula(const sb_problem *problem, sb_formula *formula);
+bool sb_formula_needs_floats(const sb_formula *formula);
+sb_work sb_formula_work(const sb_problem *problem, const sb_formula *formula);
+
+/* Whether the formula only moves elements, given scales of 1. They then keep their bits. */
+bool sb_formula_moves(const sb_problem *problem, const sb_formula *formula);
+
+sb_status sb_elementwise_infer(const sb_problem *problem, sb_tensor *outputs);
+sb_status sb_elementwise_plan(const sb_problem *problem, sb_planner *planner);
+sb_status sb_elementwise_run(const void *state, const sb_launch *launch);
+sb_status sb_elementwise_reference(const sb_problem *problem);
+bool sb_elementwise_row_axes(const sb_problem *problem, uint32_t *axes);
+
+extern const sb_op sb_op_permute;
+
+/* The context of a kernel's bodies. */
+typedef struct sb_elementwise_job {
+    const sb_formula *formula;
+    const double *scales;
+    bool moves;
+} sb_elementwise_job;
+
+typedef struct sb_elementwise_kernel {
+    sb_map_body *combine, *select;
+    /* Two plain arrays in the working type, with no scale or unary function. */
+    void (*join)(sb_binary_function function, void *out, const void *a, const void *b,
+                 int64_t count);
+} sb_elementwise_kernel;
+
+#endif

@@ -1,0 +1,104 @@
+/* The descriptors of the elementwise operators. */
+#include "ops/elementwise/elementwise.h"
+
+static const sb_attr_info
+    alpha = {"alpha", SB_ATTR_SCALAR, false, 1, "scales the first term"},
+    beta = {"beta", SB_ATTR_SCALAR, false, 1, "scales the second term"},
+    third = {"gamma", SB_ATTR_SCALAR, false, 1, "scales the third term"},
+    f = {"f", SB_ATTR_TEXT, false, 0, "a unary function of the first term's input, such as abs"},
+    g = {"g", SB_ATTR_TEXT, false, 0, "a unary function of the second term's input"},
+    h = {"h", SB_ATTR_TEXT, false, 0, "a unary function of the third term's input"},
+    inner = {"inner", SB_ATTR_TEXT, false, 0, "joins the first two terms (default: add)"},
+    outer = {"outer", SB_ATTR_TEXT, false, 0, "joins that with the third term (default: add)"},
+    modes = {"modes", SB_ATTR_TEXT, false, 0, "axis labels, as in ij,ji->ij (default: broadcast)"},
+    axes = {"axes", SB_ATTR_INTS, false, 0,
+            "the input axis for each output axis (default: reversed)"};
+
+static const sb_attr_info *const unary_attrs[] = {&alpha, &modes};
+static const sb_attr_info *const binary_attrs[] = {&alpha, &beta, &f, &g, &modes};
+static const sb_attr_info *const axpy_attrs[] = {&alpha, &f, &g, &modes};
+static const sb_attr_info *const ternary_attrs[] = {&alpha, &beta,  &third, &f,    &g,
+                                                    &h,     &inner, &outer, &modes};
+static const sb_attr_info *const cast_attrs[] = {&modes};
+static const sb_attr_info *const permute_attrs[] = {&alpha, &axes};
+
+static const char *const unary_cases[] = {"[]", "[0,3]", "[5,37]", "[19,35] alpha=-3 modes=ij->ji",
+                                          NULL};
+static const char *const cast_cases[] = {"[]", "[0,3]", "[5,37]", "[19,35] modes=ij->ji", NULL};
+static const char *const binary_cases[] = {"[] []",
+                                           "[0,3] [3]",
+                                           "[5,37] [5,37]",
+                                           "[4,1,19] [3,1] alpha=2 f=abs g=relu",
+                                           "[19,35] [35,19] modes=ij,ji->ij",
+                                           "f32[3,21] [21] f=sqrt",
+                                           NULL};
+static const char *const ternary_cases[] = {
+    "[] [] []", "[5,37] [37] [5,1] alpha=2 beta=-1 gamma=3 inner=mul h=neg",
+    "[17,3,18] [18,17] [3,3] modes=ijk,ki,jj->kji inner=maximum outer=div g=floor", NULL};
+static const char *const where_cases[] = {"bool[] [] []", "bool[5,37] [5,37] [37]",
+                                          "bool[19,1] [35,19] f32[] modes=ij,ji,->ij beta=2 f=ceil",
+                                          NULL};
+static const char *const permute_cases[] = {"[]",
+                                            "[3,0,2] axes=1,2,0",
+                                            "[33,70]",
+                                            "[18,5,17] axes=2,1,0 alpha=2",
+                                            "[6,7,19] axes=1,0,2",
+                                            "[3,17,2,4,18] axes=4,0,3,2,-4",
+                                            "[2,1,2,1,2,2,1,2,1,2,2,1,2,1,2,2]",
+                                            NULL};
+
+#define ELEMENTWISE(op_name, text, input_names, count, kind, types, attr_list, case_list)          \
+    {                                                                                              \
+        .info = {.name = (op_name),                                                                \
+                 .summary = (text),                                                                \
+                 .inputs = (input_names),                                                          \
+                 .min_inputs = (count),                                                            \
+                 .max_inputs = (count),                                                            \
+                 .output_count = 1,                                                                \
+                 SB_ATTRS(attr_list),                                                              \
+                 .dtypes = (types),                                                                \
+                 .level = SB_LEVEL_BATCH,                                                          \
+                 .cases = (case_list)},                                                            \
+        .variant = (kind), .infer = sb_elementwise_infer,                                          \
+        .kernels = {[SB_CPU] = {sb_elementwise_plan, sb_elementwise_run}},                         \
+        .reference = sb_elementwise_reference, .row_axes = sb_elementwise_row_axes                 \
+    }
+#define UNARY(name, function, summary)                                                             \
+    ELEMENTWISE(name, summary, "x", 1, function, SB_NUMBER_DTYPES, unary_attrs, unary_cases)
+#define BINARY(name, function, summary)                                                            \
+    ELEMENTWISE(name, summary, "a, b", 2, function, SB_ALL_DTYPES, binary_attrs, binary_cases)
+
+const sb_op sb_op_neg = UNARY("neg", SB_NEG, "-x");
+const sb_op sb_op_abs = UNARY("abs", SB_ABS, "|x|");
+const sb_op sb_op_relu = UNARY("relu", SB_RELU, "maximum(x, +0)");
+const sb_op sb_op_floor = UNARY("floor", SB_FLOOR, "x rounded down");
+const sb_op sb_op_ceil = UNARY("ceil", SB_CEIL, "x rounded up");
+const sb_op sb_op_sqrt = UNARY("sqrt", SB_SQRT, "the square root of x");
+const sb_op sb_op_rcp = UNARY("rcp", SB_RCP, "1 / x");
+
+const sb_op sb_op_add = BINARY("add", SB_ADD, "a + b");
+const sb_op sb_op_sub = BINARY("sub", SB_SUB, "a - b");
+const sb_op sb_op_mul = BINARY("mul", SB_MUL, "a * b");
+const sb_op sb_op_div = BINARY("div", SB_DIV, "a / b, in floats");
+const sb_op sb_op_maximum = BINARY("maximum", SB_MAXIMUM, "the larger of a and b; NaN wins");
+const sb_op sb_op_minimum = BINARY("minimum", SB_MINIMUM, "the smaller of a and b; NaN wins");
+const sb_op sb_op_equal = BINARY("equal", SB_EQUAL, "a == b");
+const sb_op sb_op_not_equal = BINARY("not_equal", SB_NOT_EQUAL, "a != b");
+const sb_op sb_op_less = BINARY("less", SB_LESS, "a < b");
+const sb_op sb_op_less_equal = BINARY("less_equal", SB_LESS_EQUAL, "a <= b");
+const sb_op sb_op_greater = BINARY("greater", SB_GREATER, "a > b");
+const sb_op sb_op_greater_equal = BINARY("greater_equal", SB_GREATER_EQUAL, "a >= b");
+
+const sb_op sb_op_axpy = ELEMENTWISE("axpy", "alpha * x + y", "x, y", 2, SB_ADD, SB_NUMBER_DTYPES,
+                                     axpy_attrs, binary_cases);
+const sb_op sb_op_ternary =
+    ELEMENTWISE("ternary", "outer(inner(alpha * f(a), beta * g(b)), gamma * h(c))", "a, b, c", 3,
+                SB_TERNARY, SB_NUMBER_DTYPES, ternary_attrs, ternary_cases);
+const sb_op sb_op_where =
+    ELEMENTWISE("where", "a where the condition holds, else b", "condition, a, b", 3, SB_WHERE,
+                SB_ALL_DTYPES, binary_attrs, where_cases);
+const sb_op sb_op_cast = ELEMENTWISE("cast", "x in the output's dtype, rounded once", "x", 1,
+                                     SB_CAST, SB_ALL_DTYPES, cast_attrs, cast_cases);
+const sb_op sb_op_permute =
+    ELEMENTWISE("permute", "alpha * x with its axes reordered, in the output's dtype", "x", 1,
+                SB_PERMUTE, SB_ALL_DTYPES, permute_attrs, permute_cases);
