@@ -1,0 +1,81 @@
+cmake_minimum_required(VERSION 3.21)
+
+file(STRINGS include/samebits.h version REGEX "define SB_VERSION ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version}")
+project(samebits VERSION ${version} LANGUAGES C
+        DESCRIPTION "Tensor operators that give the same bits everywhere")
+
+set(SAMEBITS_OPS "" CACHE STRING "The operators to build; empty for all of them")
+option(SAMEBITS_CLI "Build the samebits command" ${PROJECT_IS_TOP_LEVEL})
+option(SAMEBITS_TESTS "Build the tests" OFF)
+option(SAMEBITS_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
+option(SAMEBITS_WERROR "Treat warnings as errors" OFF)
+option(SAMEBITS_EMULATE_AVX512 "For tests: run the AVX-512 kernels on AVX2, through SIMDe" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+include(GNUInstallDirs)
+include(cmake/operators.cmake)
+include(cmake/kernels.cmake)
+set(THREADS_PREFER_PTHREAD_FLAG ON)
+find_package(Threads REQUIRED)
+
+# These come after any flags of the parent project, which therefore cannot change the bits.
+function(samebits_warnings target)
+  set_target_properties(${target} PROPERTIES C_STANDARD 11 C_STANDARD_REQUIRED ON C_EXTENSIONS OFF)
+  target_include_directories(${target} PRIVATE ${samebits_SOURCE_DIR}/src
+                                               ${samebits_SOURCE_DIR}/include)
+  target_compile_definitions(${target} PRIVATE _GNU_SOURCE)
+  target_compile_options(${target} PRIVATE
+    -fno-fast-math -ffp-contract=off -fno-math-errno -fno-strict-aliasing
+    -Wall -Wextra -Wshadow -Wvla $<$<BOOL:${SAMEBITS_WERROR}>:-Werror>)
+endfunction()
+
+function(samebits_object_library target)
+  add_library(${target} OBJECT ${ARGN})
+  samebits_warnings(${target})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON
+                                             C_VISIBILITY_PRESET hidden)
+  target_compile_definitions(${target} PRIVATE
+    $<$<BOOL:${SAMEBITS_EMULATE_AVX512}>:SB_EMULATE_AVX512>)
+endfunction()
+
+samebits_choose_operators(folders)
+list(TRANSFORM folders REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0/*.c" OUTPUT_VARIABLE patterns)
+file(GLOB sources CONFIGURE_DEPENDS src/base/*.c src/core/*.c src/runtime/*.c ${patterns})
+set(kernels ${sources})
+list(FILTER kernels INCLUDE REGEX "kernel\\.c$")
+list(FILTER sources EXCLUDE REGEX "kernel\\.c$")
+
+samebits_object_library(samebits_objects ${sources})
+target_include_directories(samebits_objects PRIVATE ${PROJECT_BINARY_DIR}/generated)
+samebits_compile_kernels(objects ${kernels})
+
+add_library(samebits SHARED)
+add_library(samebits_static STATIC)
+foreach(library samebits samebits_static)
+  add_library(samebits::${library} ALIAS ${library})
+  target_sources(${library} PRIVATE $<TARGET_OBJECTS:samebits_objects> ${objects})
+  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${library} PRIVATE Threads::Threads m)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME samebits LINKER_LANGUAGE C)
+endforeach()
+set_target_properties(samebits PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+if(NOT APPLE)
+  # The pool's threads outlive a dlclose.
+  target_link_options(samebits PRIVATE LINKER:-z,nodelete)
+endif()
+
+if(SAMEBITS_CLI)
+  add_subdirectory(src/cli)
+endif()
+if(SAMEBITS_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(SAMEBITS_INSTALL)
+  include(cmake/install.cmake)
+endif()

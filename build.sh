@@ -1,0 +1,82 @@
+#!/usr/bin/env bash
+# Builds, tests and packages samebits. See --help.
+set -euo pipefail
+cd "$(dirname "$0")"
+
+usage() {
+    cat <<'END'
+Usage: ./build.sh [OPTION...]
+
+With no option, builds build/samebits, build/libsamebits.so and build/libsamebits.a.
+
+  --deps              install the system packages that are missing (Debian, Ubuntu)
+  --demo              multiply a transformer-sized layer under many settings
+  --run               build and run the tests
+  --ops=add,matmul    build and test only these operators and what they need
+  -jN                 run N compilers at once (default: one per core)
+  --test-timeout=N    fail a test that takes more than N seconds (default: 300)
+  --pkg               make an archive of the installed files, and print its path
+  --make_clean        remove the build folder first; alone, do nothing else
+  --help              show this
+
+Environment: CC, CXX and CFLAGS choose the compiler. BUILD_DIR replaces build.
+CMAKE_ARGS holds further arguments for CMake.
+END
+}
+
+refuse() {
+    echo "build.sh: $1" >&2
+    exit "${2:-2}"
+}
+
+positive() {
+    [[ $2 =~ ^[1-9][0-9]*$ ]] || refuse "$1 needs a positive number, not '$2'"
+}
+
+deps=0 demo=0 run=0 pkg=0 clean=0 ops="" jobs="" timeout=300
+argument_count=$#
+while (($#)); do
+    case $1 in
+    --deps) deps=1 ;;
+    --demo) demo=1 ;;
+    --run) run=1 ;;
+    --pkg) pkg=1 ;;
+    --make_clean) clean=1 ;;
+    --ops=?*) ops=${1#*=} && ops=${ops// /} ;;
+    --test-timeout=*) timeout=${1#*=} && positive --test-timeout "$timeout" ;;
+    -j) jobs=${2:-} && positive -j "$jobs" && shift ;;
+    -j*) jobs=${1#-j} && positive -j "$jobs" ;;
+    -h | --help) usage && exit 0 ;;
+    *) refuse "unknown option '$1'; see ./build.sh --help" ;;
+    esac
+    shift
+done
+build=${BUILD_DIR:-build}
+
+if ((clean)); then
+    [[ ! -e $build || $build == build || -e $build/CMakeCache.txt ]] ||
+        refuse "$build is not a build folder, so it was not removed" 1
+    rm -rf -- "$build"
+    ((argument_count > 1)) || exit 0
+fi
+
+if ((deps)); then
+    packages=(gcc libc6-dev cmake ninja-build pkg-config libjansson-dev libxxhash-dev)
+    ((run == 0)) || packages+=(g++ python3-numpy python3-pytest)
+    scripts/install-packages "${packages[@]}"
+fi
+for tool in cmake ninja pkg-config; do
+    command -v $tool >/dev/null || refuse "$tool is missing; ./build.sh --deps installs it" 1
+done
+
+read -ra cmake_args <<<"${CMAKE_ARGS:-}"
+cmake -S . -B "$build" -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
+    -DSAMEBITS_OPS="$ops" -DSAMEBITS_TESTS=$run ${cmake_args[@]+"${cmake_args[@]}"} >&2
+cmake --build "$build" ${jobs:+-j "$jobs"} >&2
+
+if ((pkg)); then
+    cpack --config "$build/CPackConfig.cmake" -B "$build/package" >&2
+    ls -t "$(cd "$build/package" && pwd)"/samebits-*.tar.gz | head -n 1
+fi
+((demo == 0)) || "$build/samebits" demo
+((run == 0)) || tests/run "$build" "$timeout"

@@ -1,0 +1,111 @@
+/* The one-call forms. Each names an operator of the table, so it links in any build. */
+#include "base/float_state.h"
+#include "runtime/cache.h"
+#include "runtime/settings.h"
+
+static sb_status check_addresses(const sb_plan *plan, const sb_problem *problem, void **data) {
+    for (int i = 0; i < plan->operand_count; i++)
+        data[i] = problem->operands[i]->data;
+    return sb_plan_check_run(plan, data, problem->scalars);
+}
+
+sb_status sb_call(const char *name, const sb_tensor *const *operands, int operand_count,
+                  const sb_attr *attrs, int attr_count, const sb_options *options,
+                  sb_stream *stream) {
+    sb_problem problem;
+    sb_options settings;
+    sb_plan *plan;
+    void *data[SB_MAX_OPERANDS];
+    SB_TRY(sb_problem_read(&problem, name, operands, operand_count, attrs, attr_count));
+    SB_TRY(sb_resolve_settings(options, &settings));
+    SB_TRY(sb_cached_plan(&plan, &problem, &settings));
+    sb_status status = check_addresses(plan, &problem, data);
+    if (status == SB_OK)
+        status = sb_plan_submit(plan, data, problem.scalars, NULL, stream);
+    sb_plan_release(plan);
+    return status;
+}
+
+sb_status sb_call_reference(const char *name, const sb_tensor *const *operands, int operand_count,
+                            const sb_attr *attrs, int attr_count) {
+    static const sb_options plain = {sizeof(sb_options), SB_LEVEL_OFF, 1, SB_ISA_SCALAR, SB_CPU};
+    sb_problem problem;
+    sb_plan *plan; /* only so that the reference refuses just what the kernel does */
+    void *data[SB_MAX_OPERANDS];
+    SB_TRY(sb_problem_read(&problem, name, operands, operand_count, attrs, attr_count));
+    SB_TRY(sb_plan_problem(&plan, &problem, &plain));
+    sb_status status = check_addresses(plan, &problem, data);
+    sb_plan_release(plan);
+    if (status == SB_OK) {
+        const sb_float_state state = sb_float_state_enter();
+        status = sb_blame(problem.op, problem.op->reference(&problem));
+        sb_float_state_leave(state);
+    }
+    return status;
+}
+
+sb_status sb_plan_einsum(sb_plan **plan, const char *spec, const sb_tensor *a, const sb_tensor *b,
+                         const sb_tensor *out, const sb_options *options) {
+    const sb_attr attr = sb_attr_text("spec", spec);
+    return sb_plan_op(plan, "einsum", (const sb_tensor *[]){a, b, out}, 3, &attr, 1, options);
+}
+
+sb_status sb_einsum(const char *spec, const sb_tensor *const *inputs, int input_count,
+                    const sb_tensor *out, sb_stream *stream) {
+    if (!inputs || input_count < 1 || input_count > SB_MAX_INPUTS)
+        return SB_INVALID("einsum: it takes a list of 1 to %d inputs", SB_MAX_INPUTS);
+    const sb_tensor *operands[SB_MAX_INPUTS + 1];
+    for (int i = 0; i <= input_count; i++)
+        operands[i] = i < input_count ? inputs[i] : out;
+    const sb_attr attr = sb_attr_text("spec", spec);
+    return sb_call("einsum", operands, input_count + 1, &attr, 1, NULL, stream);
+}
+
+sb_status sb_contract(const char *spec, double alpha, const sb_tensor *a, const sb_tensor *b,
+                      double beta, const sb_tensor *c, const sb_tensor *out, sb_stream *stream) {
+    const sb_attr attrs[] = {sb_attr_text("spec", spec), sb_attr_scalar("alpha", alpha),
+                             sb_attr_scalar("beta", beta)};
+    return sb_call("contract", (const sb_tensor *[]){a, b, c ? c : out, out}, c ? 4 : 3, attrs, 3,
+                   NULL, stream);
+}
+
+sb_status sb_linear(const sb_tensor *x, const sb_tensor *weight, const sb_tensor *bias,
+                    const sb_tensor *out, sb_stream *stream) {
+    return sb_call("linear", (const sb_tensor *[]){x, weight, bias ? bias : out, out}, bias ? 4 : 3,
+                   NULL, 0, NULL, stream);
+}
+
+sb_status sb_unary(const char *name, const sb_tensor *x, const sb_tensor *out, sb_stream *stream) {
+    return sb_call(name, (const sb_tensor *[]){x, out}, 2, NULL, 0, NULL, stream);
+}
+
+sb_status sb_binary(const char *name, const sb_tensor *a, const sb_tensor *b, const sb_tensor *out,
+                    sb_stream *stream) {
+    return sb_call(name, (const sb_tensor *[]){a, b, out}, 3, NULL, 0, NULL, stream);
+}
+
+sb_status sb_add(const sb_tensor *a, const sb_tensor *b, const sb_tensor *out, sb_stream *stream) {
+    return sb_binary("add", a, b, out, stream);
+}
+
+sb_status sb_matmul(const sb_tensor *a, const sb_tensor *b, const sb_tensor *out,
+                    sb_stream *stream) {
+    return sb_binary("matmul", a, b, out, stream);
+}
+
+sb_status sb_pack(const sb_tensor *weight, const sb_tensor *packed, sb_stream *stream) {
+    return sb_unary("pack", weight, packed, stream);
+}
+
+sb_status sb_reduce(const char *name, const sb_tensor *x, const int64_t *axes, int axis_count,
+                    const sb_tensor *out, sb_stream *stream) {
+    const sb_attr attrs[] = {sb_attr_int("keepdims", x && out && x->rank == out->rank),
+                             sb_attr_ints("axis", axes, axis_count)};
+    return sb_call(name, (const sb_tensor *[]){x, out}, 2, attrs, axes ? 2 : 1, NULL, stream);
+}
+
+sb_status sb_permute(const sb_tensor *x, const int64_t *axes, const sb_tensor *out,
+                     sb_stream *stream) {
+    const sb_attr attr = sb_attr_ints("axes", axes, x ? x->rank : 0);
+    return sb_call("permute", (const sb_tensor *[]){x, out}, 2, &attr, axes ? 1 : 0, NULL, stream);
+}

@@ -1,0 +1,113 @@
+/* Phase 1. */
+#include "runtime/plan.h"
+
+#include "base/float_state.h"
+#include "base/host.h"
+#include "runtime/settings.h"
+
+#include <string.h>
+
+static sb_status check_settings(const sb_problem *problem, const sb_options *settings) {
+    const sb_op *op = problem->op;
+    const sb_device device = (sb_device)settings->device;
+    if (settings->level > op->info.level)
+        return SB_FAIL(SB_ERROR_UNSUPPORTED, "it keeps level %d at most, but level %d is in force",
+                       op->info.level, settings->level);
+    if (!op->kernels[device].plan)
+        return SB_FAIL(SB_ERROR_UNSUPPORTED, "it has no kernel for %s", sb_device_name(device));
+    for (int i = 0; i < sb_operand_count(problem); i++)
+        if (problem->operands[i]->device != device)
+            return sb_blame_operand(i, problem->input_count,
+                                    SB_INVALID("it is on %s, but the device in force is %s",
+                                               sb_device_name(problem->operands[i]->device),
+                                               sb_device_name(device)));
+    return SB_OK;
+}
+
+static void copy_problem(sb_plan *plan, const sb_problem *problem) {
+    for (int i = 0; i < plan->operand_count; i++) {
+        const sb_tensor *tensor = problem->operands[i];
+        plan->operands[i] = (sb_plan_operand){
+            sb_tensor_span(tensor), (uintptr_t)sb_element_bytes(tensor->dtype) - 1, *tensor};
+        plan->has_output |= i >= plan->input_count && sb_tensor_count(tensor) > 0;
+    }
+    for (int i = 0; i < plan->op->info.attr_count; i++)
+        plan->scalar_count += plan->op->info.attrs[i]->kind == SB_ATTR_SCALAR;
+    memcpy(plan->scalars, problem->scalars, sizeof plan->scalars);
+}
+
+sb_status sb_plan_problem(sb_plan **plan, const sb_problem *problem, const sb_options *settings) {
+    SB_TRY(sb_problem_check(problem));
+    SB_TRY(sb_blame(problem->op, check_settings(problem, settings)));
+    const int operand_count = sb_operand_count(problem);
+    sb_plan *made = sb_allocate(sizeof(sb_plan) + (size_t)operand_count * sizeof(sb_plan_operand));
+    if (!made)
+        return SB_ERROR_MEMORY;
+    const sb_kernel *kernel = &problem->op->kernels[settings->device];
+    *made = (sb_plan){.references = 1,
+                      .op = problem->op,
+                      .input_count = problem->input_count,
+                      .operand_count = operand_count,
+                      .made = {.settings = *settings, .run = kernel->run}};
+    copy_problem(made, problem);
+
+    const sb_float_state state = sb_float_state_enter(); /* cost models use floats too */
+    const sb_status status = sb_blame(problem->op, kernel->plan(problem, &made->made));
+    sb_float_state_leave(state);
+    if (status != SB_OK)
+        sb_plan_release(made);
+    else
+        *plan = made;
+    return status;
+}
+
+sb_status sb_plan_op(sb_plan **plan, const char *name, const sb_tensor *const *operands,
+                     int operand_count, const sb_attr *attrs, int attr_count,
+                     const sb_options *options) {
+    if (!plan)
+        return SB_INVALID("sb_plan_op was given NULL for its result");
+    *plan = NULL;
+    sb_problem problem;
+    sb_options settings;
+    SB_TRY(sb_problem_read(&problem, name, operands, operand_count, attrs, attr_count));
+    SB_TRY(sb_resolve_settings(options, &settings));
+    return sb_plan_problem(plan, &problem, &settings);
+}
+
+void sb_plan_retain(sb_plan *plan) {
+    if (plan)
+        atomic_fetch_add_explicit(&plan->references, 1, memory_order_relaxed);
+}
+
+void sb_plan_release(sb_plan *plan) {
+    if (plan && atomic_fetch_sub_explicit(&plan->references, 1, memory_order_acq_rel) == 1) {
+        sb_free(plan->made.state);
+        sb_free(plan);
+    }
+}
+
+size_t sb_plan_workspace(const sb_plan *plan) {
+    return plan && plan->made.workspace ? (size_t)plan->made.workspace + SB_CACHE_LINE - 1 : 0;
+}
+
+sb_status sb_plan_describe(const sb_plan *plan, sb_plan_info *info) {
+    if (!plan || !info || info->size < sizeof(sb_plan_info))
+        return SB_INVALID("sb_plan_describe needs a plan, and an sb_plan_info with its size set");
+    const sb_planner *made = &plan->made;
+    *info = (sb_plan_info){.size = info->size,
+                           .op = plan->op->info.name,
+                           .kernel = made->kernel,
+                           .level = made->settings.level,
+                           .threads = made->settings.threads,
+                           .isa = made->settings.isa,
+                           .device = made->settings.device,
+                           .tasks = made->tasks,
+                           .flops = made->flops,
+                           .workspace = sb_plan_workspace(plan)};
+    for (int i = 0; i < plan->operand_count; i++) {
+        const sb_tensor *tensor = &plan->operands[i].tensor;
+        info->bytes += (double)sb_min(sb_tensor_count(tensor) * sb_element_bytes(tensor->dtype),
+                                      (int64_t)sb_tensor_bytes(tensor));
+    }
+    return SB_OK;
+}

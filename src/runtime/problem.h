@@ -1,0 +1,28 @@
+/* From a caller's arguments to a checked sb_problem. */
+#ifndef SB_RUNTIME_PROBLEM_H
+#define SB_RUNTIME_PROBLEM_H
+
+#include "core/op.h"
+
+/* Fills in the problem's values and scalars from `attrs` and the descriptor's defaults. */
+sb_status sb_read_attrs(sb_problem *problem, const sb_attr *attrs, int attr_count);
+
+/* The quick part, enough to look up a plan: finds the operator, counts the operands and reads the
+ * attributes. Afterwards no operand is NULL, and each has a rank in range. */
+sb_status sb_problem_read(sb_problem *problem, const char *name, const sb_tensor *const *operands,
+                          int operand_count, const sb_attr *attrs, int attr_count);
+
+/* The rest: each tensor, and how they fit together. */
+sb_status sb_problem_check(const sb_problem *problem);
+
+static inline int sb_operand_count(const sb_problem *problem) {
+    return problem->input_count + problem->op->info.output_count;
+}
+
+/* Puts the operator's name before the message of a failure. */
+sb_status sb_blame(const sb_op *op, sb_status status);
+
+/* Puts "input 1" or "output 0" before the message of a failure. */
+sb_status sb_blame_operand(int operand, int input_count, sb_status status);
+
+#endif

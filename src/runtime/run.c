@@ -1,0 +1,134 @@
+/* Phase 2. */
+#include "base/float_state.h"
+#include "runtime/plan.h"
+#include "runtime/stream.h"
+#include "runtime/workspace.h"
+
+#include <string.h>
+
+static bool may_share(const sb_plan *plan, void *const *data, int output, int other) {
+    const sb_plan_operand *a = &plan->operands[output], *b = &plan->operands[other];
+    if (data[output] == data[other] && output == plan->input_count &&
+        plan->made.in_place >> other & 1 && a->misalignment == b->misalignment)
+        return true;
+    return sb_tensors_interleave(&a->tensor, &b->tensor,
+                                 (int64_t)((uintptr_t)data[other] - (uintptr_t)data[output]));
+}
+
+static sb_status check_addresses(const sb_plan *plan, void *const *data) {
+    uintptr_t low[SB_MAX_OPERANDS], high[SB_MAX_OPERANDS];
+    for (int i = 0; i < plan->operand_count; i++) {
+        const sb_plan_operand *operand = &plan->operands[i];
+        const uintptr_t address = (uintptr_t)data[i];
+        low[i] = high[i] = 0;
+        if (operand->span.high == 0)
+            continue;
+        if (!address || address & operand->misalignment)
+            return sb_blame_operand(i, plan->input_count,
+                                    address
+                                        ? SB_INVALID("address %p is not aligned for %s", data[i],
+                                                     sb_dtype_name(operand->tensor.dtype))
+                                        : SB_INVALID("its address is NULL"));
+        low[i] = address + (uintptr_t)operand->span.low;
+        high[i] = address + (uintptr_t)operand->span.high;
+        for (int other = 0; i >= plan->input_count && other < i; other++)
+            if (low[i] < high[other] && low[other] < high[i] && !may_share(plan, data, i, other))
+                return sb_blame_operand(other, plan->input_count,
+                                        SB_INVALID("it overlaps output %d, which only an exact "
+                                                   "in-place elementwise call may do",
+                                                   i - plan->input_count));
+    }
+    return SB_OK;
+}
+
+/* By its bits, since comparing floats would read and raise the caller's flags. */
+static bool is_whole(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    const int exponent = (int)(bits >> 52 & 0x7ff) - 1023;
+    return bits << 1 == 0 || (exponent >= 0 && exponent < 53 && (bits << 12) << exponent == 0);
+}
+
+sb_status sb_plan_check_run(const sb_plan *plan, void *const *data, const double *scalars) {
+    for (int i = 0; plan->made.whole_scalars && i < plan->scalar_count; i++)
+        if (!is_whole(scalars[i]))
+            return sb_blame(plan->op,
+                            SB_INVALID("every operand is an integer, so a scale must be a "
+                                       "whole number below 2^53, not %g",
+                                       scalars[i]));
+    const sb_status status = check_addresses(plan, data);
+    return status == SB_OK ? SB_OK : sb_blame(plan->op, status);
+}
+
+static sb_status execute(const sb_plan *plan, void *const *data, const double *scalars,
+                         char *workspace, int thread_limit) {
+    if (!plan->has_output)
+        return SB_OK;
+    sb_workspace *borrowed = NULL;
+    if (!workspace && plan->made.workspace) {
+        if (!(borrowed = sb_workspace_borrow((size_t)plan->made.workspace)))
+            return sb_blame(plan->op, SB_ERROR_MEMORY);
+        workspace = borrowed->memory;
+    }
+    const int threads = plan->made.settings.threads;
+    const sb_launch launch = {data, scalars,
+                              workspace ? workspace + -(uintptr_t)workspace % SB_CACHE_LINE : NULL,
+                              thread_limit && thread_limit < threads ? thread_limit : threads};
+    const sb_float_state state = sb_float_state_enter();
+    const sb_status status = plan->made.run(plan->made.state, &launch);
+    sb_float_state_leave(state);
+    if (borrowed)
+        sb_workspace_return(borrowed);
+    return status == SB_OK ? SB_OK : sb_blame(plan->op, status);
+}
+
+typedef struct queued_run {
+    sb_plan *plan;
+    void *workspace;
+    double scalars[SB_MAX_SCALARS];
+    void *data[SB_MAX_OPERANDS];
+} queued_run;
+
+_Static_assert(sizeof(queued_run) <= SB_TASK_BYTES, "a run fits in a stream's slot");
+
+static sb_status take_turn(const void *arguments, sb_turn turn) {
+    const queued_run *run = arguments;
+    const sb_status status =
+        turn.skip ? SB_OK
+                  : execute(run->plan, run->data, run->scalars, run->workspace, turn.thread_limit);
+    sb_plan_release(run->plan);
+    return status;
+}
+
+sb_status sb_plan_submit(sb_plan *plan, void *const *data, const double *scalars, void *workspace,
+                         sb_stream *stream) {
+    if (!stream)
+        return execute(plan, data, scalars, workspace, 0);
+    queued_run run = {.plan = plan, .workspace = workspace};
+    memcpy(run.scalars, scalars, sizeof run.scalars);
+    memcpy(run.data, data, (size_t)plan->operand_count * sizeof(void *));
+    sb_plan_retain(plan);
+    return sb_stream_submit(stream, take_turn, &run, sizeof run);
+}
+
+sb_status sb_run_scaled(sb_plan *plan, void *const *data, const double *scalars, int scalar_count,
+                        void *workspace, sb_stream *stream) {
+    if (!plan || !data || (scalar_count && !scalars))
+        return SB_INVALID("a run was given a NULL plan, list of addresses or list of scalars");
+    if (scalar_count < 0 || scalar_count > plan->scalar_count)
+        return sb_blame(plan->op,
+                        SB_INVALID("it has %d scalars, not %d", plan->scalar_count, scalar_count));
+    if (!workspace && plan->made.workspace)
+        return sb_blame(plan->op, SB_INVALID("the plan needs a workspace of %zu bytes",
+                                             sb_plan_workspace(plan)));
+    double all[SB_MAX_SCALARS];
+    memcpy(all, plan->scalars, sizeof all);
+    for (int i = 0; i < scalar_count; i++)
+        all[i] = scalars[i];
+    SB_TRY(sb_plan_check_run(plan, data, all));
+    return sb_plan_submit(plan, data, all, workspace, stream);
+}
+
+sb_status sb_run(sb_plan *plan, void *const *data, void *workspace, sb_stream *stream) {
+    return sb_run_scaled(plan, data, NULL, 0, workspace, stream);
+}

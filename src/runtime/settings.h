@@ -1,0 +1,9 @@
+#ifndef SB_RUNTIME_SETTINGS_H
+#define SB_RUNTIME_SETTINGS_H
+
+#include "base/base.h"
+
+/* The settings in force for a call with these options, which may be NULL. */
+sb_status sb_resolve_settings(const sb_options *options, sb_options *resolved);
+
+#endif

@@ -1,0 +1,188 @@
+/* A stream is a thread and a fixed ring of tasks, so queuing allocates nothing. A caller that
+ * finds the ring full waits for a slot. */
+#include "runtime/stream.h"
+
+#include "base/host.h"
+#include "base/pool.h"
+#include "core/device.h"
+
+#include <string.h>
+
+enum { SLOTS = 1024 };
+
+typedef struct slot {
+    sb_stream_task *task;
+    int thread_limit;
+    _Alignas(16) char arguments[SB_TASK_BYTES];
+} slot;
+
+struct sb_stream {
+    pthread_mutex_t lock;
+    pthread_cond_t queued_more, finished_more;
+    bool has_thread, closing;
+    pthread_t thread;
+    unsigned forks; /* when it was made */
+    int thread_limit;
+    uint64_t queued, finished;
+    sb_status failure;
+    char message[SB_MESSAGE_BYTES];
+    slot ring[SLOTS];
+};
+
+static unsigned forks;
+static _Thread_local const sb_stream *running; /* whose task this thread is in */
+
+static void count_fork(void) { forks++; }
+static void watch_forks(void) { pthread_atfork(NULL, NULL, count_fork); }
+
+/* Both cases would otherwise wait forever. */
+static sb_status check_usable(const sb_stream *stream) {
+    if (stream->forks != forks)
+        return SB_INVALID("the stream was made before a fork; make a new one in the child");
+    if (running == stream)
+        return SB_INVALID("a task cannot use the stream that it runs on");
+    return SB_OK;
+}
+
+static sb_status check_thread_limit(int thread_limit) {
+    if (thread_limit < 0 || thread_limit > SB_MAX_THREADS)
+        return SB_INVALID("thread limit %d is outside 0 to %d", thread_limit, SB_MAX_THREADS);
+    return SB_OK;
+}
+
+/* Entered and left with the lock held. */
+static void run_next(sb_stream *stream) {
+    const slot *next = &stream->ring[stream->finished % SLOTS];
+    const sb_turn turn = {stream->failure, next->thread_limit};
+    const sb_stream *outer = running;
+    pthread_mutex_unlock(&stream->lock);
+    running = stream;
+    const sb_status status = next->task(next->arguments, turn);
+    running = outer;
+    pthread_mutex_lock(&stream->lock);
+    if (status != SB_OK && !turn.skip) {
+        stream->failure = status;
+        memcpy(stream->message, sb_last_error(), strlen(sb_last_error()) + 1);
+    }
+    stream->finished++;
+    pthread_cond_broadcast(&stream->finished_more);
+}
+
+static void *serve(void *argument) {
+    sb_stream *stream = argument;
+    pthread_mutex_lock(&stream->lock);
+    while (!stream->closing || stream->finished < stream->queued) {
+        if (stream->finished < stream->queued)
+            run_next(stream);
+        else
+            pthread_cond_wait(&stream->queued_more, &stream->lock);
+    }
+    pthread_mutex_unlock(&stream->lock);
+    return NULL;
+}
+
+static void free_stream(sb_stream *stream) {
+    pthread_cond_destroy(&stream->finished_more);
+    pthread_cond_destroy(&stream->queued_more);
+    pthread_mutex_destroy(&stream->lock);
+    sb_free(stream);
+}
+
+sb_status sb_stream_create(sb_stream **stream, sb_device device, int thread_limit) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    const sb_driver *driver;
+    if (!stream)
+        return SB_INVALID("sb_stream_create was given NULL for its result");
+    *stream = NULL;
+    SB_TRY(sb_find_driver(device, &driver));
+    SB_TRY(check_thread_limit(thread_limit));
+    pthread_once(&once, watch_forks);
+
+    sb_stream *made = sb_allocate(sizeof *made);
+    if (!made)
+        return SB_ERROR_MEMORY;
+    memset(made, 0, offsetof(sb_stream, ring));
+    pthread_mutex_init(&made->lock, NULL);
+    pthread_cond_init(&made->queued_more, NULL);
+    pthread_cond_init(&made->finished_more, NULL);
+    made->forks = forks;
+    made->thread_limit = thread_limit;
+    made->has_thread = !sb_current_host()->parallel_for;
+    const int error = made->has_thread ? sb_start_thread(&made->thread, serve, made) : 0;
+    if (error) {
+        free_stream(made);
+        return SB_FAIL(SB_ERROR_SYSTEM, "could not start the stream's thread: %s", strerror(error));
+    }
+    *stream = made;
+    return SB_OK;
+}
+
+sb_status sb_stream_set_thread_limit(sb_stream *stream, int thread_limit) {
+    if (!stream)
+        return SB_INVALID("the NULL stream has no thread limit; use sb_set");
+    SB_TRY(check_usable(stream));
+    SB_TRY(check_thread_limit(thread_limit));
+    pthread_mutex_lock(&stream->lock);
+    stream->thread_limit = thread_limit;
+    pthread_mutex_unlock(&stream->lock);
+    return SB_OK;
+}
+
+sb_status sb_stream_submit(sb_stream *stream, sb_stream_task *task, const void *arguments,
+                           size_t bytes) {
+    if (!stream)
+        return task(arguments, (sb_turn){SB_OK, 0});
+    const sb_status refusal = check_usable(stream);
+    if (refusal != SB_OK) {
+        task(arguments, (sb_turn){refusal, 0});
+        return refusal;
+    }
+    pthread_mutex_lock(&stream->lock);
+    while (stream->queued - stream->finished >= (stream->has_thread ? SLOTS : 1))
+        pthread_cond_wait(&stream->finished_more, &stream->lock);
+    slot *next = &stream->ring[stream->queued++ % SLOTS];
+    next->task = task;
+    next->thread_limit = stream->thread_limit;
+    memcpy(next->arguments, arguments, bytes);
+    if (stream->has_thread)
+        pthread_cond_signal(&stream->queued_more);
+    else
+        run_next(stream);
+    pthread_mutex_unlock(&stream->lock);
+    return SB_OK;
+}
+
+sb_status sb_stream_wait(sb_stream *stream) {
+    if (!stream)
+        return SB_OK;
+    SB_TRY(check_usable(stream));
+    pthread_mutex_lock(&stream->lock);
+    for (const uint64_t target = stream->queued; stream->finished < target;)
+        pthread_cond_wait(&stream->finished_more, &stream->lock);
+    const sb_status failure = stream->failure;
+    if (failure != SB_OK)
+        sb_fail(failure, "%s", stream->message);
+    stream->failure = SB_OK;
+    pthread_mutex_unlock(&stream->lock);
+    return failure;
+}
+
+sb_status sb_stream_destroy(sb_stream *stream) {
+    if (!stream)
+        return SB_OK;
+    if (stream->forks != forks) { /* its thread stayed with the parent */
+        sb_free(stream);
+        return SB_OK;
+    }
+    SB_TRY(check_usable(stream));
+    const sb_status status = sb_stream_wait(stream);
+    if (stream->has_thread) {
+        pthread_mutex_lock(&stream->lock);
+        stream->closing = true;
+        pthread_cond_signal(&stream->queued_more);
+        pthread_mutex_unlock(&stream->lock);
+        pthread_join(stream->thread, NULL);
+    }
+    free_stream(stream);
+    return status;
+}
