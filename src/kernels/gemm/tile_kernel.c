@@ -129,8 +129,8 @@ SB_INLINE void multiply_tile(tile_kind kind, int rows, int vectors, const gemm_t
     X(kind, rows, 1) X(kind, rows, 2) X(kind, rows, 3) X(kind, rows, 4)
 #define EACH_SIZE(X, kind)                                                                         \
     EACH_WIDTH(X, kind, 1)                                                                         \
-    EACH_WIDTH(X, kind, 2) EACH_WIDTH(X, kind, 3) EACH_WIDTH(X, kind, 4) EACH_WIDTH(X, kind, 5)    \
-        EACH_WIDTH(X, kind, 6)
+    EACH_WIDTH(X, kind, 2)                                                                         \
+    EACH_WIDTH(X, kind, 3) EACH_WIDTH(X, kind, 4) EACH_WIDTH(X, kind, 5) EACH_WIDTH(X, kind, 6)
 
 #if defined(SB_HAS_PAIR_DOT)
 #define EACH_TILE(X)                                                                               \

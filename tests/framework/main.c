@@ -1,0 +1,128 @@
+/* op_tests [--timeout=SECONDS] [NAME...]: runs the named operators' and other tests, or all. */
+#include "framework/call.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef struct test {
+    const char *name;
+    test_function *function;
+    bool is_op;
+    struct test *next;
+} test;
+
+static test *tests, **end_of_tests = &tests;
+static unsigned timeout_seconds = 300;
+static char timeout_report[256];
+
+void test_register(const char *name, test_function *function, bool is_op) {
+    *end_of_tests = test_allocate(sizeof(test));
+    **end_of_tests = (test){name, function, is_op, NULL};
+    end_of_tests = &(*end_of_tests)->next;
+}
+
+static void report_timeout(int signal_number) {
+    (void)signal_number;
+    _exit(write(STDOUT_FILENO, timeout_report, strlen(timeout_report)) < 0 ? 2 : 1);
+}
+
+static void run_test(const char *name, test_function *function, test_stats *stats) {
+    snprintf(timeout_report, sizeof timeout_report,
+             "FAIL %s: timed out after %u s\n%d passed, %d failed\n", name, timeout_seconds,
+             stats->passed, stats->failed + 1);
+    alarm(timeout_seconds);
+    stats->test = name;
+    const int cases_before = stats->passed + stats->failed;
+    sb_stream *stream;
+    if (TEST_ASSERT_OK(sb_stream_create(&stream, SB_CPU, 0))) {
+        function(stream, stats);
+        TEST_ASSERT_OK(sb_stream_destroy(stream));
+    }
+    if (*stats->open_case) {
+        test_fail(stats, __FILE__, __LINE__, "the case never reached TEST_CASE_PASS");
+        TEST_CASE_PASS();
+    } else if (stats->passed + stats->failed == cases_before) {
+        test_fail(stats, __FILE__, __LINE__, "it has no cases");
+    }
+    alarm(0);
+}
+
+/* The cases in the descriptor of the operator under test, in each dtype. */
+static void sweep_descriptor_cases(sb_stream *stream, test_stats *stats) {
+    const sb_op_info *info;
+    if (!TEST_ASSERT_OK(sb_op_find(stats->test, &info)))
+        return;
+    for (const char *const *text = info->cases; text && *text; text++) {
+        for (int dtype = 0; dtype < SB_DTYPE_COUNT; dtype++) {
+            if (!(info->dtypes >> dtype & 1))
+                continue;
+            TEST_CASE_BEGIN("%s in %s", *text, sb_dtype_name((sb_dtype)dtype));
+            test_call call;
+            if (TEST_ASSERT_OK(test_call_open(&call, info->name, *text, (sb_dtype)dtype))) {
+                /* Integers have no rounding to show, so one round, with extremes, is enough. */
+                for (int special = !sb_is_float((sb_dtype)dtype); special < 2; special++) {
+                    test_call_fill(&call, special);
+                    test_call_sweep(&call, stream, stats);
+                }
+            }
+            test_call_close(&call);
+            TEST_CASE_PASS();
+        }
+    }
+}
+
+static void run_named(const char *name, bool is_op, test_stats *stats) {
+    const int passed = stats->passed, failed = stats->failed;
+    const double start = sb_clock();
+    if (is_op)
+        run_test(name, sweep_descriptor_cases, stats);
+    int found = 0;
+    for (const test *each = tests; each; each = each->next) {
+        if (each->is_op == is_op && !strcmp(each->name, name)) {
+            run_test(name, each->function, stats);
+            found++;
+        }
+    }
+    stats->test = name;
+    if (!found)
+        test_fail(stats, __FILE__, __LINE__, "no test of that name is registered");
+    printf("%-4s %-16s %4d cases %6.1f s\n", stats->failed > failed ? "FAIL" : "ok", name,
+           stats->passed + stats->failed - passed - failed, sb_clock() - start);
+}
+
+static void run_all(test_stats *stats) {
+    for (int i = 0; sb_op_at(i); i++)
+        run_named(sb_op_at(i)->name, true, stats);
+    for (const test *each = tests; each; each = each->next) {
+        const sb_op_info *info;
+        stats->test = each->name;
+        if (!each->is_op)
+            run_named(each->name, false, stats);
+        else if (sb_op_find(each->name, &info) == SB_ERROR_INVALID)
+            test_fail(stats, __FILE__, __LINE__, "%s", sb_last_error());
+    }
+}
+
+int main(int argc, char **argv) {
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    signal(SIGALRM, report_timeout);
+    int first = 1;
+    if (argc > 1 && !strncmp(argv[1], "--timeout=", 10))
+        timeout_seconds = (unsigned)strtoul(argv[first++] + 10, NULL, 10);
+    for (int isa = 0; sb_isa_name((sb_isa)isa); isa++)
+        if (!sb_isa_available((sb_isa)isa))
+            printf("skip %s: not available here\n", sb_isa_name((sb_isa)isa));
+
+    test_stats stats = {0};
+    if (first == argc)
+        run_all(&stats);
+    for (int i = first; i < argc; i++) {
+        const sb_op_info *info;
+        run_named(argv[i], sb_op_find(argv[i], &info) == SB_OK, &stats);
+    }
+    printf("%d passed, %d failed\n", stats.passed, stats.failed);
+    return stats.failed ? 1 : 0;
+}
