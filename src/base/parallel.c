@@ -6,8 +6,6 @@
 
 #include <stdatomic.h>
 
-double sb_cycles_per_worker = 12000;
-
 /* Tasks are dealt out in contiguous shares, so that a repeated call finds its data in the same
  * core's cache and walks memory in order. A worker that finishes its share helps with the rest. */
 enum { MAX_SHARES = 64 };

@@ -2,7 +2,7 @@
 #ifndef SB_BASE_PARALLEL_H
 #define SB_BASE_PARALLEL_H
 
-#include "base/base.h"
+#include "base/thresholds.h"
 
 /* No two tasks in progress have the same `worker`, so it can select scratch memory. */
 typedef void sb_task(const void *context, int64_t task, int worker);
@@ -10,9 +10,6 @@ typedef void sb_task(const void *context, int64_t task, int worker);
 /* Runs tasks 0 to count - 1 on at most `workers` threads, in no fixed order. The caller is in the
  * default floating-point state, and so is every task. */
 void sb_parallel(int workers, int64_t count, sb_task *run, const void *context);
-
-/* The least work worth a thread. The tests lower it, so that small cases are divided too. */
-extern double sb_cycles_per_worker;
 
 /* How many of `threads` are worth waking for work that takes one core about `cycles`. */
 static inline int sb_useful_workers(int threads, double cycles) {

@@ -7,9 +7,11 @@
 #ifdef SB_IN_F32
 typedef __m256 vec;
 #define AVX(name) _mm256_##name##_ps
+#define SUFFIX "ps"
 #else
 typedef __m256d vec;
 #define AVX(name) _mm256_##name##_pd
+#define SUFFIX "pd"
 #endif
 
 enum { LANES = sizeof(vec) / sizeof(real), ACCUMULATORS = 12 };
@@ -27,6 +29,11 @@ SB_INLINE vec vec_load_first(const real *from, int n) {
 }
 SB_INLINE void vec_store_first(real *to, vec x, int n) { AVX(maskstore)(to, first_lanes(n), x); }
 SB_INLINE void vec_stream(real *to, vec x) { AVX(stream)(to, x); }
+SB_INLINE void stream_word(void *to, const void *from) {
+    int word;
+    memcpy(&word, from, sizeof word);
+    _mm_stream_si32(to, word);
+}
 SB_INLINE void stream_fence(void) { _mm_sfence(); }
 
 SB_INLINE vec vec_add(vec a, vec b) { return AVX(add)(a, b); }
@@ -34,6 +41,10 @@ SB_INLINE vec vec_subtract(vec a, vec b) { return AVX(sub)(a, b); }
 SB_INLINE vec vec_multiply(vec a, vec b) { return AVX(mul)(a, b); }
 SB_INLINE vec vec_divide(vec a, vec b) { return AVX(div)(a, b); }
 SB_INLINE vec vec_fma(vec a, vec b, vec c) { return AVX(fmadd)(a, b, c); }
+SB_INLINE vec vec_accumulate(vec a, vec b, vec sum) {
+    __asm__ volatile("vfmadd231" SUFFIX " %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+}
 SB_INLINE vec vec_sqrt(vec x) { return AVX(sqrt)(x); }
 SB_INLINE vec vec_floor(vec x) { return AVX(floor)(x); }
 SB_INLINE vec vec_ceil(vec x) { return AVX(ceil)(x); }
@@ -74,6 +85,21 @@ SB_INLINE vec vec_odds(int level, vec a, vec b) {
 #endif
 
 #ifdef SB_IN_F32
+/* Loads can fill the two halves from different rows, which saves the shuffles across them. */
+#define SB_HAS_LOAD_SLICE
+enum { SLICE = 4 };
+SB_INLINE void vec_load_slice(vec slice[SLICE], const char *const rows[LANES], int64_t first) {
+    vec v[SLICE];
+    for (int i = 0; i < SLICE; i++)
+        v[i] = _mm256_loadu2_m128((const real *)rows[i + 4] + first, (const real *)rows[i] + first);
+    const vec evens[] = {vec_evens(0, v[0], v[1]), vec_evens(0, v[2], v[3])};
+    const vec odds[] = {vec_odds(0, v[0], v[1]), vec_odds(0, v[2], v[3])};
+    slice[0] = vec_evens(1, evens[0], evens[1]);
+    slice[1] = vec_evens(1, odds[0], odds[1]);
+    slice[2] = vec_odds(1, evens[0], evens[1]);
+    slice[3] = vec_odds(1, odds[0], odds[1]);
+}
+
 SB_INLINE vec vec_load_bf16(const uint16_t *from) {
     const __m256i wide = _mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)from));
     return _mm256_castsi256_ps(_mm256_slli_epi32(wide, 16));

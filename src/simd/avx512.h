@@ -32,6 +32,11 @@ SB_INLINE vec vec_load_first(const real *from, int n) {
 }
 SB_INLINE void vec_store_first(real *to, vec x, int n) { AVX(mask_storeu)(to, first_lanes(n), x); }
 SB_INLINE void vec_stream(real *to, vec x) { AVX(stream)(to, x); }
+SB_INLINE void stream_word(void *to, const void *from) {
+    int word;
+    memcpy(&word, from, sizeof word);
+    _mm_stream_si32(to, word);
+}
 SB_INLINE void stream_fence(void) { _mm_sfence(); }
 
 SB_INLINE vec vec_add(vec a, vec b) { return AVX(add)(a, b); }
@@ -39,6 +44,7 @@ SB_INLINE vec vec_subtract(vec a, vec b) { return AVX(sub)(a, b); }
 SB_INLINE vec vec_multiply(vec a, vec b) { return AVX(mul)(a, b); }
 SB_INLINE vec vec_divide(vec a, vec b) { return AVX(div)(a, b); }
 SB_INLINE vec vec_fma(vec a, vec b, vec c) { return AVX(fmadd)(a, b, c); }
+SB_INLINE vec vec_accumulate(vec a, vec b, vec sum) { return vec_fma(a, b, sum); }
 SB_INLINE vec vec_sqrt(vec x) { return AVX(sqrt)(x); }
 SB_INLINE vec vec_floor(vec x) { return AVX(roundscale)(x, _MM_FROUND_TO_NEG_INF); }
 SB_INLINE vec vec_ceil(vec x) { return AVX(roundscale)(x, _MM_FROUND_TO_POS_INF); }

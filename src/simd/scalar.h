@@ -14,6 +14,7 @@ SB_INLINE void vec_store_first(real *to, vec x, int n) {
         *to = x;
 }
 SB_INLINE void vec_stream(real *to, vec x) { *to = x; }
+SB_INLINE void stream_word(void *to, const void *from) { memcpy(to, from, 4); }
 SB_INLINE void stream_fence(void) {}
 
 SB_INLINE vec vec_equal(vec a, vec b) { return a == b; }
@@ -72,6 +73,8 @@ SB_INLINE vec vec_minimum(vec a, vec b) {
 }
 
 #endif
+
+SB_INLINE vec vec_accumulate(vec a, vec b, vec sum) { return vec_fma(a, b, sum); }
 
 #ifdef SB_IN_F32
 SB_INLINE vec vec_load_bf16(const uint16_t *from) { return sb_from_bf16(*from); }

@@ -1,5 +1,5 @@
 /* Holds one call to its reference under every setting that must not matter. */
-#include "base/parallel.h"
+#include "base/thresholds.h"
 #include "core/reference.h"
 #include "framework/call.h"
 #include "runtime/problem.h"
@@ -130,7 +130,9 @@ static void compare_rows(const sweep *with, const sb_problem *problem) {
 static void compare_settings(sweep *with, const sb_problem *problem) {
     static const int thread_counts[] = {1, 2, 3, 7};
     const double usual_cycles = sb_cycles_per_worker;
+    const int64_t usual_bypass = sb_bypass_cache_bytes;
     sb_cycles_per_worker = 0.01;
+    with->options.level = problem->op->info.level;
     uint64_t seed = (uint64_t)sb_tensor_bytes(&with->expected);
     for (int isa = 0; sb_isa_name((sb_isa)isa) && !with->stats->failures; isa++) {
         if (!sb_isa_available((sb_isa)isa))
@@ -138,7 +140,8 @@ static void compare_settings(sweep *with, const sb_problem *problem) {
         with->options.isa = isa;
         for (int i = 0; i < SB_COUNT(thread_counts); i++) {
             with->options.threads = thread_counts[i];
-            with->options.level = problem->op->info.level;
+            sb_bypass_cache_bytes = i % 2 ? 0 : usual_bypass;
+
             compare(with, with->call->tensors, &with->expected, NULL, "row-major operands");
             compare(with, with->call->tensors, &with->expected, &seed, "odd strides and alignment");
         }
@@ -147,6 +150,7 @@ static void compare_settings(sweep *with, const sb_problem *problem) {
             compare_rows(with, problem);
     }
     sb_cycles_per_worker = usual_cycles;
+    sb_bypass_cache_bytes = usual_bypass;
 }
 
 void test_call_sweep(const test_call *call, sb_stream *stream, test_stats *stats) {

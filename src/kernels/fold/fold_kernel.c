@@ -41,14 +41,26 @@ SB_INLINE bool is_extreme(real x, real extreme) { return (x == extreme) | real_i
 
 /* ---- Along the terms of one output ---- */
 
-enum { FAN = LANES > 1 ? LANES : 8, SQUARE = FAN * LANES };
+enum { FAN = LANES > 1 ? LANES : 8, SQUARE = FAN * LANES, PREFETCH_BYTES = 2048 };
 
-/* Lane i of the result is the tree over x[i * FAN] to x[i * FAN + FAN - 1]. */
-SB_INLINE vec join_square(sb_fold_kind kind, const real *x) {
+/* The first n lanes, and the identity in the rest. */
+SB_INLINE vec load_padded(sb_fold_kind kind, const real *x, int64_t n) {
+    if (n <= 0)
+        return vec_splat(identity(kind));
+    if (n >= LANES || kind == SB_FOLD_SUM)
+        return vec_load_up_to(x, n);
+    real lanes[LANES];
+    for (int i = 0; i < LANES; i++)
+        lanes[i] = i < n ? x[i] : identity(kind);
+    return vec_load(lanes);
+}
+
+/* Lane i of the result is the tree over x[i * FAN] to x[i * FAN + FAN - 1], of `count` in all. */
+SB_INLINE vec join_square(sb_fold_kind kind, const real *x, int64_t count) {
     vec v[FAN];
     SB_UNROLL
     for (int i = 0; i < FAN; i++)
-        v[i] = vec_load(x + i * LANES);
+        v[i] = load_padded(kind, x + i * LANES, count - i * LANES);
     SB_UNROLL
     for (int level = 0; level < (LANES > 1 ? LANE_LEVELS : 3); level++) {
         SB_UNROLL
@@ -60,21 +72,18 @@ SB_INLINE vec join_square(sb_fold_kind kind, const real *x) {
     return v[0];
 }
 
-/* `levels` holds count + 2 * SQUARE values. */
+/* `levels` holds count + LANES values. */
 SB_INLINE real tree_of_run(sb_fold_kind kind, const real *x, int64_t count, real *levels) {
-    while (count > 1) {
-        const int64_t whole = count / SQUARE, rest = count % SQUARE;
-        for (int64_t i = 0; i < whole; i++)
-            vec_store(levels + i * LANES, join_square(kind, x + i * SQUARE));
-        if (rest) {
-            real padded[SQUARE];
-            for (int i = 0; i < SQUARE; i += LANES)
-                vec_store(padded + i, vec_splat(identity(kind)));
-            for (int64_t i = 0; i < rest; i += LANES)
-                vec_store_up_to(padded + i, vec_load_up_to(x + whole * SQUARE + i, rest - i),
-                                rest - i);
-            vec_store(levels + whole * LANES, join_square(kind, padded));
+    /* A level that we wrote is already padded to a whole vector. */
+    for (int64_t readable = count; count > 1; readable = sb_round_up(count, LANES)) {
+        int64_t i = 0;
+        for (; (i + 1) * SQUARE <= readable; i++) {
+            for (int at = 0; at < SQUARE && x != levels; at += LINE)
+                prefetch((uintptr_t)(x + i * SQUARE + at) + PREFETCH_BYTES);
+            vec_store(levels + i * LANES, join_square(kind, x + i * SQUARE, SQUARE));
         }
+        if (i * SQUARE < readable)
+            vec_store(levels + i * LANES, join_square(kind, x + i * SQUARE, readable - i * SQUARE));
         x = levels;
         count = sb_divide_up(count, FAN);
     }

@@ -52,6 +52,18 @@ static double tiles_cost(const sb_gemm_problem *problem, int lanes) {
            storing_cost(problem, lanes) * rows * columns;
 }
 
+static double thin_cost(const sb_gemm_problem *problem, int lanes) {
+    const int64_t rows = sb_axes_count(&problem->rows), depth = sb_axes_count(&problem->depth);
+    const bool loads_b = problem->dtypes[B] == sb_work_dtype(problem->work) ||
+                         (problem->work == SB_WORK_F32 && sb_is_float(problem->dtypes[B]));
+    if (rows > SB_THIN_ROWS || problem->packed || !loads_b || !sb_axes_dense(&problem->depth, B) ||
+        depth < lanes)
+        return __builtin_inf();
+    const double columns = (double)sb_round_up(sb_axes_count(&problem->columns), lanes);
+    return 200 + columns * ((double)depth * (TRANSPOSED / 2 + 0.5 * (double)rows / lanes) +
+                            4 * (double)rows);
+}
+
 static double lanes_cost(const sb_gemm_problem *problem, int lanes) {
     const double outputs = (double)sb_round_up(sb_axes_count(&problem->columns), lanes);
     const double each = packing_cost(&problem->columns, &problem->depth, A, lanes) +
@@ -157,6 +169,9 @@ static void consider_tiles(sb_gemm *gemm, double *best, const sb_gemm_problem *g
             order_columns_for_stores(&candidate);
         keep_if_cheaper(gemm, best, batches * tiles_cost(&candidate, gemm->kernel->lanes),
                         &candidate, SB_GEMM_TILES, swapped);
+        if (follow_b)
+            keep_if_cheaper(gemm, best, batches * thin_cost(&candidate, gemm->kernel->lanes),
+                            &candidate, SB_GEMM_THIN, swapped);
     }
 }
 

@@ -102,26 +102,22 @@ SB_INLINE int tile_rows(int64_t left) {
                                            : SB_TILE_ROWS);
 }
 
-/* While one tile runs, it fetches a share of what the next ones will wait for: the next block of
- * packed weights if there are few rows, and otherwise the next rows of a. */
+/* While one tile runs, it fetches a share of what later ones would wait for. Mostly that is the
+ * next rows of a. With two tiles of rows, each fetches half of the next block of packed weights,
+ * so that memory is busy during both. A single pass is best left to the hardware. */
 SB_INLINE void look_ahead(gemm_tile *tile, const gemm_task *task, const rows_of_a *a,
                           const panels_of_b *b, int64_t row, int rows, int64_t tile_in_row) {
     const int64_t next = row + rows + 2 * tile_in_row;
-    if (b->next && task->rows <= 2 * SB_TILE_ROWS) {
+    if (b->next && task->rows > SB_TILE_ROWS && task->rows <= 2 * SB_TILE_ROWS) {
         const int64_t step = b->kind == TILE_BF16 || b->kind == TILE_F16 ? 64 : 128;
-        const int64_t passes = task->rows > SB_TILE_ROWS ? 2 : 1;
-        tile->ahead.address = (uintptr_t)b->next + (uintptr_t)(row ? tile->depth / 4 * step : 0);
-        tile->ahead.step = step * 2 / passes;
-        tile->ahead.gap = tile->ahead.step / 2;
-        tile->ahead.panel_gap = b->panel_bytes;
+        const int64_t start = row ? tile->depth / 4 * step : 0;
+        tile->ahead =
+            (tile_lookahead){(uintptr_t)(b->next + start), step / 2, b->panel_bytes, step};
     } else if (next + 1 < task->rows && 2 * tile_in_row < SB_TILE_ROWS) {
-        tile->ahead.address = (uintptr_t)row_of(a, next);
-        tile->ahead.gap = (int64_t)((uintptr_t)row_of(a, next + 1) - tile->ahead.address);
-        tile->ahead.panel_gap = 0;
-        tile->ahead.step = 4 * REAL_BYTES;
+        const uintptr_t first = (uintptr_t)row_of(a, next), second = (uintptr_t)row_of(a, next + 1);
+        tile->ahead = (tile_lookahead){first, (int64_t)(second - first), 0, 4 * REAL_BYTES};
     } else {
-        tile->ahead.address = (uintptr_t)tile;
-        tile->ahead.gap = tile->ahead.panel_gap = tile->ahead.step = 0;
+        tile->ahead = (tile_lookahead){.address = (uintptr_t)tile};
     }
 }
 

@@ -150,6 +150,16 @@ static void divide_tiles(sb_gemm *gemm, int workers) {
     gemm->held_columns = sb_round_up(gemm->held_columns, gemm->block_columns);
 }
 
+static void divide_thin(sb_gemm *gemm, int workers) {
+    const int64_t shares = workers > 1 ? sb_divide_up(4 * workers, gemm->batches) : 1;
+    gemm->task_rows = gemm->rows;
+    gemm->task_columns =
+        sb_even_block(gemm->columns, sb_min(gemm->columns / shares, MAX_TASK_SIDE), 16);
+    split_depth(gemm, gemm->batches * sb_divide_up(gemm->columns, gemm->task_columns), workers,
+                512);
+    gemm->a_depth = gemm->block_depth = sb_min(gemm->part_depth, 4 * MAX_BLOCK_DEPTH);
+}
+
 static void divide_dots(sb_gemm *gemm, int workers) {
     const bool leaves = gemm->method == SB_GEMM_LEAVES;
     gemm->a_in_place = false;
@@ -175,6 +185,9 @@ static void lay_out_scratch(sb_gemm *gemm) {
         b_bytes = gemm->problem.packed ? 0
                                        : gemm->block_columns * bytes / SB_CACHE_LINE *
                                              sb_panel_bytes(work, gemm->block_depth);
+    } else if (gemm->method == SB_GEMM_THIN) {
+        a_bytes = gemm->rows * sb_gemm_a_pitch(gemm) * bytes;
+        b_bytes = 0;
     } else {
         const int64_t depth = gemm->method == SB_GEMM_LEAVES ? 4096 : gemm->block_depth;
         a_bytes = b_bytes = depth * gemm->task_columns * bytes;
@@ -197,7 +210,7 @@ static void lay_out_scratch(sb_gemm *gemm) {
 
 void sb_gemm_divide(sb_gemm *gemm, int threads) {
     const double lanes = gemm->kernel->lanes, depth = (double)gemm->depth + 4;
-    const double reuse = gemm->method == SB_GEMM_TILES ? 0.5 / lanes : 1;
+    const double reuse = gemm->method <= SB_GEMM_THIN ? 0.5 / lanes : 1;
     const double cycles = (double)gemm->batches * depth *
                           ((double)gemm->rows * (double)gemm->columns * reuse +
                            (double)(gemm->rows + gemm->columns) / 8);
@@ -206,6 +219,8 @@ void sb_gemm_divide(sb_gemm *gemm, int threads) {
     gemm->part_depth = gemm->depth;
     if (gemm->method == SB_GEMM_TILES)
         divide_tiles(gemm, workers);
+    else if (gemm->method == SB_GEMM_THIN)
+        divide_thin(gemm, workers);
     else
         divide_dots(gemm, workers);
     gemm->task_batches = sb_max(gemm->batches / (16 * workers), 1);

@@ -9,9 +9,10 @@ SB_KERNEL_TABLE(sb_gemm_kernel, sb_gemm_kernels);
 static void describe(const sb_gemm *gemm, sb_planner *planner) {
     const char *work = sb_dtype_name(sb_work_dtype(gemm->problem.work));
     if (gemm->method != SB_GEMM_TILES) {
-        sb_plan_note(planner, "dots across %s in %s, %" PRId64 " a task, %" PRId64 " subtrees",
-                     gemm->method == SB_GEMM_LANES ? "outputs" : "leaves", work, gemm->task_columns,
-                     gemm->parts);
+        static const char *const methods[] = {"", "thin gemm", "dots across outputs",
+                                              "dots across leaves"};
+        sb_plan_note(planner, "%s in %s, %" PRId64 " columns a task, %" PRId64 " subtrees",
+                     methods[gemm->method], work, gemm->task_columns, gemm->parts);
         return;
     }
     sb_plan_note(planner,
@@ -65,11 +66,7 @@ void sb_gemm_run(const sb_gemm *gemm, void *const data[SB_AXIS_OPERANDS], double
     };
     const sb_gemm_kernel *kernel = gemm->kernel;
     const int workers = (int)sb_min(threads, gemm->workers);
-    sb_parallel(workers, gemm->tasks,
-                gemm->method == SB_GEMM_TILES   ? kernel->multiply_tiles
-                : gemm->method == SB_GEMM_LANES ? kernel->multiply_lanes
-                                                : kernel->multiply_leaves,
-                &job);
+    sb_parallel(workers, gemm->tasks, kernel->multiply[gemm->method], &job);
     if (gemm->parts > 1) {
         const double terms = (double)(gemm->parts * gemm->batches * gemm->rows * gemm->columns);
         sb_parallel(sb_useful_workers(workers, terms / 4), gemm->batches * gemm->rows,

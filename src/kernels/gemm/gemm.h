@@ -14,7 +14,7 @@
 /* The operands of the axes. */
 enum { SB_GEMM_A, SB_GEMM_B, SB_GEMM_OUT, SB_GEMM_C };
 
-enum { SB_TILE_ROWS = 6, SB_TILE_VECTORS = 4 };
+enum { SB_TILE_ROWS = 6, SB_TILE_VECTORS = 4, SB_THIN_ROWS = 4 };
 
 typedef struct sb_gemm_problem {
     sb_work work;
@@ -24,20 +24,23 @@ typedef struct sb_gemm_problem {
     sb_axes depth; /* in logical order, the last axis first */
 } sb_gemm_problem;
 
-typedef struct sb_gemm_kernel {
-    int lanes, accumulators;
-    sb_task *multiply_tiles, *multiply_lanes, *multiply_leaves, *join_parts;
-    bool (*pair_dot_is_exact)(void); /* NULL without that instruction */
-} sb_gemm_kernel;
-
 typedef enum sb_gemm_method {
     /* Register tiles that reuse a across columns and b across rows. */
     SB_GEMM_TILES,
-    /* When there is too little to reuse: every output is a column, with both inputs in lanes. */
+    /* A few rows against a b that is read in place, along the depth. */
+    SB_GEMM_THIN,
+    /* When there is nothing to reuse: every output is a column, with both inputs in lanes. */
     SB_GEMM_LANES,
     /* The same for a few long dots, whose lanes run across the leaves of one dot. */
-    SB_GEMM_LEAVES
+    SB_GEMM_LEAVES,
+    SB_GEMM_METHOD_COUNT
 } sb_gemm_method;
+
+typedef struct sb_gemm_kernel {
+    int lanes, accumulators;
+    sb_task *multiply[SB_GEMM_METHOD_COUNT], *join_parts;
+    bool (*pair_dot_is_exact)(void); /* NULL without that instruction */
+} sb_gemm_kernel;
 
 typedef struct sb_gemm {
     sb_gemm_problem problem; /* as the planner arranged it */

@@ -33,11 +33,19 @@ void SB_KERNEL(sb_gemm_finish)(const gemm_task *task, real *values, int64_t pitc
                                int64_t rows, int64_t column, int64_t columns);
 
 sb_task SB_KERNEL(sb_gemm_multiply_tiles);
+sb_task SB_KERNEL(sb_gemm_multiply_thin);
 sb_task SB_KERNEL(sb_gemm_multiply_lanes);
 sb_task SB_KERNEL(sb_gemm_multiply_leaves);
 
 /* What the panels of b hold. For PAIR_DOT, a is in pairs too, and the depth counts pairs. */
 typedef enum tile_kind { TILE_REAL, TILE_BF16, TILE_F16, TILE_PAIR_DOT } tile_kind;
+
+/* Every fourth k, a tile prefetches `address` and `address + gap`, and the same `panel_gap` further
+ * on for each further panel that it spans; then it moves on by `step`. */
+typedef struct tile_lookahead {
+    uintptr_t address;
+    int64_t gap, panel_gap, step;
+} tile_lookahead;
 
 /* The micro-kernel's contract. For r < rows and v < vectors it computes the tree over the leaves
  * of sum_k a[r][k] * b[k][v], with 1 <= depth <= 4096; joins to it, for each bit l of `merges`,
@@ -54,12 +62,7 @@ typedef struct gemm_tile {
     real *to[SB_TILE_ROWS];
     int64_t to_offsets[SB_TILE_VECTORS];
     bool finish;
-    /* Every fourth k it prefetches `ahead` and `ahead + gap`, and the same `panel_gap` further on
-     * for each further panel that the tile spans; then it moves on by `step`. */
-    struct {
-        uintptr_t address;
-        int64_t gap, panel_gap, step;
-    } ahead;
+    tile_lookahead ahead;
 } gemm_tile;
 
 typedef void tile_kernel(const gemm_tile *tile);

@@ -5,7 +5,7 @@
 
 static void find_places(gemm_task *task) {
     const sb_gemm *gemm = task->gemm;
-    const bool tiles = gemm->method == SB_GEMM_TILES;
+    const bool dots = gemm->method >= SB_GEMM_LANES;
     for (int operand = 0; operand < SB_AXIS_OPERANDS; operand++) {
         sb_place *rows = (sb_place *)(task->scratch + gemm->scratch.row_places[operand]);
         sb_place *columns = (sb_place *)(task->scratch + gemm->scratch.column_places[operand]);
@@ -15,7 +15,7 @@ static void find_places(gemm_task *task) {
             continue;
         if (operand != B)
             sb_axes_places(&gemm->problem.rows, operand, task->first_row, task->rows, rows);
-        if (!tiles || (operand != A && !(operand == B && gemm->problem.packed)))
+        if (dots || (operand != A && !(operand == B && gemm->problem.packed)))
             sb_axes_places(&gemm->problem.columns, operand, task->first_column, task->columns,
                            columns);
     }
@@ -182,9 +182,8 @@ static bool pair_dot_is_exact(void) {
 const sb_gemm_kernel SB_KERNEL(sb_gemm_kernels) = {
     .lanes = LANES,
     .accumulators = ACCUMULATORS,
-    .multiply_tiles = SB_KERNEL(sb_gemm_multiply_tiles),
-    .multiply_lanes = SB_KERNEL(sb_gemm_multiply_lanes),
-    .multiply_leaves = SB_KERNEL(sb_gemm_multiply_leaves),
+    .multiply = {SB_KERNEL(sb_gemm_multiply_tiles), SB_KERNEL(sb_gemm_multiply_thin),
+                 SB_KERNEL(sb_gemm_multiply_lanes), SB_KERNEL(sb_gemm_multiply_leaves)},
     .join_parts = join_parts,
 #ifdef SB_HAS_PAIR_DOT
     .pair_dot_is_exact = pair_dot_is_exact,

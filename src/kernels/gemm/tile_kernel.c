@@ -37,7 +37,7 @@ SB_INLINE vec multiply_add(tile_kind kind, vec a, vec b, vec sum) {
     if (kind == TILE_PAIR_DOT)
         return vec_pair_dot(a, b, sum);
 #endif
-    return (void)kind, vec_fma(a, b, sum);
+    return (void)kind, vec_accumulate(a, b, sum);
 }
 
 SB_INLINE void step(tile_kind kind, int rows, int vectors, tile_sums sums, const real *const *a,
@@ -91,9 +91,8 @@ SB_INLINE void multiply_tile(tile_kind kind, int rows, int vectors, const gemm_t
             ahead += (uintptr_t)ahead_step;
             SB_UNROLL
             for (int u = 0; u < UNROLL; u++) {
-                /* Loading a pair twice is cheaper than the register that would keep it. */
-                if (kind == TILE_BF16)
-                    __asm__("" : "+r"(b));
+                /* No register is free to hold a load that the compiler would do early. */
+                __asm__ volatile("" : : : "memory");
                 step(kind, rows, vectors, sums, a, k + u, b, panel_bytes, u);
             }
         }

@@ -10,27 +10,41 @@
 /* The output's position among the operands; input i is i + 1. */
 enum { SB_MAP_OUTPUT = 0 };
 
+/* The most pieces of the next box that are prefetched. */
+enum { SB_MAP_LOOKAHEAD_RUNS = 2048 };
+
 /* Scratch up to this size is on the stack, so that small plans need no workspace. */
 enum { SB_MAP_STACK_BYTES = 16 << 10 };
 
 typedef struct sb_map_operand {
     sb_dtype dtype;
-    bool adjacent; /* a box is one run of its memory, in the output's order */
+    bool scattered; /* the output's order would read it in short pieces */
     const sb_mover *mover;
 } sb_map_operand;
 
+/* One way to cut the axes into boxes, and the boxes into tasks. */
+typedef struct sb_map_grid {
+    int64_t sides[SB_MAX_AXES];      /* of a whole box */
+    bool adjacent[SB_AXIS_OPERANDS]; /* a box is one run of that operand, in the output's order */
+    int64_t boxes, boxes_per_task, tasks;
+    int64_t buffer_bytes, scratch_bytes;
+    int workers;
+} sb_map_grid;
+
 typedef struct sb_map {
     sb_axes axes;
-    int64_t sides[SB_MAX_AXES]; /* of a whole box */
+    int order[SB_MAX_AXES]; /* in which the axes count boxes, the fastest first */
     int operand_count;
     sb_map_operand operands[SB_AXIS_OPERANDS];
     sb_dtype work_dtype;
     const sb_converter *converter;
-    bool bypass_cache;
-    int64_t boxes, boxes_per_task, tasks;
-    int64_t buffer_bytes, scratch_bytes;
-    int workers;
+    bool bypass_cache, look_ahead;
+    sb_map_grid grid, unaligned_grid; /* the latter if the output starts within a cache line */
 } sb_map;
+
+static inline bool sb_map_fits_stack(const sb_map_grid *grid) {
+    return grid->workers == 1 && grid->scratch_bytes <= SB_MAP_STACK_BYTES;
+}
 
 /* `axes` has the output's axes, with strides in the order of `dtypes`: output, then inputs.
  * Adds the workspace, tasks and description to the planner. */
@@ -39,10 +53,17 @@ void sb_map_plan(sb_map *map, const sb_axes *axes, const sb_dtype *dtypes, int o
 
 typedef struct sb_box {
     const sb_map *map;
+    const sb_map_grid *grid;
     int64_t count;
     int64_t sides[SB_MAX_AXES];
     char *data[SB_AXIS_OPERANDS];
     char *scratch;
+    sb_lookahead *ahead; /* the next box's inputs */
+    /* What each operand's array of bits holds, so that a broadcast input is fetched only once. */
+    struct sb_box_contents {
+        const char *data;
+        int64_t sides[SB_MAX_AXES];
+    } * contents;
 } sb_box;
 
 typedef void sb_map_body(const void *context, const sb_box *box);
@@ -53,7 +74,7 @@ void sb_map_run(const sb_map *map, void *const *data, char *workspace, int threa
 
 /* An operand's own array of working-type values, free for the body to write. */
 static inline void *sb_box_buffer(const sb_box *box, int operand) {
-    return box->scratch + (2 * operand + 1) * box->map->buffer_bytes;
+    return box->scratch + (2 * operand + 1) * box->grid->buffer_bytes;
 }
 
 /* An input as an array in the working type, or in its own dtype. */

@@ -16,6 +16,12 @@ SB_INLINE void lane_addresses(const sb_gather *gather, sb_dtype dtype, int64_t l
 
 SB_INLINE void load_transposed(vec block[LANES], const char *const addresses[LANES], sb_dtype dtype,
                                int64_t offset, int64_t count) {
+    if (dtype == REAL_DTYPE && count == LANES) {
+        SB_UNROLL
+        for (int i = 0; i < LANES; i += SLICE)
+            vec_load_slice(block + i, addresses, offset + i);
+        return;
+    }
     SB_UNROLL
     for (int i = 0; i < LANES; i++)
         block[i] = vec_load_as(sb_offset(addresses[i], dtype, offset), dtype, count);

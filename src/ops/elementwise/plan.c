@@ -34,7 +34,7 @@ bool sb_elementwise_row_axes(const sb_problem *problem, uint32_t *axes) {
 
 static bool joins_plain_arrays(const elementwise_plan *plan) {
     const sb_formula *formula = &plan->formula;
-    bool plain = formula->term_count == 2 && !formula->selects && plan->map.workers == 1 &&
+    bool plain = formula->term_count == 2 && !formula->selects && plan->map.grid.workers == 1 &&
                  formula->functions[0] == SB_IDENTITY && formula->functions[1] == SB_IDENTITY &&
                  !plan->map.bypass_cache;
     for (int operand = 0; operand < plan->map.operand_count; operand++)

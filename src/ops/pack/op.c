@@ -65,7 +65,7 @@ static void pack_panel(const void *context, int64_t index, int worker) {
     sb_axes_add(&axes, (sb_axis){outputs, {1, weight->strides[0]}});
     sb_axes_add(&axes, (sb_axis){depth, {width, weight->strides[1]}});
     job->plan->mover->move(panel, job->weight + index * width * weight->strides[0] * bytes, &axes,
-                           bytes, false);
+                           bytes, false, &(sb_lookahead){0});
     if (weight->dtype == SB_BF16) {
         const int32_t least = sb_least_exponent((const uint16_t *)panel, depth * width);
         interleave_rows((uint16_t *)panel, depth);

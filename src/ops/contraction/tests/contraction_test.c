@@ -209,6 +209,8 @@ static void test_linear(sb_stream *stream, test_stats *stats) {
         }
     }
     test_sweep(stream, stats, "linear", "[1,2500] [70,2500]");
+    test_sweep(stream, stats, "linear", "bf16[3,17001] bf16[19,17001]");
+    test_sweep(stream, stats, "linear", "f64[4,333] f64[21,333] [21]");
     test_sweep(stream, stats, "linear", "[8,2500] packed [70,2500]");
     test_sweep(stream, stats, "linear", "[2,7,4500] packed bf16[20,4500] ->bf16");
     test_sweep(stream, stats, "linear", "bf16[15,1101] packed bf16[150,1101]");
