@@ -1,7 +1,9 @@
 /* The loops that Python is too slow to drive: the ceilings, a threaded memcpy and tiny calls.
  * Each one returns the seconds that it took, or a negative number on failure.
  * Build with -march=native -ffp-contract=fast, so that the ceilings are this CPU's. */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include "samebits.h"
 
 #include <pthread.h>

@@ -22,7 +22,8 @@ typedef struct key {
 } key;
 
 typedef struct entry {
-    struct entry *next_in_bucket, *newer, *older;
+    struct entry *next_in_bucket, **link_in_bucket; /* the pointer that points here */
+    struct entry *newer, *older;
     sb_plan *plan;
     uint64_t hash;
     size_t length;
@@ -115,11 +116,10 @@ static void link_as_newest(entry *used) {
 /* Keeps the newest `kept` plans. It unlocks before freeing, which may call the embedder. */
 static void trim_and_unlock(int64_t kept, bool count_evictions) {
     entry *dropped = NULL;
-    while (cache.counts.plans > kept) {
-        entry *oldest = cache.oldest, **link = bucket_of(oldest->hash);
-        while (*link != oldest)
-            link = &(*link)->next_in_bucket;
-        *link = oldest->next_in_bucket;
+    while (cache.oldest && cache.counts.plans > kept) {
+        entry *oldest = cache.oldest;
+        if ((*oldest->link_in_bucket = oldest->next_in_bucket))
+            oldest->next_in_bucket->link_in_bucket = oldest->link_in_bucket;
         unlink_use(oldest);
         oldest->next_in_bucket = dropped;
         dropped = oldest;
@@ -147,8 +147,10 @@ static sb_status insert(const key *wanted, sb_plan *plan) {
         return SB_OK;
     }
     sb_plan_retain(plan);
-    added->next_in_bucket = *bucket_of(added->hash);
-    *bucket_of(added->hash) = added;
+    added->link_in_bucket = bucket_of(added->hash);
+    if ((added->next_in_bucket = *added->link_in_bucket))
+        added->next_in_bucket->link_in_bucket = &added->next_in_bucket;
+    *added->link_in_bucket = added;
     link_as_newest(added);
     cache.counts.plans++;
     trim_and_unlock(cache.counts.capacity, true);

@@ -54,7 +54,7 @@ void test_call_close(test_call *call) {
 
 void test_call_fill(const test_call *call, bool special) {
     for (int i = 0; i < call->input_count; i++)
-        test_fill(&call->tensors[i], (uint64_t)(2 * i + special + 1), special);
+        test_fill(&call->tensors[i], 2 * (uint64_t)i + special + 1, special);
 }
 
 /* Device copies of the operands, their packed forms, and the workspace. */

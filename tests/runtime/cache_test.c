@@ -6,9 +6,12 @@ static sb_cache_info counts(void) {
     return info;
 }
 
-static sb_status add_vectors(int64_t length) {
-    static float x[16], out[16];
-    const sb_tensor a = TEST_TENSOR(x, SB_F32, length), sum = TEST_TENSOR(out, SB_F32, length);
+/* Each stride is another key. */
+static sb_status add_with_stride(int64_t stride) {
+    float x = 1, out;
+    sb_tensor a = TEST_TENSOR(&x, SB_F32, 1);
+    const sb_tensor sum = TEST_TENSOR(&out, SB_F32, 1);
+    a.strides[0] = stride * stride;
     return sb_add(&a, &a, &sum, NULL);
 }
 
@@ -38,11 +41,21 @@ static void test_cache(sb_stream *stream, test_stats *stats) {
     sb_cache_clear();
     TEST_ASSERT_OK(sb_cache_set_capacity(2));
     const sb_cache_info before = counts();
-    const int64_t lengths[] = {1, 2, 1, 3, 1, 2};
-    for (int i = 0; i < SB_COUNT(lengths); i++)
-        TEST_ASSERT_OK(add_vectors(lengths[i]));
+    const int64_t strides[] = {1, 2, 1, 3, 1, 2};
+    for (int i = 0; i < SB_COUNT(strides); i++)
+        TEST_ASSERT_OK(add_with_stride(strides[i]));
     TEST_ASSERT(counts().hits == before.hits + 2 && counts().evictions == before.evictions + 2);
     TEST_ASSERT(counts().plans == 2);
+    TEST_CASE_PASS();
+
+    TEST_CASE_BEGIN("plans that share buckets survive the eviction of their neighbours");
+    TEST_ASSERT_OK(sb_cache_set_capacity(1500));
+    for (int64_t stride = 0; stride < 3000; stride++)
+        TEST_ASSERT_OK(add_with_stride(stride));
+    const int64_t hits = counts().hits;
+    for (int64_t stride = 1500; stride < 3000; stride++)
+        TEST_ASSERT_OK(add_with_stride(stride));
+    TEST_ASSERT(counts().hits == hits + 1500 && counts().plans == 1500);
     TEST_CASE_PASS();
 
     TEST_CASE_BEGIN("a queued call outlives its cache entry");

@@ -16,6 +16,6 @@ void register_probes(void);
 /* Through the plan cache. All fields are -1 if the call fails. */
 probed probe(const sb_options *options);
 
-sb_status plan_probe(sb_plan **plan, const char *name, const sb_options *options);
+sb_status plan_probe(sb_plan **made, const char *name, const sb_options *options);
 
 #endif

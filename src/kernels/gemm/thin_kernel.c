@@ -89,19 +89,21 @@ SB_INLINE void multiply_chunk_of(sb_dtype dtype, int64_t rows, thin_tile *tile, 
         multiply_chunk(dtype, SB_THIN_ROWS, tile, depth);
 }
 
-/* Rows past the last repeat the first. */
+/* Rows past the last repeat it. */
 static void find_rows(thin_tile *tile, const gemm_task *task, int64_t k, int64_t depth) {
     const sb_gemm *gemm = task->gemm;
     const sb_dtype dtype = gemm->problem.dtypes[A];
-    for (int64_t r = 0; r < SB_THIN_ROWS; r++)
-        tile->a[r] =
-            r >= task->rows
-                ? tile->a[0]
-                : SB_KERNEL(sb_gather_run)(
-                      (real *)(task->scratch + gemm->scratch.a) + r * sb_gemm_a_pitch(gemm),
-                      (sb_place *)(task->scratch + gemm->scratch.depth_places[A]),
-                      sb_offset(task->data[A], dtype, task->row_places[A][r].offset), dtype,
-                      &gemm->problem.depth, A, task->first_k + k, depth);
+    real *buffers = (real *)(task->scratch + gemm->scratch.a);
+    sb_place *places = (sb_place *)(task->scratch + gemm->scratch.depth_places[A]);
+    const real *row = NULL;
+    for (int64_t r = 0; r < SB_THIN_ROWS; r++) {
+        if (r < task->rows)
+            row = SB_KERNEL(sb_gather_run)(
+                buffers + r * sb_gemm_a_pitch(gemm), places,
+                sb_offset(task->data[A], dtype, task->row_places[A][r].offset), dtype,
+                &gemm->problem.depth, A, task->first_k + k, depth);
+        tile->a[r] = row;
+    }
 }
 
 static void multiply_columns(thin_tile *tile, const gemm_task *task, int64_t column) {
@@ -117,13 +119,11 @@ static void multiply_columns(thin_tile *tile, const gemm_task *task, int64_t col
             tile->b[j] = sb_offset(task->data[B], dtype,
                                    task->column_places[B][column + sb_min(j, columns - 1)].offset +
                                        task->first_k + k);
-#ifdef SB_IN_F32
-        if (dtype == SB_BF16)
+        if (REAL_DTYPE == SB_F32 && dtype == SB_BF16)
             multiply_chunk_of(SB_BF16, task->rows, tile, depth);
-        else if (dtype == SB_F16)
+        else if (REAL_DTYPE == SB_F32 && dtype == SB_F16)
             multiply_chunk_of(SB_F16, task->rows, tile, depth);
         else
-#endif
             multiply_chunk_of(REAL_DTYPE, task->rows, tile, depth);
     }
     real *values = (real *)tile->held[sb_tree_level(tile->leaves - 1)];

@@ -7,11 +7,15 @@ enum { UNROLL = 4, LOCAL_LEVELS = 6 };
 
 typedef vec tile_sums[SB_TILE_ROWS][SB_TILE_VECTORS];
 
-#define EACH_SUM(r, v)                                                                             \
+/* Runs the statement for each row r and vector v of the tile. */
+#define EACH_SUM(statement)                                                                        \
     SB_UNROLL                                                                                      \
-    for (int r = 0; (r) < rows; (r)++)                                                             \
+    for (int r = 0; r < rows; r++) {                                                               \
         SB_UNROLL                                                                                  \
-    for (int v = 0; (v) < vectors; (v)++)
+        for (int v = 0; v < vectors; v++) {                                                        \
+            statement;                                                                             \
+        }                                                                                          \
+    }
 
 SB_INLINE int64_t bytes_per_k(tile_kind kind) {
     return kind == TILE_BF16 || kind == TILE_F16 ? SB_CACHE_LINE / 2 : SB_CACHE_LINE;
@@ -59,8 +63,7 @@ SB_INLINE void join_levels(int rows, int vectors, tile_sums sums, const real *st
                            int64_t level_pitch, uint64_t merges) {
     for (; merges; merges &= merges - 1) {
         const real *level = stack + __builtin_ctzll(merges) * level_pitch;
-        EACH_SUM(r, v)
-        sums[r][v] = vec_add(vec_load(level + (r * vectors + v) * LANES), sums[r][v]);
+        EACH_SUM(sums[r][v] = vec_add(vec_load(level + (r * vectors + v) * LANES), sums[r][v]));
     }
 }
 
@@ -80,8 +83,7 @@ SB_INLINE void multiply_tile(tile_kind kind, int rows, int vectors, const gemm_t
     tile_sums sums;
     for (int64_t leaf = 0, k = 0;; leaf++) {
         const int64_t end = sb_min(k + leaf_depth, depth);
-        EACH_SUM(r, v)
-        sums[r][v] = vec_zero();
+        EACH_SUM(sums[r][v] = vec_zero());
         for (; k + UNROLL <= end; k += UNROLL, b += UNROLL * bytes_per_k(kind)) {
             SB_UNROLL
             for (int panel = 0; panel < (vectors * LANES + LINE - 1) / LINE; panel++) {
@@ -103,17 +105,14 @@ SB_INLINE void multiply_tile(tile_kind kind, int rows, int vectors, const gemm_t
         if (k == depth)
             break;
         real *level = stack + sb_tree_level(leaf) * level_pitch;
-        EACH_SUM(r, v)
-        vec_store(level + (r * vectors + v) * LANES, sums[r][v]);
+        EACH_SUM(vec_store(level + (r * vectors + v) * LANES, sums[r][v]));
     }
     join_levels(rows, vectors, sums, tile->held, tile->level_pitch, tile->merges);
 
     if (tile->finish) {
-        EACH_SUM(r, v)
-        sums[r][v] = vec_canonical(vec_add(sums[r][v], vec_zero()));
+        EACH_SUM(sums[r][v] = vec_canonical(vec_add(sums[r][v], vec_zero())));
     }
-    EACH_SUM(r, v)
-    vec_store(tile->to[r] + tile->to_offsets[v], sums[r][v]);
+    EACH_SUM(vec_store(tile->to[r] + tile->to_offsets[v], sums[r][v]));
 }
 
 /* One function for each kind and size, so that all the sums stay in registers. */

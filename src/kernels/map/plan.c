@@ -85,7 +85,8 @@ static sb_map_grid make_grid(const sb_map *map, box_goal goal, int threads) {
     int widest = sb_element_bytes(map->work_dtype);
     for (int operand = 0; operand < map->operand_count; operand++)
         widest = (int)sb_max(widest, sb_element_bytes(map->operands[operand].dtype));
-    const int64_t budget = goal.budget / widest / (goal.read_run ? map->operand_count - 1 : 1);
+    const int64_t budget =
+        goal.budget / widest / (goal.read_run ? sb_max(map->operand_count - 1, 1) : 1);
 
     sb_map_grid grid = {.boxes = 1};
     for (int i = 0; i < axes->rank; i++)

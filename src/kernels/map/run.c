@@ -50,11 +50,10 @@ static sb_lookahead look_ahead(const sb_box *next) {
     sb_byte_run *runs =
         (sb_byte_run *)(next->scratch + 2 * map->operand_count * next->grid->buffer_bytes);
     sb_lookahead ahead = {.runs = runs};
-    int64_t lines = 0, copied = 0;
-    for (int operand = 0; operand < map->operand_count; operand++) {
-        if (operand != SB_MAP_OUTPUT)
-            lines += list_runs(next, operand, runs, &ahead.run_count);
-        if (operand == SB_MAP_OUTPUT || !next->grid->adjacent[operand])
+    int64_t lines = 0, copied = next->count * sb_element_bytes(map->operands[SB_MAP_OUTPUT].dtype);
+    for (int operand = 1; operand < map->operand_count; operand++) {
+        lines += list_runs(next, operand, runs, &ahead.run_count);
+        if (!next->grid->adjacent[operand])
             copied += next->count * sb_element_bytes(map->operands[operand].dtype);
     }
     ahead.rate = (int)sb_divide_up(16 * lines * SB_CACHE_LINE, copied);

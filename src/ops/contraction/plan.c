@@ -180,7 +180,7 @@ sb_status sb_contraction_plan(const sb_problem *problem, sb_planner *planner) {
     if (!with.plan)
         return SB_ERROR_MEMORY;
     const int inputs = chain.labels.input_count;
-    value values[2 * SB_MAX_INPUTS];
+    value values[2 * SB_MAX_INPUTS] = {0};
     for (int i = 0; i < inputs; i++)
         values[i] = (value){{i, 0}, chain.labels.inputs[i], *problem->operands[i]};
     const value out = {{problem->input_count, 0}, chain.labels.output, *sb_output(problem)};

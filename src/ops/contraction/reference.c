@@ -77,7 +77,7 @@ static void evaluate(evaluation *at, const sb_tensor *out, double alpha, double 
         }
         sb_number result = at->pair ? dot(at) : factor_value(at, &chain->alone);
         result = sb_number_multiply(sb_number_of(at->work, alpha), result);
-        if (!sb_number_equal(sb_number_of(at->work, beta), sb_number_of(at->work, 0))) {
+        if (chain->c && !sb_number_equal(sb_number_of(at->work, beta), sb_number_of(at->work, 0))) {
             const sb_number c =
                 sb_element_read(chain->c, index + out->rank - chain->c->rank, at->work);
             result = sb_number_add(result, sb_number_multiply(sb_number_of(at->work, beta), c));
@@ -97,7 +97,7 @@ static sb_status evaluate_chain(evaluation *at, const sb_problem *problem, sb_te
         evaluate(at, &results[i], 1, 0);
     }
     at->pair = chain->pair_count ? &chain->pairs[chain->pair_count - 1] : NULL;
-    evaluate(at, sb_output(problem), problem->scalars[0], chain->c ? problem->scalars[1] : 0);
+    evaluate(at, sb_output(problem), problem->scalars[0], problem->scalars[1]);
     return SB_OK;
 }
 

@@ -84,7 +84,7 @@ sb_status sb_read_formula(const sb_problem *problem, sb_formula *formula) {
     if (formula->term_count == 1) {
         formula->functions[0] = variant < 0 ? SB_IDENTITY : (sb_unary_function)variant;
     } else {
-        for (int term = 0; term < formula->term_count; term++) {
+        for (int term = 0; term < formula->term_count && term < SB_MAX_TERMS; term++) {
             SB_TRY(choose(problem, function_attrs[term], unary_names, SB_UNARY_COUNT, &choice));
             formula->functions[term] = (sb_unary_function)choice;
         }
