@@ -285,6 +285,14 @@ SB_API uint32_t sb_op_devices(const sb_op_info *info);
 SB_API sb_status sb_infer(const char *name, const sb_tensor *const *inputs, int input_count,
                           const sb_attr *attrs, int attr_count, sb_tensor *outputs);
 
+/* Says how to compute part of a result alone. `operands` are the inputs and then the outputs.
+ * Bit a of input_axes[i] is set if axis a of input i runs along `axis` of the output: slicing
+ * those axes gives that slice of the output, with the same bits at level 3.
+ * SB_ERROR_UNSUPPORTED if the slices along that axis depend on each other. */
+SB_API sb_status sb_infer_slicing(const char *name, const sb_tensor *const *operands,
+                                  int operand_count, const sb_attr *attrs, int attr_count, int axis,
+                                  uint32_t *input_axes);
+
 /* ---- Two phases: plan once, run often ----------------------------------------------------- */
 
 /* A plan is immutable. It keeps the settings that it was made with, whichever thread runs it. */
@@ -415,7 +423,8 @@ typedef struct sb_host {
     void (*release)(void *context, void *memory);
 } sb_host;
 
-/* Call it while no other call is in progress. NULL restores the built-in pool and malloc. */
+/* Call it while no other call is in progress. NULL restores the built-in pool and malloc.
+ * It clears the cache, so only the plans, streams and events that you hold keep the old memory. */
 SB_API sb_status sb_set_host(const sb_host *host);
 
 #ifdef __cplusplus

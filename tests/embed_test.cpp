@@ -120,7 +120,9 @@ int main() {
     }
     check(clean, "any allocation may fail, with an error, no leak, and the same bits on a retry");
 
-    check(sb_set_host(nullptr) == SB_OK && compute(built_in) == SB_OK, "it runs on its own pool");
+    check(compute(retried) == SB_OK && sb_set_host(nullptr) == SB_OK && embedder.live_blocks == 0,
+          "removing the hooks gives the cache's memory back");
+    check(compute(built_in) == SB_OK, "it runs on its own pool");
     check(threads_started > 0 && mallocs > 0, "the counters see the built-in pool and malloc");
     check(same_bits(built_in, embedded), "both pools give the same bits");
     std::printf("%d passed, %d failed\n", passed, failed);

@@ -13,14 +13,7 @@ typedef struct block_origin {
 
 const sb_host *sb_current_host(void) { return &current; }
 
-sb_status sb_set_host(const sb_host *host) {
-    if (host && host->size < sizeof(sb_host))
-        return SB_INVALID("sb_host.size is %zu; set it to sizeof(sb_host)", host->size);
-    if (host && !host->allocate != !host->release)
-        return SB_INVALID("sb_host needs both allocate and release, or neither");
-    current = host ? *host : (sb_host){0};
-    return SB_OK;
-}
+void sb_replace_host(const sb_host *host) { current = *host; }
 
 void *sb_allocate(size_t bytes) {
     size_t total;

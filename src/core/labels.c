@@ -173,11 +173,10 @@ int64_t sb_label_stride(const sb_term *term, const sb_tensor *tensor, int label)
     return stride;
 }
 
-bool sb_labels_row_axes(const sb_labels *labels, const sb_tensor *const *inputs, uint32_t *axes) {
-    if (labels->output.rank == 0)
-        return false;
+bool sb_labels_row_axes(const sb_labels *labels, const sb_tensor *const *inputs, int axis,
+                        uint32_t *axes) {
     for (int input = 0; input < labels->input_count; input++) {
-        axes[input] = sb_label_axes(&labels->inputs[input], labels->output.labels[0]);
+        axes[input] = sb_label_axes(&labels->inputs[input], labels->output.labels[axis]);
         if (axes[input] && inputs[input]->format == SB_PACKED)
             return false;
         if (axes[input] && inputs[input]->shape[__builtin_ctz(axes[input])] == 1)

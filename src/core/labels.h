@@ -36,7 +36,8 @@ uint32_t sb_label_axes(const sb_term *term, int label);
 int64_t sb_label_stride(const sb_term *term, const sb_tensor *tensor, int label);
 
 /* sb_op.row_axes for an operator that these labels describe. */
-bool sb_labels_row_axes(const sb_labels *labels, const sb_tensor *const *inputs, uint32_t *axes);
+bool sb_labels_row_axes(const sb_labels *labels, const sb_tensor *const *inputs, int axis,
+                        uint32_t *axes);
 
 /* "label 'k'" or "the ellipsis", for messages. */
 typedef struct sb_label_text {

@@ -94,9 +94,9 @@ struct sb_op {
     /* The definition, in plain scalar C. */
     sb_status (*reference)(const sb_problem *problem);
 
-    /* Sets bit a of axes[i] if axis a of input i runs along axis 0 of the output, so that slicing
+    /* Sets bit a of axes[i] if axis a of input i runs along `axis` of the output, so that slicing
      * those axes computes that slice of the output alone. False if it has no such rows. */
-    bool (*row_axes)(const sb_problem *problem, uint32_t *axes);
+    bool (*row_axes)(const sb_problem *problem, int axis, uint32_t *axes);
 };
 
 /* Fills in a descriptor's `attrs` and `attr_count` from an array of pointers. */

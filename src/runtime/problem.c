@@ -105,3 +105,20 @@ sb_status sb_infer(const char *name, const sb_tensor *const *inputs, int input_c
     SB_TRY(read_call(&problem, inputs, input_count, 0, attrs, attr_count));
     return sb_blame(problem.op, infer(&problem, outputs));
 }
+
+sb_status sb_infer_slicing(const char *name, const sb_tensor *const *operands, int operand_count,
+                           const sb_attr *attrs, int attr_count, int axis, uint32_t *input_axes) {
+    sb_problem problem;
+    SB_TRY(sb_problem_read(&problem, name, operands, operand_count, attrs, attr_count));
+    SB_TRY(sb_problem_check(&problem));
+    if (!input_axes)
+        return SB_INVALID("sb_infer_slicing was given NULL for its result");
+    if (axis < 0 || axis >= sb_output(&problem)->rank)
+        return SB_INVALID("%s: the output %s has no axis %d", name,
+                          sb_shape_of(sb_output(&problem)).text, axis);
+    for (int i = 0; i < problem.input_count; i++)
+        input_axes[i] = 0;
+    if (problem.op->row_axes && problem.op->row_axes(&problem, axis, input_axes))
+        return SB_OK;
+    return SB_FAIL(SB_ERROR_UNSUPPORTED, "%s cannot be sliced along axis %d", name, axis);
+}

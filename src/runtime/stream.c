@@ -29,8 +29,14 @@ struct sb_stream {
     slot ring[SLOTS];
 };
 
+/* The streams whose tasks this thread is in. Those without threads can nest. */
+typedef struct nesting {
+    const sb_stream *stream;
+    const struct nesting *outer;
+} nesting;
+
 static unsigned forks;
-static _Thread_local const sb_stream *running; /* whose task this thread is in */
+static _Thread_local const nesting *running;
 
 static void count_fork(void) { forks++; }
 static void watch_forks(void) { pthread_atfork(NULL, NULL, count_fork); }
@@ -39,8 +45,9 @@ static void watch_forks(void) { pthread_atfork(NULL, NULL, count_fork); }
 static sb_status check_usable(const sb_stream *stream) {
     if (stream->forks != forks)
         return SB_INVALID("the stream was made before a fork; make a new one in the child");
-    if (running == stream)
-        return SB_INVALID("a task cannot use the stream that it runs on");
+    for (const nesting *task = running; task; task = task->outer)
+        if (task->stream == stream)
+            return SB_INVALID("a task cannot use the stream that it runs on");
     return SB_OK;
 }
 
@@ -54,11 +61,11 @@ static sb_status check_thread_limit(int thread_limit) {
 static void run_next(sb_stream *stream) {
     const slot *next = &stream->ring[stream->finished % SLOTS];
     const sb_turn turn = {stream->failure, next->thread_limit};
-    const sb_stream *outer = running;
+    const nesting inside = {stream, running};
     pthread_mutex_unlock(&stream->lock);
-    running = stream;
+    running = &inside;
     const sb_status status = next->task(next->arguments, turn);
-    running = outer;
+    running = inside.outer;
     pthread_mutex_lock(&stream->lock);
     if (status != SB_OK && !turn.skip) {
         stream->failure = status;

@@ -4,17 +4,19 @@
  * one of SB_FOR_SCALAR, SB_FOR_AVX2, SB_FOR_AVX512, and one of SB_IN_F32, SB_IN_F64, SB_IN_I64.
  * The header of that set supplies:
  *
- *   vec, LANES, ACCUMULATORS    a vector of `real`, its length, and the registers a tile may hold
- *   vec_splat, _load, _store    no alignment is needed; _load_first and _store_first touch n lanes
- *   vec_stream                  an aligned store past the cache; stream_word stores four bytes so,
- *                               and stream_fence orders both
- *   vec_add, _subtract, _multiply, _divide, _fma, _sqrt, _floor, _ceil, _negate, _abs
- *   vec_accumulate              vec_fma for a tile: in program order and in the register of the
- * sum, since a compiler that may choose runs out of registers vec_maximum, _minimum       any NaN
- * wins, and -0 is below +0 vec_equal, _less, _less_equal   1 or 0 in each lane vec_canonical turns
- * every NaN into the one quiet, positive NaN vec_evens, _odds            see vec_transpose and in
- * f32: vec_load_bf16, _load_f16, _store_f16, _round_bf16, _store_high_halves, _high_halves,
- * _low_halves, and on AVX-512 _pair_dot */
+ * - vec, LANES, ACCUMULATORS: a vector of `real`, its length, and the registers a tile may hold.
+ * - vec_splat, _load, _store: no alignment is needed. _load_first and _store_first touch n lanes.
+ * - vec_stream: an aligned store past the cache. stream_word stores four bytes so, and
+ *   stream_fence orders both.
+ * - vec_add, _subtract, _multiply, _divide, _fma, _sqrt, _floor, _ceil, _negate, _abs.
+ * - vec_accumulate: vec_fma for a tile, in program order and in the register of the sum, since a
+ *   compiler that may choose runs out of registers.
+ * - vec_maximum, _minimum: any NaN wins, and -0 is below +0.
+ * - vec_equal, _less, _less_equal: 1 or 0 in each lane.
+ * - vec_canonical: turns every NaN into the one quiet, positive NaN.
+ * - vec_evens, _odds: see vec_transpose.
+ * - In f32: vec_load_bf16, _load_f16, _store_f16, _round_bf16, _store_high_halves, _high_halves,
+ *   _low_halves, and on AVX-512 _pair_dot. */
 #ifndef SB_SIMD_SIMD_H
 #define SB_SIMD_SIMD_H
 

@@ -106,23 +106,23 @@ static sb_tensor slice(const sb_tensor *tensor, uint32_t axes, int64_t row) {
 }
 
 /* Every row of a short batch, and an even sample from a long one. */
-static void compare_rows(const sweep *with, const sb_problem *problem) {
+static void compare_rows(const sweep *with, const sb_problem *problem, int axis) {
     const test_call *call = with->call;
     uint32_t axes[SB_MAX_INPUTS] = {0};
-    if (!problem->op->row_axes || !problem->op->row_axes(problem, axes) ||
+    if (!problem->op->row_axes || !problem->op->row_axes(problem, axis, axes) ||
         sb_tensor_count(&with->expected) == 0)
         return;
     for (int i = 0; i < call->input_count; i++)
         if (sb_tensor_count(&call->tensors[i]) == 0)
             return;
-    const int64_t rows = with->expected.shape[0];
-    for (int64_t row = rows - 1; row >= 0; row -= sb_divide_up(rows, 7)) {
+    const int64_t rows = with->expected.shape[axis];
+    for (int64_t row = rows - 1; row >= 0; row -= sb_divide_up(rows, axis ? 2 : 7)) {
         sb_tensor inputs[SB_MAX_INPUTS];
         for (int i = 0; i < call->input_count; i++)
             inputs[i] = slice(&call->tensors[i], axes[i], row);
-        const sb_tensor expected = slice(&with->expected, 1, row);
-        char variation[48];
-        snprintf(variation, sizeof variation, "row %" PRId64 " alone", row);
+        const sb_tensor expected = slice(&with->expected, 1U << axis, row);
+        char variation[64];
+        snprintf(variation, sizeof variation, "row %" PRId64 " alone, along axis %d", row, axis);
         compare(with, inputs, &expected, NULL, variation);
     }
 }
@@ -146,8 +146,9 @@ static void compare_settings(sweep *with, const sb_problem *problem) {
             compare(with, with->call->tensors, &with->expected, &seed, "odd strides and alignment");
         }
         with->options.threads = 2;
-        if (problem->op->info.level == SB_LEVEL_BATCH)
-            compare_rows(with, problem);
+        for (int axis = 0; axis < with->expected.rank; axis++)
+            if (problem->op->info.level == SB_LEVEL_BATCH)
+                compare_rows(with, problem, axis);
     }
     sb_cycles_per_worker = usual_cycles;
     sb_bypass_cache_bytes = usual_bypass;

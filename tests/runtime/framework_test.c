@@ -46,8 +46,8 @@ static sb_status reference(const sb_problem *problem) {
     return SB_OK;
 }
 
-static bool row_axes(const sb_problem *problem, uint32_t *axes) {
-    axes[0] = 1;
+static bool row_axes(const sb_problem *problem, int axis, uint32_t *axes) {
+    axes[0] = 1U << axis;
     return problem->input_count == 1;
 }
 

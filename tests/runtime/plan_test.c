@@ -134,6 +134,30 @@ static void test_division_of_work(test_stats *stats) {
         }
         TEST_CASE_PASS();
     }
+    TEST_CASE_BEGIN("so has an outer product that is also transposed");
+    const sb_tensor a = TEST_TENSOR(NULL, SB_F32, 600, 3), b = TEST_TENSOR(NULL, SB_F32, 64, 4096);
+    const sb_plan_info info = describe("da,bc->acdb", &a, &b, 2);
+    TEST_ASSERT(info.tasks >= 2 && info.workspace <= (size_t)2 * (8 << 20));
+    TEST_CASE_PASS();
+}
+
+static void test_slicing(test_stats *stats) {
+    TEST_CASE_BEGIN("the library says which input axes run along an axis of the output");
+    const sb_tensor x = TEST_TENSOR(NULL, SB_F32, 4, 4), bias = TEST_TENSOR(NULL, SB_F32, 4),
+                    sums = TEST_TENSOR(NULL, SB_F32, 1, 4);
+    const sb_tensor *linear[] = {&x, &x, &bias, &x}, *sum[] = {&x, &sums};
+    const sb_attr attrs[] = {sb_attr_int("axis", 0), sb_attr_int("keepdims", 1)};
+    uint32_t axes[3];
+    TEST_ASSERT_OK(sb_infer_slicing("linear", linear, 4, NULL, 0, 0, axes));
+    TEST_ASSERT_ARRAY_EQ(axes, ((uint32_t[]){1, 0, 0}), 3);
+    TEST_ASSERT_OK(sb_infer_slicing("linear", linear, 4, NULL, 0, 1, axes));
+    TEST_ASSERT_ARRAY_EQ(axes, ((uint32_t[]){0, 1, 1}), 3);
+    TEST_ASSERT(sb_infer_slicing("sum", sum, 2, attrs, 2, 1, axes) == SB_OK && axes[0] == 2);
+    TEST_ASSERT_FAILS(sb_infer_slicing("sum", sum, 2, attrs, 2, 0, axes), SB_ERROR_UNSUPPORTED,
+                      "cannot be sliced");
+    TEST_ASSERT_FAILS(sb_infer_slicing("sum", sum, 2, attrs, 2, 2, axes), SB_ERROR_INVALID,
+                      "no axis 2");
+    TEST_CASE_PASS();
 }
 
 static void test_plans(sb_stream *stream, test_stats *stats) {
@@ -141,5 +165,6 @@ static void test_plans(sb_stream *stream, test_stats *stats) {
     test_overlap(stats);
     test_bad_tensors(stats);
     test_division_of_work(stats);
+    test_slicing(stats);
 }
 REGISTER_TEST(plans, test_plans)

@@ -9,6 +9,7 @@ enum {
     B = SB_GEMM_B,
     MAX_BLOCK_DEPTH = 4096, /* the micro-kernel's own stack holds this many terms */
     MAX_TASK_SIDE = 4096,
+    MAX_GROUP = 4 * MAX_TASK_SIDE,
     /* Limits on a thread's scratch, whatever the size of the tensors. */
     PACKED_A_BYTES = 2 << 20,
     HELD_BYTES = 3 << 20
@@ -45,12 +46,13 @@ static void choose_block(sb_gemm *gemm) {
         gemm->block_depth = fit_depth(gemm->depth, sb_max(budget / 2 / gemm->columns, SB_LEAF));
         columns = budget / 2 / gemm->block_depth;
     }
+    columns = sb_min(columns, MAX_TASK_SIDE);
     /* Whole groups of neighbours, so that they can be transposed together. */
     const int64_t group = sb_axes_neighbour(&problem->columns, B) * 16;
-    if (group && group % unit == 0 && group * gemm->block_depth <= 2 * budget)
+    if (group && group % unit == 0 && group <= sb_min(2 * budget / gemm->block_depth, MAX_GROUP))
         gemm->block_columns = sb_max(columns / group, 1) * group;
     else
-        gemm->block_columns = sb_even_block(gemm->columns, sb_min(columns, MAX_TASK_SIDE), unit);
+        gemm->block_columns = sb_even_block(gemm->columns, columns, unit);
 }
 
 /* How much of the depth to pack at once: enough to use whole cache lines of a. */

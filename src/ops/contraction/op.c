@@ -15,13 +15,14 @@ static sb_status infer(const sb_problem *problem, sb_tensor *outputs) {
     return SB_OK;
 }
 
-static bool row_axes(const sb_problem *problem, uint32_t *axes) {
+static bool row_axes(const sb_problem *problem, int axis, uint32_t *axes) {
     sb_chain chain;
     if (sb_read_chain(problem, &chain) != SB_OK)
         return false;
-    if (chain.c)
-        axes[2] = chain.c->rank == sb_output(problem)->rank && chain.c->shape[0] > 1;
-    return sb_labels_row_axes(&chain.labels, problem->operands, axes);
+    const int c_axis = chain.c ? axis + chain.c->rank - sb_output(problem)->rank : -1;
+    if (c_axis >= 0 && chain.c->shape[c_axis] > 1)
+        axes[2] = 1U << c_axis;
+    return sb_labels_row_axes(&chain.labels, problem->operands, axis, axes);
 }
 
 static const sb_attr_info spec = {"spec", SB_ATTR_TEXT, true, 0, "axis labels, as in mk,kn->mn"},

@@ -56,6 +56,9 @@ typedef struct sb_formula {
 
 sb_status sb_read_formula(const sb_problem *problem, sb_formula *formula);
 bool sb_formula_needs_floats(const sb_formula *formula);
+
+/* Whether the last step is a comparison. */
+bool sb_formula_compares(const sb_formula *formula);
 sb_work sb_formula_work(const sb_problem *problem, const sb_formula *formula);
 
 /* Whether the formula only moves elements, given scales of 1. They then keep their bits. */
@@ -65,7 +68,7 @@ sb_status sb_elementwise_infer(const sb_problem *problem, sb_tensor *outputs);
 sb_status sb_elementwise_plan(const sb_problem *problem, sb_planner *planner);
 sb_status sb_elementwise_run(const void *state, const sb_launch *launch);
 sb_status sb_elementwise_reference(const sb_problem *problem);
-bool sb_elementwise_row_axes(const sb_problem *problem, uint32_t *axes);
+bool sb_elementwise_row_axes(const sb_problem *problem, int axis, uint32_t *axes);
 
 extern const sb_op sb_op_permute;
 

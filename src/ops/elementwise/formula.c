@@ -105,9 +105,15 @@ bool sb_formula_needs_floats(const sb_formula *formula) {
     return needs;
 }
 
+bool sb_formula_compares(const sb_formula *formula) {
+    return formula->term_count > 1 && formula->joins[formula->term_count - 2] >= SB_EQUAL;
+}
+
 sb_work sb_formula_work(const sb_problem *problem, const sb_formula *formula) {
+    /* 1 and 0 fit any output, whose dtype must not decide whether two integers are equal. */
+    const bool counts_output = !sb_formula_compares(formula);
     const sb_work work =
-        sb_working_type(problem->operands + formula->selects, formula->term_count + 1);
+        sb_working_type(problem->operands + formula->selects, formula->term_count + counts_output);
     /* A cast has no arithmetic, so it takes an integer straight to the output's dtype. */
     if (problem->op->variant == SB_CAST && !sb_is_float(problem->operands[0]->dtype))
         return SB_WORK_I64;

@@ -21,15 +21,15 @@ sb_status sb_elementwise_infer(const sb_problem *problem, sb_tensor *outputs) {
     sb_dtype dtype = sb_common_dtype(problem->operands + formula.selects, formula.term_count);
     if (!sb_is_float(dtype) && sb_formula_needs_floats(&formula))
         dtype = SB_F64;
-    if (formula.term_count > 1 && formula.joins[formula.term_count - 2] >= SB_EQUAL)
+    if (sb_formula_compares(&formula))
         dtype = SB_BOOL;
     return sb_labels_tensor(&formula.labels, &formula.labels.output, dtype, outputs);
 }
 
-bool sb_elementwise_row_axes(const sb_problem *problem, uint32_t *axes) {
+bool sb_elementwise_row_axes(const sb_problem *problem, int axis, uint32_t *axes) {
     sb_formula formula;
     return sb_read_formula(problem, &formula) == SB_OK &&
-           sb_labels_row_axes(&formula.labels, problem->operands, axes);
+           sb_labels_row_axes(&formula.labels, problem->operands, axis, axes);
 }
 
 static bool joins_plain_arrays(const elementwise_plan *plan) {

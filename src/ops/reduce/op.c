@@ -80,12 +80,15 @@ static sb_status run(const void *state, const sb_launch *launch) {
     return SB_OK;
 }
 
-static bool row_axes(const sb_problem *problem, uint32_t *axes) {
+static bool row_axes(const sb_problem *problem, int axis, uint32_t *axes) {
     uint32_t reduced;
-    if (sb_reduced_axes(problem, &reduced) != SB_OK || sb_output(problem)->rank == 0)
+    if (sb_reduced_axes(problem, &reduced) != SB_OK)
         return false;
-    axes[0] = ~reduced & (reduced + 1); /* the first kept axis */
-    return axes[0] == 1 || !keeps_axes(problem);
+    uint32_t left = keeps_axes(problem) ? ~0U : ~reduced; /* the input's axes in the output */
+    for (int i = 0; i < axis; i++)
+        left &= left - 1;
+    axes[0] = left & -left;
+    return !(axes[0] & reduced);
 }
 
 static const sb_attr_info axis_attr = {"axis", SB_ATTR_INTS, false, 0,

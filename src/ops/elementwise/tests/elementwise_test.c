@@ -88,7 +88,19 @@ static void test_comparison_values(sb_stream *stream, test_stats *stats) {
         TEST_CASE_PASS();
     }
 }
-REGISTER_OP_TEST(equal, test_comparison_values)
+
+static void test_equal(sb_stream *stream, test_stats *stats) {
+    test_comparison_values(stream, stats);
+    TEST_CASE_BEGIN("a float output does not round the integers that are compared");
+    int32_t a[] = {16777217, 5}, b[] = {16777216, 5};
+    float out[2];
+    const sb_tensor x = TEST_TENSOR(a, SB_I32, 2), y = TEST_TENSOR(b, SB_I32, 2),
+                    result = TEST_TENSOR(out, SB_F32, 2);
+    TEST_ASSERT_OK(sb_binary("equal", &x, &y, &result, NULL));
+    TEST_ASSERT_ARRAY_EQ(out, ((float[]){0, 1}), 2);
+    TEST_CASE_PASS();
+}
+REGISTER_OP_TEST(equal, test_equal)
 REGISTER_OP_TEST(not_equal, test_comparison_values)
 REGISTER_OP_TEST(less, test_comparison_values)
 REGISTER_OP_TEST(less_equal, test_comparison_values)
