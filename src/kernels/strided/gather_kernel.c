@@ -144,7 +144,7 @@ SB_INLINE void gather_across_neighbours(const sb_gather *gather, sb_dtype dtype)
 SB_INLINE void gather_as(const sb_gather *gather, sb_dtype dtype) {
     const int64_t period = gather->neighbour;
     /* A vector that straddled two panels could not be stored in one piece. */
-    if (LANES > 1 && period >= LANES && 2 * period <= gather->lane_count &&
+    if (period >= LANES && LANES > 1 && 2 * period <= gather->lane_count &&
         (period % LANES == 0 || gather->panel_pitch == LINE)) {
         gather_across_neighbours(gather, dtype);
     } else if (gather->steps[0].run > 1 || gather->steps[gather->step_count / 2].run > 1) {
