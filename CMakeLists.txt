@@ -51,7 +51,7 @@ list(FILTER sources EXCLUDE REGEX "kernel\\.c$")
 
 samebits_object_library(samebits_objects ${sources})
 target_include_directories(samebits_objects PRIVATE ${PROJECT_BINARY_DIR}/generated)
-samebits_compile_kernels(objects ${kernels})
+samebits_compile_kernels(samebits objects ${kernels})
 
 add_library(samebits SHARED)
 add_library(samebits_static STATIC)
@@ -64,10 +64,9 @@ foreach(library samebits samebits_static)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME samebits LINKER_LANGUAGE C)
 endforeach()
 set_target_properties(samebits PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
-if(NOT APPLE)
-  # The pool's threads outlive a dlclose.
-  target_link_options(samebits PRIVATE LINKER:-z,nodelete)
-endif()
+# The pool's threads outlive a dlclose. And a build that is loaded beside another, as in a
+# benchmark of the two, must call its own functions.
+target_link_options(samebits PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic)
 
 if(SAMEBITS_CLI)
   add_subdirectory(src/cli)

@@ -70,16 +70,18 @@ static sb_status read_entry(const char *folder, const char *name, int levels_bel
     if (snprintf(path, sizeof path, "%s%s%s", folder, separator, name) >= (int)sizeof path)
         return cannot_read(folder, ENAMETOOLONG);
     if (is_folder(path))
-        return levels_below > 0 ? read_folder(path, levels_below - 1, found) : SB_OK;
+        return levels_below > 0 && name[0] != '.' ? read_folder(path, levels_below - 1, found)
+                                                  : SB_OK;
     return fnmatch("*_results.json", name, 0) == 0 ? read_file(path, found) : SB_OK;
 }
 
-static int is_visible(const struct dirent *entry) { return entry->d_name[0] != '.'; }
+/* macOS keeps a file's attributes beside it, under its name with "._" in front. */
+static int is_content(const struct dirent *entry) { return strncmp(entry->d_name, "._", 2) != 0; }
 
 /* Not glob, which would read a pattern into the folder's own name. */
 static sb_status read_folder(const char *path, int levels_below, json_t *found) {
     struct dirent **entries;
-    const int count = scandir(path, &entries, is_visible, alphasort);
+    const int count = scandir(path, &entries, is_content, alphasort);
     if (count < 0)
         return cannot_read(path, errno);
     sb_status status = SB_OK;

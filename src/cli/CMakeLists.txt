@@ -1,22 +1,30 @@
 find_package(PkgConfig REQUIRED)
-find_package(Threads REQUIRED)
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+include(${PROJECT_SOURCE_DIR}/cmake/bench.cmake)
 
-file(GLOB io_sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/../io/*.c")
-add_library(samebits_io STATIC ${io_sources})
-samebits_warnings(samebits_io)
-target_include_directories(samebits_io SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
-target_link_libraries(samebits_io PUBLIC samebits_static PkgConfig::JANSSON)
+file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS ../io/*.c ../html/*.c ../bench/*.c *.c)
+set(tool_kernels ${tool_sources})
+list(FILTER tool_kernels INCLUDE REGEX "kernel\\.c$")
+list(FILTER tool_sources EXCLUDE REGEX "kernel\\.c$")
+samebits_compile_kernels(samebits_tool tool_objects ${tool_kernels})
+samebits_list_adapters(${CMAKE_CURRENT_BINARY_DIR}/adapter_list.h)
+samebits_embed_support(${CMAKE_CURRENT_BINARY_DIR}/support_files.h)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/*.c")
-add_executable(samebits_cli ${cli_sources})
+# All of the library goes in and is exported, since plug-ins take their functions from the command.
+add_executable(samebits_cli ${tool_sources} ${tool_objects}
+                            $<TARGET_OBJECTS:samebits_objects> ${objects})
 samebits_warnings(samebits_cli)
-target_link_libraries(samebits_cli PRIVATE samebits_io Threads::Threads)
+target_include_directories(samebits_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(samebits_cli SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
+target_link_libraries(samebits_cli PRIVATE PkgConfig::JANSSON Threads::Threads m ${CMAKE_DL_LIBS})
 set_target_properties(samebits_cli PROPERTIES
   OUTPUT_NAME samebits
-  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"
+  C_VISIBILITY_PRESET hidden
+  ENABLE_EXPORTS ON)
 
 if(SAMEBITS_INSTALL)
   install(TARGETS samebits_cli RUNTIME DESTINATION "${CMAKE_INSTALL_BINDIR}")
+  install(FILES ${PROJECT_SOURCE_DIR}/include/samebits_bench.h TYPE INCLUDE)
 endif()

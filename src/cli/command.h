@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-enum { CLI_MAX_OPTIONS = 24 };
+enum { CLI_MAX_OPTIONS = 24, CLI_MAX_GIVEN = 256 };
 
 typedef struct cli_option {
     const char *name;
@@ -29,11 +29,15 @@ typedef struct cli_command {
 struct cli_arguments {
     const cli_command *command;
     bool help;
-    const char *values[CLI_MAX_OPTIONS]; /* beside command->options; see cli_value */
+    struct {
+        const cli_option *option;
+        const char *value;
+    } given[CLI_MAX_GIVEN]; /* in order; see cli_value */
+    int given_count;
     char *const *operands;
     int operand_count;
 };
 
-extern const cli_command cli_einsum, cli_op, cli_ops, cli_demo;
+extern const cli_command cli_einsum, cli_op, cli_ops, cli_demo, cli_bench, cli_compare, cli_report;
 
 #endif

@@ -8,7 +8,8 @@
 #include <stdio.h>
 #include <string.h>
 
-static const cli_command *const commands[] = {&cli_einsum, &cli_op, &cli_ops, &cli_demo};
+static const cli_command *const commands[] = {&cli_einsum, &cli_op,      &cli_ops,   &cli_demo,
+                                              &cli_bench,  &cli_compare, &cli_report};
 
 static void print_overview(FILE *stream) {
     fputs("usage: samebits COMMAND [ARGUMENT...]\n\n"

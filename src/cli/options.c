@@ -60,10 +60,14 @@ static cli_exit take_option(const option_table *table, int argc, char **argv,
         index++;
     if (index == table->count)
         return cli_usage_error(arguments->command, "%s has no option %s", argv[0], word);
-    if (code == option_help.letter)
+    if (code == option_help.letter) {
         arguments->help = true;
-    else
-        arguments->values[index] = table->longs[index].has_arg ? optarg : "";
+        return CLI_SUCCESS;
+    }
+    if (arguments->given_count == CLI_MAX_GIVEN)
+        return cli_usage_error(arguments->command, "there are more than %d options", CLI_MAX_GIVEN);
+    arguments->given[arguments->given_count].option = arguments->command->options[index];
+    arguments->given[arguments->given_count++].value = table->longs[index].has_arg ? optarg : "";
     return CLI_SUCCESS;
 }
 
@@ -98,7 +102,7 @@ static void print_option(const cli_option *option) {
     char short_form[] = {'-', option->letter, ',', '\0'}, long_form[64];
     snprintf(long_form, sizeof long_form, "--%s %s", option->name,
              option->value ? option->value : "");
-    printf("  %3s %-14s %s\n", option->letter ? short_form : "", long_form, option->summary);
+    printf("  %3s %-19s %s\n", option->letter ? short_form : "", long_form, option->summary);
 }
 
 void cli_print_help(const cli_command *command) {
@@ -122,10 +126,29 @@ cli_exit cli_usage_error(const cli_command *command, const char *format, ...) {
 }
 
 const char *cli_value(const cli_arguments *arguments, const cli_option *option) {
-    for (int i = 0; i < CLI_MAX_OPTIONS; i++)
-        if (arguments->command->options[i] == option)
-            return arguments->values[i];
+    for (int i = arguments->given_count - 1; i >= 0; i--)
+        if (arguments->given[i].option == option)
+            return arguments->given[i].value;
     return NULL;
+}
+
+const char *cli_nth_value(const cli_arguments *arguments, const cli_option *option, int n) {
+    for (int i = 0; i < arguments->given_count; i++)
+        if (arguments->given[i].option == option && n-- == 0)
+            return arguments->given[i].value;
+    return NULL;
+}
+
+cli_exit cli_positive(const cli_arguments *arguments, const cli_option *option, double *number) {
+    const char *text = cli_value(arguments, option);
+    if (!text)
+        return CLI_SUCCESS;
+    char *end;
+    *number = strtod(text, &end);
+    if (*end || !(*number > 0 && *number <= 1e9))
+        return CLI_FAIL(CLI_USAGE, "--%s: '%s' is not a number above 0, up to 1e9", option->name,
+                        text);
+    return CLI_SUCCESS;
 }
 
 cli_exit cli_count(const cli_arguments *arguments, const cli_option *option, int limit,

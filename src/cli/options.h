@@ -22,6 +22,12 @@ cli_exit cli_usage_error(const cli_command *command, const char *format, ...)
 /* The last value given, "" for a switch that is on, and NULL for an option that is absent. */
 const char *cli_value(const cli_arguments *arguments, const cli_option *option);
 
+/* For an option that may repeat: its values in order, from 0, and then NULL. */
+const char *cli_nth_value(const cli_arguments *arguments, const cli_option *option, int n);
+
+/* Reads a number above 0. An absent option leaves `number` as it is. */
+cli_exit cli_positive(const cli_arguments *arguments, const cli_option *option, double *number);
+
 /* Reads a whole number from 1 to `limit`. An absent option leaves `count` as it is. */
 cli_exit cli_count(const cli_arguments *arguments, const cli_option *option, int limit, int *count);
 

@@ -46,7 +46,7 @@ static sb_status check_entries(const io_safetensors *opened) {
     if (!json_is_object(opened->entries))
         return IO_INVALID("%s: malformed header: it is not a JSON object", opened->path);
     json_object_del(opened->entries, "__metadata__");
-    json_object_foreach(opened->entries, name, entry) {
+    json_object_foreach (opened->entries, name, entry) {
         if (read_range(entry, &range) && range.end > opened->data_size)
             return IO_INVALID("%s is truncated: tensor '%.100s' ends at byte %" PRIu64
                               " of the data, and there are %zu",

@@ -104,7 +104,7 @@ void report_invariance(html_page *page, const json_t *results) {
     for (size_t i = 0; i < json_array_size(results); i++)
         add_row(page, groups, json_array_get(results, i));
     const char *key;
-    json_object_foreach(groups, key, rows) {
+    json_object_foreach (groups, key, rows) {
         html_page_enter(page, &section);
         print_matrix(page->out, rows);
     }

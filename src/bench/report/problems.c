@@ -54,7 +54,7 @@ static void print_tests(FILE *out, const json_t *problems) {
 static void print_rows(FILE *out, json_t *groups, const char *tone) {
     const char *key;
     json_t *problems;
-    json_object_foreach(groups, key, problems) {
+    json_object_foreach (groups, key, problems) {
         const json_t *first = json_array_get(problems, 0);
         html_print(out,
                    "<tr><td class=\"tight\"><span class=\"badge %s\">%s</span></td>"

@@ -24,7 +24,7 @@ static html_label bar_name(const json_t *test, bool one_sweep) {
     html_label point = {""};
     const char *key;
     json_t *value;
-    json_object_foreach(report_field(test, "sweep.point"), key, value) {
+    json_object_foreach (report_field(test, "sweep.point"), key, value) {
         if (json_is_integer(value) && strcmp(key, "threads") != 0)
             html_append(&point, " ", html_format("%s %s", key, report_value(value).text).text);
         else if (json_is_string(value))
@@ -109,6 +109,8 @@ void report_ratios(html_page *page, const json_t *results) {
                             result);
     }
     const char *key;
-    json_object_foreach(groups, key, tests) { print_group(page, tests); }
+    json_object_foreach (groups, key, tests) {
+        print_group(page, tests);
+    }
     json_decref(groups);
 }

@@ -68,7 +68,7 @@ static void fill_series(html_page *page, json_t *operators, json_t *styles, html
                         html_point *points) {
     const char *name;
     json_t *tests;
-    json_object_foreach(operators, name, tests) {
+    json_object_foreach (operators, name, tests) {
         *series++ = (html_series){*name ? name : NULL, report_ordinal(page, styles, name), points,
                                   json_array_size(tests)};
         for (size_t i = 0; i < json_array_size(tests); i++)
@@ -109,7 +109,9 @@ void report_rooflines(html_page *page, const json_t *results) {
                                 json_pack("[s,s]", dtype, report_threads(result).text), result);
     }
     const char *key;
-    json_object_foreach(groups, key, tests) { print_group(page, tests, styles); }
+    json_object_foreach (groups, key, tests) {
+        print_group(page, tests, styles);
+    }
     json_decref(groups);
     json_decref(styles);
 }

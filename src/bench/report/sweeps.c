@@ -28,7 +28,7 @@ static html_label widest_key(html_page *page, const json_t *tests) {
     json_t *values_by_key = json_object(), *value;
     const char *key;
     for (size_t i = 0; i < json_array_size(tests); i++) {
-        json_object_foreach(report_field(json_array_get(tests, i), "sweep.point"), key, value) {
+        json_object_foreach (report_field(json_array_get(tests, i), "sweep.point"), key, value) {
             if (!json_object_get(values_by_key, key))
                 json_object_set_new(values_by_key, key, json_object());
             report_ordinal(page, json_object_get(values_by_key, key), report_value(value).text);
@@ -36,7 +36,7 @@ static html_label widest_key(html_page *page, const json_t *tests) {
     }
     html_label widest = {""};
     size_t most = 0;
-    json_object_foreach(values_by_key, key, value) {
+    json_object_foreach (values_by_key, key, value) {
         if (json_object_size(value) > most) {
             most = json_object_size(value);
             widest = html_format("%s", key);
@@ -57,7 +57,7 @@ static html_label describe_facet(const json_t *test, const char *x_key) {
     html_label label = {""};
     const char *key;
     json_t *value;
-    json_object_foreach(report_field(test, "sweep.point"), key, value) {
+    json_object_foreach (report_field(test, "sweep.point"), key, value) {
         if (strcmp(key, x_key) != 0)
             html_append(&label, " · ", html_format("%s %s", key, report_value(value).text).text);
     }
@@ -99,7 +99,7 @@ static void add_test(sweep_chart *chart, const json_t *test) {
         report_ordinal(chart->page, chart->categories, swept_value(test, chart->x_key).text);
     json_t *peers = group_ways(chart, test), *ways;
     const char *peer;
-    json_object_foreach(peers, peer, ways) {
+    json_object_foreach (peers, peer, ways) {
         json_t *point = json_pack("[f,f,s]", (double)x, fastest_speed(test, ways, chart->work),
                                   report_text(test, "run_id"));
         report_group_add(chart->page, chart->lines, peer, point);
@@ -112,7 +112,7 @@ static void add_test(sweep_chart *chart, const json_t *test) {
 static void fill_series(const sweep_chart *chart, html_series *series, html_point *points) {
     const char *name;
     json_t *line;
-    json_object_foreach(chart->lines, name, line) {
+    json_object_foreach (chart->lines, name, line) {
         *series++ = (html_series){name, report_ordinal(chart->page, chart->styles, name), points,
                                   json_array_size(line)};
         for (size_t i = 0; i < json_array_size(line); i++, points++)
@@ -123,7 +123,9 @@ static void fill_series(const sweep_chart *chart, html_series *series, html_poin
 static void fill_categories(const sweep_chart *chart, const char **categories) {
     const char *name;
     json_t *index;
-    json_object_foreach(chart->categories, name, index) { *categories++ = name; }
+    json_object_foreach (chart->categories, name, index) {
+        *categories++ = name;
+    }
 }
 
 static void print_chart(const sweep_chart *chart, html_caption caption, const char *unit) {
@@ -175,7 +177,9 @@ static void print_sweep(html_page *page, json_t *styles, const json_t *tests) {
         report_group_add_by(page, facets, facet_of(test, x_key.text), test);
     }
     const char *key;
-    json_object_foreach(facets, key, facet) { print_facet(page, styles, facet, x_key.text); }
+    json_object_foreach (facets, key, facet) {
+        print_facet(page, styles, facet, x_key.text);
+    }
     json_decref(facets);
 }
 
@@ -187,7 +191,9 @@ void report_sweeps(html_page *page, const json_t *results) {
             report_group_add(page, sweeps, report_text(result, "sweep.of"), result);
     }
     const char *key;
-    json_object_foreach(sweeps, key, tests) { print_sweep(page, styles, tests); }
+    json_object_foreach (sweeps, key, tests) {
+        print_sweep(page, styles, tests);
+    }
     json_decref(sweeps);
     json_decref(styles);
 }

@@ -1,0 +1,117 @@
+/* operator.samebits: this build, or another one that the config names as `library`. */
+#include "bench/measure/memory.h"
+#include "bench/operator/trial.h"
+#include "bench/shared_library.h"
+
+#include <stdlib.h>
+
+// NOLINTBEGIN(bugprone-macro-parentheses): `name` is part of a declaration
+#define FUNCTIONS(X)                                                                               \
+    X(sb_version)                                                                                  \
+    X(sb_last_error)                                                                               \
+    X(sb_plan_op)                                                                                  \
+    X(sb_plan_workspace) X(sb_plan_release) X(sb_run) X(sb_call) X(sb_packed_init)                 \
+        X(sb_tensor_bytes) X(sb_pack)
+#define FIELD(name) __typeof__(name) *name;
+#define OWN(name) .name = name,
+#define LOAD(name) BENCH_TRY(bench_find_symbol(library, #name, &build->name));
+// NOLINTEND(bugprone-macro-parentheses)
+
+typedef struct functions {
+    FUNCTIONS(FIELD)
+} functions;
+
+typedef struct call {
+    functions build;
+    sb_bench_problem problem; /* with packed inputs in place of the plain ones */
+    bench_operand_list operands;
+    void *data[SB_MAX_INPUTS + SB_MAX_OUTPUTS];
+    void *packed[SB_MAX_INPUTS];
+    sb_plan *plan;
+    void *workspace;
+} call;
+
+static sb_bench_code load_build(const char *path, functions *build) {
+    void *library;
+    *build = (functions){FUNCTIONS(OWN)};
+    if (!path)
+        return SB_BENCH_OK;
+    BENCH_TRY(bench_open_library(path, &library));
+    FUNCTIONS(LOAD)
+    return SB_BENCH_OK;
+}
+
+static sb_bench_code check(const call *self, sb_status status) {
+    return status == SB_OK
+               ? SB_BENCH_OK
+               : sb_bench_fail(sb_bench_code_of(status), "%s", self->build.sb_last_error());
+}
+
+static sb_bench_code pack_input(call *self, int index) {
+    sb_tensor *input = &self->problem.operands[index];
+    const sb_tensor plain = *input;
+    BENCH_TRY(check(self, self->build.sb_packed_init(input, &plain)));
+    BENCH_TRY(bench_allocate(self->build.sb_tensor_bytes(input), &self->packed[index]));
+    input->data = self->packed[index];
+    return check(self, self->build.sb_pack(&plain, input, NULL));
+}
+
+static sb_bench_code open_call(const sb_bench_problem *problem, const char *way, void **state) {
+    (void)way;
+    call *self = *state = calloc(1, sizeof *self);
+    if (!self)
+        return BENCH_NO_MEMORY;
+    BENCH_TRY(load_build(problem->source, &self->build));
+    self->problem = *problem;
+    self->operands = bench_operands(&self->problem);
+    for (int i = 0; i < self->operands.count; i++) {
+        if (problem->packed >> i & 1)
+            BENCH_TRY(pack_input(self, i));
+        self->data[i] = self->problem.operands[i].data;
+    }
+    BENCH_TRY(check(self, self->build.sb_plan_op(&self->plan, problem->op, self->operands.list,
+                                                 self->operands.count, problem->attrs,
+                                                 problem->attr_count, &problem->settings)));
+    return bench_allocate(self->build.sb_plan_workspace(self->plan), &self->workspace);
+}
+
+static sb_bench_code run_call(void *state, int64_t calls, double *seconds) {
+    const call *self = state;
+    const sb_bench_problem *problem = &self->problem;
+    sb_status status = SB_OK;
+    (void)seconds;
+    for (int64_t i = 0; i < calls && status == SB_OK; i++)
+        status =
+            problem->cached
+                ? self->build.sb_call(problem->op, self->operands.list, self->operands.count,
+                                      problem->attrs, problem->attr_count, &problem->settings, NULL)
+                : self->build.sb_run(self->plan, self->data, self->workspace, NULL);
+    return check(self, status);
+}
+
+static const char *version(void *state) { return ((const call *)state)->build.sb_version(); }
+
+static void close_call(void *state) {
+    call *self = state;
+    if (self->plan)
+        self->build.sb_plan_release(self->plan);
+    for (int i = 0; i < SB_MAX_INPUTS; i++)
+        free(self->packed[i]);
+    free(self->workspace);
+    free(self);
+}
+
+static const sb_bench_runner runner = {.size = sizeof runner,
+                                       .flags = SB_BENCH_HEEDS_ISA,
+                                       .open = open_call,
+                                       .run = run_call,
+                                       .version = version,
+                                       .close = close_call};
+
+static const sb_bench_adapter adapter = {.size = sizeof adapter,
+                                         .category = "operator",
+                                         .framework = "samebits",
+                                         .summary = "any operator that 'samebits ops' lists",
+                                         .runner = &runner};
+
+SB_BENCH_REGISTER(&adapter);

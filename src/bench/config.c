@@ -1,0 +1,158 @@
+#include "bench/config.h"
+
+#include "io/near_names.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+json_t *bench_get(const json_t *object, const char *key) {
+    json_t *value = json_object_get(object, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+const char *bench_text_at(const json_t *object, const char *key) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+double bench_number_at(const json_t *object, const char *key) {
+    return json_number_value(json_object_get(object, key));
+}
+
+sb_bench_code bench_refuse(const char *key, const json_t *value, const char *wanted) {
+    enum { SHOWN = 80 };
+    char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+    sb_fail(SB_ERROR_INVALID, "%s is %.*s%s, but must be %s", key, SHOWN, text ? text : "missing",
+            text && strlen(text) > SHOWN ? "..." : "", wanted);
+    free(text);
+    return SB_BENCH_CONFIG;
+}
+
+bool bench_as_number(const json_t *value, double *number) {
+    if (!json_is_string(value)) {
+        *number = json_number_value(value);
+        return json_is_number(value);
+    }
+    char *end;
+    *number = strtod(json_string_value(value), &end);
+    return end != json_string_value(value) && !*end && isfinite(*number);
+}
+
+bool bench_as_integer(const json_t *value, int64_t *integer) {
+    double number;
+    if (json_is_integer(value))
+        *integer = json_integer_value(value);
+    else if (bench_as_number(value, &number) && fabs(number) <= 0x1p53 && number == floor(number))
+        *integer = (int64_t)number;
+    else
+        return false;
+    return true;
+}
+
+sb_bench_code bench_read_integer(const json_t *object, const char *key, int64_t low, int64_t high,
+                                 int64_t *value) {
+    const json_t *given = bench_get(object, key);
+    int64_t integer;
+    if (!given)
+        return SB_BENCH_OK;
+    if (bench_as_integer(given, &integer) && integer >= low && integer <= high) {
+        *value = integer;
+        return SB_BENCH_OK;
+    }
+    char wanted[80];
+    snprintf(wanted, sizeof wanted, "a whole number from %" PRId64 " to %" PRId64, low, high);
+    return bench_refuse(key, given, wanted);
+}
+
+sb_bench_code bench_read_number(const json_t *object, const char *key, double low, double high,
+                                double *value) {
+    const json_t *given = bench_get(object, key);
+    double number;
+    if (!given)
+        return SB_BENCH_OK;
+    if (bench_as_number(given, &number) && number >= low && number <= high) {
+        *value = number;
+        return SB_BENCH_OK;
+    }
+    char wanted[80];
+    snprintf(wanted, sizeof wanted, "a number from %g to %g", low, high);
+    return bench_refuse(key, given, wanted);
+}
+
+sb_bench_code bench_read_text(const json_t *object, const char *key, const char **value) {
+    const json_t *given = bench_get(object, key);
+    if (given && !json_is_string(given))
+        return bench_refuse(key, given, "text");
+    *value = given ? json_string_value(given) : *value;
+    return SB_BENCH_OK;
+}
+
+sb_bench_code bench_read_switch(const json_t *object, const char *key, bool *value) {
+    const json_t *given = bench_get(object, key);
+    if (given && !json_is_boolean(given))
+        return bench_refuse(key, given, "true or false");
+    *value = given ? json_is_true(given) : *value;
+    return SB_BENCH_OK;
+}
+
+sb_bench_code bench_read_list(const json_t *object, const char *key, json_t **value) {
+    *value = bench_get(object, key);
+    return !*value || json_is_array(*value) ? SB_BENCH_OK : bench_refuse(key, *value, "a list");
+}
+
+sb_bench_code bench_read_object(const json_t *object, const char *key, json_t **value) {
+    *value = bench_get(object, key);
+    return !*value || json_is_object(*value) ? SB_BENCH_OK : bench_refuse(key, *value, "an object");
+}
+
+sb_bench_code bench_read_choice(const json_t *object, const char *key, const char *const *names,
+                                int *choice) {
+    char wanted[256] = "one of";
+    if (!bench_get(object, key))
+        return SB_BENCH_OK;
+    for (int i = 0; names[i]; i++) {
+        if (!strcasecmp(bench_text_at(object, key), names[i])) {
+            *choice = i;
+            return SB_BENCH_OK;
+        }
+        const size_t used = strlen(wanted);
+        snprintf(wanted + used, sizeof wanted - used, "%s %s", i ? "," : "", names[i]);
+    }
+    return bench_refuse(key, bench_get(object, key), wanted);
+}
+
+sb_bench_code bench_read_settings(const json_t *object, sb_options *settings) {
+    int64_t level = settings->level, threads = settings->threads;
+    const char *isa = NULL;
+    BENCH_TRY(bench_read_integer(object, "level", SB_LEVEL_OFF, SB_LEVEL_BATCH, &level));
+    BENCH_TRY(bench_read_integer(object, "threads", 1, SB_MAX_THREADS, &threads));
+    BENCH_TRY(bench_read_text(object, "isa", &isa));
+    settings->level = (int)level;
+    settings->threads = (int)threads;
+    return sb_bench_code_of(isa ? sb_setting_parse(SB_SETTING_ISA, isa, &settings->isa) : SB_OK);
+}
+
+static bool offer(io_near_names *near, const char *const *names) {
+    for (; names && *names; names++) {
+        if (!strcmp(*names, near->wanted))
+            return true;
+        io_near_names_offer(near, *names);
+    }
+    return false;
+}
+
+void bench_check_keys(sb_bench_test *test, const char *where, json_t *object,
+                      const char *const *known, const char *const *more) {
+    const char *key;
+    json_t *value;
+    json_object_foreach (object, key, value) {
+        io_near_names near = {.wanted = key};
+        if (key[0] != '_' && !offer(&near, known) && !offer(&near, more))
+            sb_bench_warn(test, "unknown key '%s' in %s is ignored; the nearest known one is '%s'",
+                          key, where, near.names[0]);
+    }
+}

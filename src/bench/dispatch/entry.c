@@ -1,0 +1,222 @@
+/* One test: from its entry to its adapter and settings, and from its findings to its result. */
+#include "bench/config.h"
+#include "bench/dispatch/dispatch.h"
+#include "bench/operator/contest.h"
+#include "bench/registry.h"
+#include "bench/results.h"
+#include "io/near_names.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <time.h>
+
+static const char *const common_keys[] = {"device",
+                                          "level",
+                                          "threads",
+                                          "isa",
+                                          "output_dir",
+                                          "timeout_ms",
+                                          "sweep",
+                                          "warmup_iterations",
+                                          "measured_iterations",
+                                          "rounds",
+                                          "min_sample_ms",
+                                          NULL};
+
+typedef struct run {
+    const bench_request *request;
+    json_t *given; /* the test, as its file has it */
+    json_t *result;
+    char category[80], framework[80];
+    sb_bench_test test;
+} run;
+
+static sb_bench_code find_adapter(run *self) {
+    const char *testcase = bench_text_at(self->given, "testcase");
+    int end = 0;
+    if (sscanf(testcase, "%79[^.].%79[^.]%n", self->category, self->framework, &end) != 2 ||
+        (testcase[end] && testcase[end] != '.'))
+        return BENCH_INVALID("the testcase '%s' must read category.framework.name", testcase);
+    self->test.name = testcase + end + (testcase[end] == '.');
+    for (char *letter = self->category; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    return bench_find_adapter(self->category, self->framework, &self->test.adapter);
+}
+
+static void apply_overrides(run *self) {
+    json_t *config = self->test.config, *value;
+    const bool is_operator = self->test.adapter->runner != NULL;
+    const char *key;
+    json_object_foreach (self->request->overrides, key, value) {
+        json_t *old = bench_get(config, key);
+        if (!strcmp(key, "device") && old && !json_equal(old, value))
+            json_object_set(self->result, "original_device", old);
+        if (is_operator || (strcmp(key, "library") != 0 && strcmp(key, "min_ratio") != 0))
+            json_object_set(config, key, value);
+    }
+    if (!is_operator || !self->request->against)
+        return;
+    if (!bench_get(config, "peers"))
+        json_object_set_new(config, "peers", json_array());
+    json_array_append_new(json_object_get(config, "peers"),
+                          json_pack("{s:o}", "library", bench_json_text(self->request->against)));
+}
+
+/* InfiniMetrics names a vendor, as text or as {gpu_platform, cpu_only}. */
+static sb_bench_code read_device(const json_t *config, int *device) {
+    const json_t *value = bench_get(config, "device");
+    if (!value)
+        return SB_BENCH_OK;
+    const char *name = json_is_true(json_object_get(value, "cpu_only")) ? "cpu"
+                       : json_is_object(value) ? bench_text_at(value, "gpu_platform")
+                                               : json_string_value(value);
+    if (!name || !*name)
+        return bench_refuse("device", value, "a name such as \"cpu\" or \"nvidia\"");
+    const bool is_cuda = !strcasecmp(name, "nvidia") || !strncasecmp(name, "cuda:", 5);
+    for (*device = 0; sb_device_name((sb_device)*device); ++*device)
+        if (!strcasecmp(is_cuda ? "cuda" : name, sb_device_name((sb_device)*device)))
+            break;
+    if (sb_device_available((sb_device)*device))
+        return SB_BENCH_OK;
+    return BENCH_FAIL(
+        SB_BENCH_INCOMPATIBLE,
+        "the device '%s' is not available; add --device cpu to run this test on the CPU", name);
+}
+
+static sb_bench_code check_metric_list(const json_t *given) {
+    json_t *asked, *metric;
+    size_t i;
+    BENCH_TRY(bench_read_list(given, "metrics", &asked));
+    json_array_foreach (asked, i, metric) {
+        if (!json_is_string(metric) && !*bench_text_at(metric, "name"))
+            return bench_refuse("a metric", metric, "an object with a name");
+    }
+    return SB_BENCH_OK;
+}
+
+static sb_bench_code prepare_and_run(run *self) {
+    sb_bench_test *test = &self->test;
+    const sb_bench_adapter *stages = test->adapter->runner ? &bench_contest_stages : test->adapter;
+    apply_overrides(self);
+    bench_check_keys(test, "the test", self->given,
+                     BENCH_NAMES("run_id", "testcase", "config", "metrics", "time", "success"),
+                     NULL);
+    bench_check_keys(test, "config", test->config, stages->keys, common_keys);
+    double limit_ms = 600e3;
+    const char *output = NULL;
+    BENCH_TRY(check_metric_list(self->given));
+    BENCH_TRY(sb_bench_text(test, "output_dir", &output));
+    BENCH_TRY(sb_bench_number(test, "timeout_ms", 1, 1e12, &limit_ms));
+    BENCH_TRY(read_device(test->config, &test->settings.device));
+    BENCH_TRY(bench_read_settings(test->config, &test->settings));
+    BENCH_TRY(sb_bench_code_of(sb_options_resolve(&test->settings)));
+    test->config_text = json_dumps(test->config, JSON_COMPACT);
+    const double limit = self->request->timeout_seconds;
+    return bench_run_stages(test, self->request->dry_run, limit ? limit : limit_ms / 1e3);
+}
+
+/* Those asked for, in that order, and the rest apart. */
+static void sort_metrics(run *self, bool complete) {
+    json_t *asked = bench_get(self->given, "metrics"), *rest = self->test.metrics, *wanted;
+    json_t *chosen = json_array_size(asked) ? json_array() : json_copy(rest);
+    if (!json_array_size(asked))
+        json_array_clear(rest);
+    size_t i;
+    json_array_foreach (asked, i, wanted) {
+        io_near_names near = {.wanted = json_is_string(wanted) ? json_string_value(wanted)
+                                                               : bench_text_at(wanted, "name")};
+        size_t at = 0;
+        for (; at < json_array_size(rest) &&
+               strcmp(bench_text_at(json_array_get(rest, at), "name"), near.wanted) != 0;
+             at++)
+            io_near_names_offer(&near, bench_text_at(json_array_get(rest, at), "name"));
+        if (json_array_append(chosen, json_array_get(rest, at)) == 0)
+            json_array_remove(rest, at);
+        else if (complete)
+            sb_bench_warn(&self->test, "this test gives no metric '%s'%s%s", near.wanted,
+                          near.count ? "; it also has " : "", io_near_names_text(&near));
+    }
+    json_object_set_new(self->result, "metrics", chosen);
+    json_object_set(self->result, "other_metrics", rest);
+}
+
+/* A dashboard takes the framework from the testcase, so that must name whoever did the work. */
+static void record_framework(run *self) {
+    const sb_bench_adapter *adapter = self->test.adapter;
+    const char *framework = adapter ? adapter->framework : "samebits", *name = self->test.name;
+    const bool replaced = name && strcasecmp(framework, self->framework) != 0 &&
+                          (adapter || bench_is_replaced(self->framework));
+    if (adapter || replaced)
+        json_object_set_new(
+            self->result, "testcase",
+            json_sprintf("%s.%s%s%s", self->category, framework, *name ? "." : "", name));
+    json_object_set_new(self->result, "framework", json_string(framework));
+    if (replaced) {
+        json_object_set_new(self->result, "original_framework", json_string(self->framework));
+        json_object_set(self->result, "original_testcase",
+                        json_object_get(self->given, "testcase"));
+    }
+    const json_t *subject = json_array_get(json_object_get(self->test.details, "contenders"), 0);
+    const char *version = bench_text_at(subject, "version");
+    json_object_set_new(
+        self->result, "environment",
+        bench_environment(framework,
+                          *version || strcmp(framework, "samebits") != 0 ? version : sb_version(),
+                          replaced ? self->framework : NULL));
+}
+
+/* InfiniMetrics' results have these keys in their config. */
+static void record_config(run *self, const char *file) {
+    json_t *config = self->test.config;
+    if (!*bench_text_at(config, "output_dir"))
+        json_object_set_new(config, "output_dir", bench_json_text(self->request->output));
+    if (!strcmp(self->category, "hardware"))
+        json_object_set_new(config, "command", json_sprintf("samebits bench %s", file));
+    json_object_set(config, "_testcase", json_object_get(self->result, "testcase"));
+    json_object_set(config, "_run_id", json_object_get(self->result, "run_id"));
+    json_object_set(config, "_time", json_object_get(self->result, "time"));
+    json_object_set(self->result, "config", config);
+}
+
+json_t *bench_run_entry(const bench_request *request, const json_t *entry) {
+    json_t *given = json_object_get(entry, "test");
+    const json_t *config = json_object_get(given, "config");
+    char now[32];
+    strftime(now, sizeof now, "%Y-%m-%d %H:%M:%S", localtime(&(time_t){time(NULL)}));
+    run self = {request, given,
+                json_pack("{s:i,s:O,s:s,s:O}", "format_version", BENCH_FORMAT_VERSION, "run_id",
+                          json_object_get(given, "run_id"), "time", now, "testcase",
+                          json_object_get(given, "testcase")),
+                .test = {.config = json_is_object(config) ? json_deep_copy(config) : json_object(),
+                         .settings = SB_OPTIONS_INIT,
+                         .metrics = json_array(),
+                         .warnings = json_array(),
+                         .details = json_object()}};
+    const double start = sb_clock();
+    sb_bench_code code = find_adapter(&self);
+    if (code == SB_BENCH_OK)
+        code = bench_get(entry, "error") ? BENCH_INVALID("%s", bench_text_at(entry, "error"))
+                                         : prepare_and_run(&self);
+
+    json_object_set_new(self.result, "success", json_integer(code != SB_BENCH_OK));
+    json_object_set_new(self.result, "result_code", json_integer(code));
+    if (code != SB_BENCH_OK)
+        json_object_set_new(self.result, "error_msg", bench_json_text(sb_last_error()));
+    json_object_set_new(self.result, "duration", json_real(sb_clock() - start));
+    record_framework(&self);
+    record_config(&self, bench_text_at(entry, "file"));
+    sort_metrics(&self, code == SB_BENCH_OK && !request->dry_run);
+    json_object_set(self.result, "warnings", self.test.warnings);
+    json_object_set(self.result, "sweep", json_object_get(entry, "sweep"));
+    json_object_update(self.result, self.test.details);
+
+    free(self.test.config_text);
+    json_t *const held[] = {self.test.config, self.test.metrics, self.test.warnings,
+                            self.test.details};
+    for (int i = 0; i < SB_COUNT(held); i++)
+        json_decref(held[i]);
+    return self.result;
+}

@@ -1,0 +1,214 @@
+#include "bench/dispatch/store.h"
+
+#include "bench/config.h"
+#include "bench/support.h"
+#include "io/failure.h"
+#include "io/output.h"
+
+#include <errno.h>
+#include <locale.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+#include <wchar.h>
+#include <wctype.h>
+
+typedef struct file_name {
+    char text[NAME_MAX];
+} file_name;
+
+/* Each run of characters outside Python's [\w.-] becomes one '_'. A name of more than `limit`
+ * bytes is cut there. */
+static file_name name_for(const char *text, size_t length, size_t limit) {
+    static locale_t unicode;
+    unicode = unicode ? unicode : newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    const locale_t before = uselocale(unicode);
+    file_name name = {""};
+    bool in_run = false;
+    for (size_t used = 0, size = 1; length && used < limit; text += size, length -= size) {
+        wchar_t letter = 0;
+        size = mbrtowc(&letter, text, length, &(mbstate_t){0});
+        size = size && size <= length ? size : 1;
+        const bool kept =
+            iswalnum((wint_t)letter) || letter == '_' || letter == '.' || letter == '-';
+        if (kept || !in_run) {
+            memcpy(name.text + used, kept ? text : "_", kept ? size : 1);
+            used += kept ? size : 1;
+        }
+        in_run = !kept;
+    }
+    uselocale(before);
+    return name;
+}
+
+enum { STEM_BYTES = 160, PART_BYTES = 60 };
+
+static file_name stem_of(const json_t *test) {
+    const char *id = bench_text_at(test, "run_id");
+    return name_for(id, strlen(id), STEM_BYTES);
+}
+
+void bench_separate_run_ids(json_t *entries) {
+    json_t *uses = json_object(), *entry;
+    size_t i;
+    json_array_foreach (entries, i, entry) {
+        json_t *test = json_object_get(entry, "test");
+        if (!test)
+            continue;
+        json_t *id = json_incref(json_object_get(test, "run_id"));
+        const file_name first = stem_of(test);
+        /* A stem that was cut short would lose a number at its end. */
+        const char *format = strlen(first.text) + 8 < STEM_BYTES ? "%2$s.%1$d" : "%1$d.%2$s";
+        int number = (int)bench_number_at(uses, first.text);
+        while (json_object_get(uses, stem_of(test).text))
+            json_object_set_new(test, "run_id",
+                                json_sprintf(format, ++number, json_string_value(id)));
+        json_object_set_new(uses, first.text, json_integer(number));
+        json_object_set_new(uses, stem_of(test).text, json_integer(1));
+        json_decref(id);
+    }
+    json_decref(uses);
+}
+
+__attribute__((format(printf, 2, 3))) static sb_status path_of(bench_path *path, const char *format,
+                                                               ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const int length = vsnprintf(path->text, sizeof path->text, format, arguments);
+    va_end(arguments);
+    return length < PATH_MAX ? SB_OK : IO_INVALID("the path %.80s... is too long", path->text);
+}
+
+static sb_status make_folders(bench_path path) {
+    for (char *slash = path.text; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (mkdir(path.text, 0777) && errno != EEXIST)
+            return IO_FAIL(SB_ERROR_SYSTEM, "cannot make the folder %s: %s", path.text,
+                           strerror(errno));
+        *slash = '/';
+    }
+    return SB_OK;
+}
+
+/* Takes over `text`, which is NULL if memory ran out. */
+static sb_status write_text(const bench_path *path, char *text) {
+    sb_status status = text ? make_folders(*path) : IO_FAIL(SB_ERROR_MEMORY, "out of memory");
+    if (status == SB_OK)
+        status = io_write_file(path->text, (io_piece[]){{text, strlen(text)}, {"\n", 1}}, 2);
+    free(text);
+    return status;
+}
+
+static sb_status write_json(const bench_path *path, const json_t *value) {
+    return write_text(path, json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(15)));
+}
+
+/* A spreadsheet would run a cell that starts like a formula. */
+static void print_heading(FILE *csv, const char *text) {
+    const bool quoted = strpbrk(text, ",\"\r\n") != NULL;
+    fprintf(csv, "%s%s", quoted ? "\"" : "", *text && strchr("=+-@\t\r", *text) ? "'" : "");
+    for (; *text; text++)
+        fprintf(csv, *text == '"' ? "\"%c" : "%c", *text);
+    fputs(quoted ? "\"" : "", csv);
+}
+
+static char *csv_of(const json_t *metric) {
+    char *text = NULL;
+    size_t size, i, j;
+    json_t *row, *cell;
+    FILE *csv = open_memstream(&text, &size);
+    if (!csv)
+        return NULL;
+    json_array_foreach (json_object_get(metric, "columns"), j, cell) {
+        fputs(j ? "," : "", csv);
+        print_heading(csv, json_string_value(cell));
+    }
+    json_array_foreach (json_object_get(metric, "rows"), i, row) {
+        json_array_foreach (row, j, cell) {
+            fputc(j ? ',' : '\n', csv);
+            if (json_is_number(cell))
+                fprintf(csv, "%.15g", json_number_value(cell));
+        }
+    }
+    fclose(csv);
+    return text;
+}
+
+static sb_status store_series(const char *folder, const char *category, const char *stem,
+                              json_t *metrics, int *count) {
+    json_t *metric;
+    size_t i;
+    json_array_foreach (metrics, i, metric) {
+        const char *name = bench_text_at(metric, "name");
+        bench_path url, path;
+        if (!json_object_get(metric, "rows"))
+            continue;
+        IO_TRY(path_of(&url, "./%s/%s_%d_%s.csv", category, stem, ++*count,
+                       name_for(name, strlen(name), PART_BYTES).text));
+        IO_TRY(path_of(&path, "%s/%s", folder, url.text + 2));
+        IO_TRY(write_text(&path, csv_of(metric)));
+        json_object_set_new(metric, "raw_data_url", json_string(url.text));
+    }
+    return SB_OK;
+}
+
+static const char *folder_of(const json_t *result) {
+    return bench_text_at(json_object_get(result, "config"), "output_dir");
+}
+
+sb_status bench_store_result(json_t *result, json_t **path) {
+    const char *folder = folder_of(result), *testcase = bench_text_at(result, "testcase");
+    const file_name stem = stem_of(result),
+                    named = name_for(testcase, strcspn(testcase, "."), PART_BYTES);
+    const char *category = *named.text ? named.text : "unknown";
+    bench_path file;
+    int series = 0;
+    IO_TRY(store_series(folder, category, stem.text, json_object_get(result, "metrics"), &series));
+    IO_TRY(store_series(folder, category, stem.text, json_object_get(result, "other_metrics"),
+                        &series));
+    IO_TRY(path_of(&file, "%s/%s/%s_results.json", folder, category, stem.text));
+    IO_TRY(write_json(&file, result));
+    *path = bench_json_text(file.text);
+    return SB_OK;
+}
+
+/* The name holds only the second, so a run waits rather than replace the one before it. */
+static sb_status store_summary(const char *folder, const json_t *summary, json_t *written) {
+    bench_path parent, path;
+    IO_TRY(path_of(&path, "%s/..", folder));
+    if (!realpath(path.text, parent.text))
+        return IO_FAIL(SB_ERROR_SYSTEM, "cannot find %s: %s", path.text, strerror(errno));
+    if (json_object_get(written, parent.text))
+        return SB_OK;
+    json_object_set_new_nocheck(written, parent.text, json_true());
+    do {
+        char now[32];
+        strftime(now, sizeof now, "%Y%m%d_%H%M%S", localtime(&(time_t){time(NULL)}));
+        IO_TRY(path_of(&path, "%s/summary_output/dispatcher_summary_%s.json", parent.text, now));
+    } while (!access(path.text, F_OK) && !usleep(50000));
+    return write_json(&path, summary);
+}
+
+sb_status bench_store_run(const json_t *results, const json_t *summary) {
+    json_t *folders = json_object(), *parents = json_object(), *value;
+    const char *folder;
+    size_t i;
+    json_array_foreach (results, i, value)
+        json_object_set_new(folders, folder_of(value), json_true());
+
+    sb_status status = SB_OK;
+    json_object_foreach (folders, folder, value) {
+        bench_path path;
+        sb_status own = path_of(&path, "%s/metrics.json", folder);
+        own = own == SB_OK ? write_json(&path, results) : own;
+        own = own == SB_OK ? store_summary(folder, summary, parents) : own;
+        status = own == SB_OK ? status : own;
+    }
+    json_decref(folders);
+    json_decref(parents);
+    return status;
+}

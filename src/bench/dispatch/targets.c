@@ -1,0 +1,82 @@
+#include "bench/dispatch/targets.h"
+
+#include "bench/config.h"
+
+#include <math.h>
+
+/* No library can be much faster than one that is this near the machine's ceiling. */
+static const double at_ceiling = 0.9;
+
+static bool lacks_a_peer(const json_t *result) {
+    json_t *contender;
+    size_t i;
+    json_array_foreach (json_object_get(result, "contenders"), i, contender) {
+        if (bench_get(contender, "unavailable") &&
+            json_is_true(json_object_get(contender, "judged")))
+            return true;
+    }
+    return false;
+}
+
+static json_t *judge_set(const json_t *members) {
+    json_t *result, *first = json_array_get(members, 0), *target = json_object_get(first, "target");
+    const double wanted = bench_number_at(target, "geomean"),
+                 floor = bench_number_at(target, "floor");
+    double logs = 0, credited_logs = 0, worst = INFINITY;
+    const char *worst_test = "";
+    bool partial = false, above_floor = true;
+    int count = 0;
+    size_t i;
+    json_array_foreach (members, i, result) {
+        const double ratio = bench_number_at(json_object_get(result, "ratio"), "median");
+        partial |= !ratio || lacks_a_peer(result);
+        if (!ratio)
+            continue;
+        /* A peer that beats the measured ceiling shows that the true one is at least that high. */
+        const double share =
+            fmin(bench_number_at(json_object_get(result, "ceiling"), "share"), ratio);
+        const double credited = share >= at_ceiling && fmax(wanted, floor) <= 1 / at_ceiling
+                                    ? fmax(ratio, fmax(wanted, floor))
+                                    : ratio;
+        logs += log(ratio);
+        credited_logs += log(credited);
+        above_floor &= credited >= floor;
+        count++;
+        if (ratio < worst) {
+            worst = ratio;
+            worst_test = bench_text_at(result, "run_id");
+        }
+    }
+    const double credited = exp(credited_logs / count);
+    const char *verdict = !count                                     ? "not judged"
+                          : above_floor && credited >= wanted - 1e-9 ? "met"
+                                                                     : "missed";
+    return json_pack("{s:s,s:O,s:i,s:o,s:o,s:o,s:s,s:b,s:O,s:s}", "set",
+                     bench_text_at(target, "set"), "threads",
+                     json_object_get(json_object_get(first, "operator"), "threads"), "tests", count,
+                     "geomean", bench_json_number(exp(logs / count)), "credited_geomean",
+                     bench_json_number(credited), "worst", bench_json_number(worst), "worst_test",
+                     worst_test, "partial", partial, "target", target, "verdict", verdict);
+}
+
+json_t *bench_judge_targets(const json_t *results) {
+    json_t *sets = json_object(), *verdicts = json_array(), *value;
+    size_t i;
+    json_array_foreach (results, i, value) {
+        const json_t *target = bench_get(value, "target"),
+                     *operation = bench_get(value, "operator");
+        if (!target || !operation)
+            continue;
+        json_t *key = json_sprintf("%g %s", bench_number_at(operation, "threads"),
+                                   bench_text_at(target, "set"));
+        if (!json_object_get(sets, json_string_value(key)))
+            json_object_set_new(sets, json_string_value(key), json_array());
+        json_array_append(json_object_get(sets, json_string_value(key)), value);
+        json_decref(key);
+    }
+    const char *key;
+    json_object_foreach (sets, key, value)
+        json_array_append_new(verdicts, judge_set(value));
+    json_decref(sets);
+    return verdicts;
+}
