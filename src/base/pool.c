@@ -16,6 +16,7 @@ typedef struct job {
     void *argument;
     int count;
     int claimed;
+    int processor; /* the caller's */
     atomic_int unfinished;
     struct job *next;
 } job;
@@ -28,6 +29,7 @@ static struct {
     atomic_int unclaimed;
     int workers;
     int sleeping;
+    bool went_alone; /* no worker joined the last job */
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER,
           .work_posted = PTHREAD_COND_INITIALIZER,
           .job_finished = PTHREAD_COND_INITIALIZER};
@@ -39,6 +41,25 @@ static void relax(void) {
     __asm__ volatile("yield");
 #endif
 }
+
+#ifdef __linux__
+static int current_processor(void) { return sched_getcpu(); }
+
+/* Linux often wakes a thread on its waker's core, and is slow to part two that are both busy.
+ * Narrowing the affinity for a moment moves this one at once. */
+static void leave_processor(int processor, int threads) {
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < threads)
+        return;
+    cpu_set_t others = allowed;
+    CPU_CLR((size_t)processor, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+#else
+static int current_processor(void) { return -1; }
+static void leave_processor(int processor, int threads) { (void)processor, (void)threads; }
+#endif
 
 /* The lock is held for a few instructions, far less than a sleep and a wake-up cost. */
 static void lock_pool(void) {
@@ -69,7 +90,7 @@ static bool spin_until(atomic_int *value, bool want_zero) {
 }
 
 /* Runs the next index of an open job. Entered and left with the lock held. */
-static void run_one(job *current) {
+static void run_one(job *current, bool yield_first) {
     const int index = current->claimed++;
     atomic_fetch_sub_explicit(&pool.unclaimed, 1, memory_order_relaxed);
     if (current->claimed == current->count) {
@@ -79,6 +100,8 @@ static void run_one(job *current) {
         *link = current->next;
     }
     pthread_mutex_unlock(&pool.lock);
+    if (yield_first)
+        sched_yield();
     current->task(current->argument, index);
     lock_pool();
     /* The job may be gone as soon as this reaches zero. */
@@ -89,8 +112,14 @@ static void run_one(job *current) {
 static void *work(void *unused) {
     lock_pool();
     for (;;) {
+        if (pool.open && pool.open->processor >= 0 && pool.open->processor == current_processor()) {
+            const int processor = pool.open->processor, threads = pool.open->count;
+            pthread_mutex_unlock(&pool.lock);
+            leave_processor(processor, threads);
+            lock_pool();
+        }
         while (pool.open)
-            run_one(pool.open);
+            run_one(pool.open, false);
         pthread_mutex_unlock(&pool.lock);
         const bool saw_work = spin_until(&pool.unclaimed, false);
         lock_pool();
@@ -132,7 +161,11 @@ void sb_pool_run(int count, void (*task)(void *argument, int index), void *argum
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
 
-    job mine = {.task = task, .argument = argument, .count = count, .unfinished = count};
+    job mine = {.task = task,
+                .argument = argument,
+                .count = count,
+                .processor = current_processor(),
+                .unfinished = count};
     lock_pool();
     for (pthread_t thread; pool.workers < count - 1; pool.workers++) {
         if (sb_start_thread(&thread, work, NULL) != 0)
@@ -144,8 +177,12 @@ void sb_pool_run(int count, void (*task)(void *argument, int index), void *argum
     atomic_fetch_add_explicit(&pool.unclaimed, count, memory_order_relaxed);
     for (int woken = 0; woken < count - 1 && woken < pool.sleeping; woken++)
         pthread_cond_signal(&pool.work_posted);
-    while (mine.claimed < count)
-        run_one(&mine);
+    /* A worker that waits behind this thread needs a moment of the core, to leave it. */
+    bool make_way = pool.sleeping > 0 || pool.went_alone;
+    int own = 0;
+    for (; mine.claimed < count; own++, make_way = false)
+        run_one(&mine, make_way);
+    pool.went_alone = own == count;
     pthread_mutex_unlock(&pool.lock);
 
     if (spin_until(&mine.unfinished, true))
