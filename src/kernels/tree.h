@@ -9,6 +9,8 @@
 
 enum { SB_LEAF = 64, SB_MAX_TREE_LEVELS = 57 };
 
+typedef enum sb_fold_kind { SB_FOLD_SUM, SB_FOLD_PROD, SB_FOLD_MAX, SB_FOLD_MIN } sb_fold_kind;
+
 /* Bit l is set for each level to join. */
 static inline uint64_t sb_tree_merges(int64_t item, bool last) {
     return (uint64_t)(last ? item : item & ~(item + 1));

@@ -121,12 +121,12 @@ SB_INLINE void vec_store_high_halves(uint16_t *to, vec x) {
     _mm_storeu_si128((__m128i *)to, _mm_packus_epi32(_mm256_castsi256_si128(halves),
                                                      _mm256_extracti128_si256(halves, 1)));
 }
-SB_INLINE vec vec_high_halves(const uint16_t *pairs) {
+SB_INLINE vec vec_high_halves(vec pairs) {
     return _mm256_castsi256_ps(
-        _mm256_and_si256(_mm256_loadu_si256((const __m256i *)pairs), _mm256_set1_epi32(-65536)));
+        _mm256_and_si256(_mm256_castps_si256(pairs), _mm256_set1_epi32(-65536)));
 }
-SB_INLINE vec vec_low_halves(const uint16_t *pairs) {
-    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_loadu_si256((const __m256i *)pairs), 16));
+SB_INLINE vec vec_low_halves(vec pairs) {
+    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(pairs), 16));
 }
 #endif
 

@@ -12,11 +12,13 @@
 typedef __m512 vec;
 typedef __mmask16 lane_mask;
 #define AVX(name) _mm512_##name##_ps
+#define SUFFIX "ps"
 #define COMPARE(a, b, how) _mm512_cmp_ps_mask(a, b, how)
 #else
 typedef __m512d vec;
 typedef __mmask8 lane_mask;
 #define AVX(name) _mm512_##name##_pd
+#define SUFFIX "pd"
 #define COMPARE(a, b, how) _mm512_cmp_pd_mask(a, b, how)
 #endif
 
@@ -44,7 +46,14 @@ SB_INLINE vec vec_subtract(vec a, vec b) { return AVX(sub)(a, b); }
 SB_INLINE vec vec_multiply(vec a, vec b) { return AVX(mul)(a, b); }
 SB_INLINE vec vec_divide(vec a, vec b) { return AVX(div)(a, b); }
 SB_INLINE vec vec_fma(vec a, vec b, vec c) { return AVX(fmadd)(a, b, c); }
-SB_INLINE vec vec_accumulate(vec a, vec b, vec sum) { return vec_fma(a, b, sum); }
+SB_INLINE vec vec_accumulate(vec a, vec b, vec sum) {
+#ifdef SB_EMULATE_AVX512
+    return vec_fma(a, b, sum);
+#else
+    __asm__ volatile("vfmadd231" SUFFIX " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#endif
+}
 SB_INLINE vec vec_sqrt(vec x) { return AVX(sqrt)(x); }
 SB_INLINE vec vec_floor(vec x) { return AVX(roundscale)(x, _MM_FROUND_TO_NEG_INF); }
 SB_INLINE vec vec_ceil(vec x) { return AVX(roundscale)(x, _MM_FROUND_TO_POS_INF); }
@@ -68,18 +77,22 @@ SB_INLINE vec vec_equal(vec a, vec b) { return one_where(COMPARE(a, b, _CMP_EQ_O
 SB_INLINE vec vec_less(vec a, vec b) { return one_where(COMPARE(a, b, _CMP_LT_OQ)); }
 SB_INLINE vec vec_less_equal(vec a, vec b) { return one_where(COMPARE(a, b, _CMP_LE_OQ)); }
 
-SB_INLINE vec every_other(vec a, vec b, int first) {
+/* The first levels stay within the 128-bit quarters, and the last two move whole ones. */
 #ifdef SB_IN_F32
-    const __m512i evens =
-        _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
-    return AVX(permutex2var)(a, _mm512_add_epi32(evens, _mm512_set1_epi32(first)), b);
-#else
-    const __m512i evens = _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14);
-    return AVX(permutex2var)(a, _mm512_add_epi64(evens, _mm512_set1_epi64(first)), b);
-#endif
+SB_INLINE vec vec_evens(int level, vec a, vec b) {
+    return level < 2 ? _mm512_shuffle_ps(a, b, 0x88) : _mm512_shuffle_f32x4(a, b, 0x88);
 }
-SB_INLINE vec vec_evens(int level, vec a, vec b) { return (void)level, every_other(a, b, 0); }
-SB_INLINE vec vec_odds(int level, vec a, vec b) { return (void)level, every_other(a, b, 1); }
+SB_INLINE vec vec_odds(int level, vec a, vec b) {
+    return level < 2 ? _mm512_shuffle_ps(a, b, 0xdd) : _mm512_shuffle_f32x4(a, b, 0xdd);
+}
+#else
+SB_INLINE vec vec_evens(int level, vec a, vec b) {
+    return level < 1 ? _mm512_unpacklo_pd(a, b) : _mm512_shuffle_f64x2(a, b, 0x88);
+}
+SB_INLINE vec vec_odds(int level, vec a, vec b) {
+    return level < 1 ? _mm512_unpackhi_pd(a, b) : _mm512_shuffle_f64x2(a, b, 0xdd);
+}
+#endif
 
 #ifdef SB_IN_F32
 SB_INLINE vec vec_load_bf16(const uint16_t *from) {
@@ -104,19 +117,43 @@ SB_INLINE void vec_store_high_halves(uint16_t *to, vec x) {
     _mm256_storeu_si256((__m256i *)to,
                         _mm512_cvtepi32_epi16(_mm512_srli_epi32(_mm512_castps_si512(x), 16)));
 }
-SB_INLINE vec vec_high_halves(const uint16_t *pairs) {
+SB_INLINE vec vec_high_halves(vec pairs) {
     return _mm512_castsi512_ps(
-        _mm512_and_si512(_mm512_loadu_si512(pairs), _mm512_set1_epi32(-65536)));
+        _mm512_and_si512(_mm512_castps_si512(pairs), _mm512_set1_epi32(-65536)));
 }
-SB_INLINE vec vec_low_halves(const uint16_t *pairs) {
-    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_loadu_si512(pairs), 16));
+SB_INLINE vec vec_low_halves(vec pairs) {
+    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(pairs), 16));
 }
 
 /* fma(low(a), low(b), fma(high(a), high(b), sum)) on the bf16 halves of each lane, except that
  * subnormal inputs and results are flushed. */
 #define SB_HAS_PAIR_DOT
 SB_INLINE vec vec_pair_dot(vec a, vec b, vec sum) {
-    return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
+#ifdef SB_EMULATE_AVX512
+    return emulated_pair_dot(sum, a, b);
+#else
+    __asm__ volatile("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#endif
+}
+
+/* The first n >= 1 values, and then zeros, with the earlier of each two in the high half. */
+SB_INLINE vec vec_load_pairs(const uint16_t *from, int64_t n) {
+    const __m512i values =
+        n >= 2 * LANES ? _mm512_loadu_si512(from) : _mm512_maskz_loadu_epi16((1U << n) - 1, from);
+    return _mm512_castsi512_ps(_mm512_rol_epi32(values, 16));
+}
+
+/* Both hold bf16 values, widened. */
+SB_INLINE vec vec_make_pairs(vec high, vec low) {
+    return _mm512_or_ps(high, _mm512_castsi512_ps(_mm512_srli_epi32(_mm512_castps_si512(low), 16)));
+}
+
+/* In each half, the lesser of `least` and twice the magnitude less one; zero wraps to the top. */
+SB_INLINE vec vec_least_magnitudes(vec least, vec pairs) {
+    const __m512i bits = _mm512_castps_si512(pairs);
+    const __m512i below = _mm512_add_epi16(_mm512_add_epi16(bits, bits), _mm512_set1_epi16(-1));
+    return _mm512_castsi512_ps(_mm512_min_epu16(_mm512_castps_si512(least), below));
 }
 #endif
 

@@ -6,7 +6,11 @@ typedef real vec;
 enum { LANES = 1, ACCUMULATORS = 12 };
 
 SB_INLINE vec vec_splat(real x) { return x; }
-SB_INLINE vec vec_load(const real *from) { return *from; }
+SB_INLINE vec vec_load(const real *from) {
+    real x; /* it may be two bf16 values, aligned as those are */
+    memcpy(&x, (const char *)from, sizeof x);
+    return x;
+}
 SB_INLINE void vec_store(real *to, vec x) { *to = x; }
 SB_INLINE vec vec_load_first(const real *from, int n) { return n ? *from : 0; }
 SB_INLINE void vec_store_first(real *to, vec x, int n) {
@@ -84,8 +88,8 @@ SB_INLINE vec vec_round_bf16(vec x) { return sb_from_bf16(sb_to_bf16(x)); }
 SB_INLINE void vec_store_high_halves(uint16_t *to, vec x) {
     *to = (uint16_t)(sb_float_bits(x) >> 16);
 }
-SB_INLINE vec vec_high_halves(const uint16_t *pairs) { return sb_from_bf16(pairs[1]); }
-SB_INLINE vec vec_low_halves(const uint16_t *pairs) { return sb_from_bf16(pairs[0]); }
+SB_INLINE vec vec_high_halves(vec pairs) { return sb_bits_float(sb_float_bits(pairs) >> 16 << 16); }
+SB_INLINE vec vec_low_halves(vec pairs) { return sb_bits_float(sb_float_bits(pairs) << 16); }
 #endif
 
 #endif

@@ -16,7 +16,7 @@
  * - vec_canonical: turns every NaN into the one quiet, positive NaN.
  * - vec_evens, _odds: see vec_transpose.
  * - In f32: vec_load_bf16, _load_f16, _store_f16, _round_bf16, _store_high_halves, _high_halves,
- *   _low_halves, and on AVX-512 _pair_dot. */
+ *   _low_halves; on AVX-512 also _pair_dot, and what makes its pairs. */
 #ifndef SB_SIMD_SIMD_H
 #define SB_SIMD_SIMD_H
 
@@ -65,6 +65,11 @@ enum {
 /* Takes a number, since the address may lie past the end of its tensor. */
 SB_INLINE void prefetch(uintptr_t address) {
     __builtin_prefetch((const void *)address); // NOLINT(performance-no-int-to-ptr)
+}
+
+/* The same, into the second-level cache. */
+SB_INLINE void prefetch_far(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
 }
 
 SB_INLINE bool real_is_nan(real x) {

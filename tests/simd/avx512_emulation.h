@@ -35,6 +35,14 @@
 EMULATE_MEMORY(ps, float, simde__m512)
 EMULATE_MEMORY(pd, double, simde__m512d)
 
+static inline simde__m512i emulated_load_halves(unsigned mask, const uint16_t *from) {
+    uint16_t lanes[32] = {0};
+    for (int i = 0; i < 32; i++)
+        if (mask >> i & 1)
+            lanes[i] = from[i];
+    return simde_mm512_loadu_si512(lanes);
+}
+
 typedef union emulated_halves {
     simde__m512 floats;
     simde__m512i integers;
@@ -89,9 +97,7 @@ emulated_pair_dot(simde__m512 sum, simde__m512 a, simde__m512 b) {
 
 #undef _mm512_fmadd_ps
 #undef _mm512_fmadd_pd
-#undef _mm512_dpbf16_ps
 #undef _mm512_cvtps_ph
-#define __m512bh simde__m512
 #define _mm512_maskz_loadu_ps emulated_load_ps
 #define _mm512_maskz_loadu_pd emulated_load_pd
 #define _mm512_mask_storeu_ps emulated_store_ps
@@ -104,6 +110,6 @@ emulated_pair_dot(simde__m512 sum, simde__m512 a, simde__m512 b) {
 #define _mm512_cvtepi32_epi16 emulated_truncate_to_16
 #define _mm512_cvtph_ps emulated_from_f16
 #define _mm512_cvtps_ph(x, rounding) emulated_to_f16(x)
-#define _mm512_dpbf16_ps emulated_pair_dot
+#define _mm512_maskz_loadu_epi16 emulated_load_halves
 
 #endif

@@ -5,8 +5,7 @@
 #include "base/parallel.h"
 #include "core/op.h"
 #include "kernels/strided/axes.h"
-
-typedef enum sb_fold_kind { SB_FOLD_SUM, SB_FOLD_PROD, SB_FOLD_MAX, SB_FOLD_MIN } sb_fold_kind;
+#include "kernels/tree.h"
 
 /* The operands of the axes. */
 enum { SB_FOLD_X, SB_FOLD_OUT };

@@ -1,9 +1,7 @@
-/* values[i] = tree over r in [first, first + count) of x[i, r], for one block of outputs.
- * Padding a tree to a power of two with the identity changes nothing, so there are no tail loops.
- */
+/* values[i] = tree over r in [first, first + count) of x[i, r], for one block of outputs. */
 #include "kernels/fold/fold.h"
 #include "kernels/strided/convert.h"
-#include "kernels/tree.h"
+#include "kernels/vector_tree.h"
 
 enum { X = SB_FOLD_X, OUT = SB_FOLD_OUT, GROUP = 8 /* rows joined in registers */ };
 
@@ -18,77 +16,9 @@ typedef struct fold_task {
     sb_place *outputs, *terms;
 } fold_task;
 
-SB_INLINE vec join(sb_fold_kind kind, vec a, vec b) {
-    switch (kind) {
-    case SB_FOLD_SUM: return vec_add(a, b);
-    case SB_FOLD_PROD: return vec_multiply(a, b);
-    case SB_FOLD_MAX: return vec_maximum(a, b);
-    default: return vec_minimum(a, b);
-    }
-}
-
-SB_INLINE real identity(sb_fold_kind kind) {
-    if (kind == SB_FOLD_SUM || kind == SB_FOLD_PROD)
-        return kind == SB_FOLD_PROD;
-#ifdef SB_IN_I64
-    return kind == SB_FOLD_MAX ? INT64_MIN : INT64_MAX;
-#else
-    return kind == SB_FOLD_MAX ? -INFINITY : INFINITY;
-#endif
-}
-
 SB_INLINE bool is_extreme(real x, real extreme) { return (x == extreme) | real_is_nan(x); }
 
 /* ---- Along the terms of one output ---- */
-
-enum { FAN = LANES > 1 ? LANES : 8, SQUARE = FAN * LANES, PREFETCH_BYTES = 2048 };
-
-/* The first n lanes, and the identity in the rest. */
-SB_INLINE vec load_padded(sb_fold_kind kind, const real *x, int64_t n) {
-    if (n <= 0)
-        return vec_splat(identity(kind));
-    if (n >= LANES || kind == SB_FOLD_SUM)
-        return vec_load_up_to(x, n);
-    real lanes[LANES];
-    for (int i = 0; i < LANES; i++)
-        lanes[i] = i < n ? x[i] : identity(kind);
-    return vec_load(lanes);
-}
-
-/* Lane i of the result is the tree over x[i * FAN] to x[i * FAN + FAN - 1], of `count` in all. */
-SB_INLINE vec join_square(sb_fold_kind kind, const real *x, int64_t count) {
-    vec v[FAN];
-    SB_UNROLL
-    for (int i = 0; i < FAN; i++)
-        v[i] = load_padded(kind, x + i * LANES, count - i * LANES);
-    SB_UNROLL
-    for (int level = 0; level < (LANES > 1 ? LANE_LEVELS : 3); level++) {
-        SB_UNROLL
-        for (int i = 0; i < FAN / 2; i++)
-            if (i < FAN >> (level + 1))
-                v[i] = join(kind, vec_evens(level, v[2 * i], v[2 * i + 1]),
-                            vec_odds(level, v[2 * i], v[2 * i + 1]));
-    }
-    return v[0];
-}
-
-/* `levels` holds count + LANES values. */
-SB_INLINE real tree_of_run(sb_fold_kind kind, const real *x, int64_t count, real *levels) {
-    /* A level that we wrote is already padded to a whole vector. */
-    for (int64_t readable = count; count > 1; readable = sb_round_up(count, LANES)) {
-        int64_t i = 0;
-        for (; (i + 1) * SQUARE <= readable; i++) {
-            for (int at = 0; at < SQUARE && x != levels; at += LINE)
-                prefetch((uintptr_t)(x + i * SQUARE + at) + PREFETCH_BYTES);
-            vec_store(levels + i * LANES, join_square(kind, x + i * SQUARE, SQUARE));
-        }
-        if (i * SQUARE < readable)
-            vec_store(levels + i * LANES, join_square(kind, x + i * SQUARE, readable - i * SQUARE));
-        x = levels;
-        count = sb_divide_up(count, FAN);
-    }
-    return x[0];
-}
 
 static const real *fetch_run(const fold_task *task, int64_t output, int64_t done) {
     const sb_fold_problem *problem = &task->pass->problem;

@@ -22,9 +22,15 @@ static double packing_cost(const sb_axes *lanes, const sb_axes *steps, int opera
     return sb_axes_neighbour(lanes, operand) >= vector ? BY_NEIGHBOURS : ONE_BY_ONE;
 }
 
+static bool stores_along_rows(const sb_gemm_problem *problem, int lanes) {
+    return !has_runs(&problem->columns, OUT, lanes) && has_runs(&problem->rows, OUT, lanes);
+}
+
 static double storing_cost(const sb_gemm_problem *problem, int lanes) {
     if (has_runs(&problem->columns, OUT, lanes))
         return 0.1;
+    if (stores_along_rows(problem, lanes))
+        return BY_NEIGHBOURS;
     /* Rows that are adjacent at least fill each cache line soon. */
     return problem->rows.axis[0].strides[OUT] == 1 ? 1.5 : 2 * ONE_BY_ONE;
 }
@@ -42,8 +48,10 @@ static double tiles_cost(const sb_gemm_problem *problem, int lanes) {
     const double sums = (rows < SB_TILE_ROWS ? rows : SB_TILE_ROWS) * (vectors < 4 ? vectors : 4);
     const double multiplying = rows * vectors * (depth + 4) * (sums < 8 ? 4 / sums : 0.5);
 
-    const double a_each =
-        reads_a_in_place(problem) ? 0.1 : packing_cost(&problem->depth, &problem->rows, A, lanes);
+    /* Unlike b, a is packed with nothing else going on, so it waits for memory. */
+    const double a_each = reads_a_in_place(problem)
+                              ? 0.1
+                              : packing_cost(&problem->depth, &problem->rows, A, lanes) + 0.25;
     double b_each = packing_cost(&problem->columns, &problem->depth, B, lanes);
     if (b_each == BY_NEIGHBOURS && sb_axes_neighbour(&problem->columns, B) % lanes)
         b_each = ONE_BY_ONE;
@@ -56,8 +64,8 @@ static double thin_cost(const sb_gemm_problem *problem, int lanes) {
     const int64_t rows = sb_axes_count(&problem->rows), depth = sb_axes_count(&problem->depth);
     const bool loads_b = problem->dtypes[B] == sb_work_dtype(problem->work) ||
                          (problem->work == SB_WORK_F32 && sb_is_float(problem->dtypes[B]));
-    if (rows > SB_THIN_ROWS || problem->packed || !loads_b || !sb_axes_dense(&problem->depth, B) ||
-        depth < lanes)
+    if (rows > (lanes < 16 ? 4 : SB_THIN_ROWS) || problem->packed || !loads_b ||
+        !sb_axes_dense(&problem->depth, B) || depth < lanes)
         return __builtin_inf();
     const double columns = (double)sb_round_up(sb_axes_count(&problem->columns), lanes);
     return 200 + columns * ((double)depth * (TRANSPOSED / 2 + 0.5 * (double)rows / lanes) +
@@ -201,4 +209,6 @@ void sb_gemm_arrange(sb_gemm *gemm) {
     gemm->rows = sb_axes_count(&gemm->problem.rows);
     gemm->columns = sb_axes_count(&gemm->problem.columns);
     gemm->a_in_place = reads_a_in_place(&gemm->problem);
+    gemm->stores_along_rows =
+        gemm->method == SB_GEMM_TILES && stores_along_rows(&gemm->problem, gemm->kernel->lanes);
 }

@@ -23,7 +23,20 @@ typedef struct panels_of_b {
 typedef struct block {
     int64_t column, columns; /* within the task */
     int64_t k, depth;        /* within the task's part */
+    int64_t first, end;      /* of the stretch */
 } block;
+
+/* Steps through the blocks of a stretch, starting from one with no columns or depth. */
+static bool next_block(const gemm_task *task, block *at) {
+    at->k += at->depth;
+    if (at->depth == 0 || at->k == at->end) {
+        at->column += at->columns;
+        at->k = at->first;
+    }
+    at->columns = sb_min(task->gemm->block_columns, task->columns - at->column);
+    at->depth = sb_min(task->gemm->block_depth, at->end - at->k);
+    return at->columns > 0;
+}
 
 static sb_place *depth_places(const gemm_task *task, int operand) {
     return (sb_place *)(task->scratch + task->gemm->scratch.depth_places[operand]);
@@ -56,6 +69,17 @@ static const char *packed_address(const gemm_task *task, int64_t column, int64_t
                      (task->first_k + k) * LINE);
 }
 
+/* Where the places of b's depth count from, for this block. */
+static const char *find_steps_of_b(const gemm_task *task, block at) {
+    /* Along a single axis, every block has the places of the first, shifted. */
+    const sb_axes *depth = &task->gemm->problem.depth;
+    const int64_t k = task->first_k + at.k;
+    if (depth->rank > 1)
+        sb_axes_places(depth, B, k, at.depth, depth_places(task, B));
+    return sb_offset(task->data[B], task->gemm->problem.dtypes[B],
+                     depth->rank > 1 ? 0 : k * depth->axis[0].strides[B]);
+}
+
 static panels_of_b prepare_b(const gemm_task *task, block at) {
     const sb_gemm *gemm = task->gemm;
     const sb_dtype dtype = gemm->problem.dtypes[B];
@@ -70,17 +94,11 @@ static panels_of_b prepare_b(const gemm_task *task, block at) {
             packed_address(task, at.column, at.k), sb_panel_bytes(dtype, gemm->depth),
             more ? packed_address(task, next_column, deeper ? at.k + at.depth : 0) : NULL};
     }
-    /* Along a single axis, every block has the places of the first, shifted. */
-    const sb_axes *depth = &gemm->problem.depth;
-    const int64_t k = task->first_k + at.k;
-    if (depth->rank > 1)
-        sb_axes_places(depth, B, k, at.depth, depth_places(task, B));
-    const int64_t shift = depth->rank > 1 ? 0 : k * depth->axis[0].strides[B];
     const int64_t panel_bytes = sb_panel_bytes(REAL_DTYPE, at.depth);
     const sb_gather gather = {.to = (real *)(task->scratch + gemm->scratch.b),
                               .step_pitch = LINE,
                               .panel_pitch = panel_bytes / REAL_BYTES,
-                              .from = sb_offset(task->data[B], dtype, shift),
+                              .from = find_steps_of_b(task, at),
                               .dtype = dtype,
                               .lanes = task->column_places[B] + at.column,
                               .lane_count = at.columns,
@@ -107,17 +125,46 @@ SB_INLINE int tile_rows(int64_t left) {
  * so that memory is busy during both. A single pass is best left to the hardware. */
 SB_INLINE void look_ahead(gemm_tile *tile, const gemm_task *task, const rows_of_a *a,
                           const panels_of_b *b, int64_t row, int rows, int64_t tile_in_row) {
-    const int64_t next = row + rows + 2 * tile_in_row;
+    const int64_t fetched = 2 * sb_divide_up(task->gemm->tile_columns, LINE); /* by one tile */
+    const int64_t next = row + rows + fetched * tile_in_row;
     if (b->next && task->rows > SB_TILE_ROWS && task->rows <= 2 * SB_TILE_ROWS) {
         const int64_t step = b->kind == TILE_BF16 || b->kind == TILE_F16 ? 64 : 128;
         const int64_t start = row ? tile->depth / 4 * step : 0;
         tile->ahead =
             (tile_lookahead){(uintptr_t)(b->next + start), step / 2, b->panel_bytes, step};
-    } else if (next + 1 < task->rows && 2 * tile_in_row < SB_TILE_ROWS) {
+    } else if (next + 1 < task->rows && fetched * tile_in_row < SB_TILE_ROWS) {
         const uintptr_t first = (uintptr_t)row_of(a, next), second = (uintptr_t)row_of(a, next + 1);
-        tile->ahead = (tile_lookahead){first, (int64_t)(second - first), 0, 4 * REAL_BYTES};
+        const int64_t gap = (int64_t)(second - first);
+        tile->ahead = (tile_lookahead){first, gap, 2 * gap, 4 * REAL_BYTES};
     } else {
         tile->ahead = (tile_lookahead){.address = (uintptr_t)tile};
+    }
+}
+
+/* The last rows of tiles fetch the part of an unpacked b that is packed next, so that packing does
+ * not wait for memory. Each takes a share of what lies under its own columns. */
+SB_INLINE void fetch_next_block(gemm_tile *tile, const gemm_task *task, block next,
+                                int64_t rows_left, int64_t j) {
+    const sb_gemm *gemm = task->gemm;
+    const sb_gemm_problem *problem = &gemm->problem;
+    if (problem->packed || j >= next.columns || problem->depth.rank > 1 ||
+        task->rows < 4 * SB_TILE_ROWS)
+        return;
+    const int64_t bytes = sb_element_bytes(problem->dtypes[B]), share = rows_left / SB_TILE_ROWS;
+    const int64_t across = problem->columns.axis[0].strides[B] * bytes;
+    const int64_t along = problem->depth.axis[0].strides[B] * bytes;
+    const int64_t terms = gemm->pair_dot ? 8 : 4; /* from one round of prefetches to the next */
+    const uintptr_t corner = (uintptr_t)task->data[B] +
+                             (uintptr_t)(task->column_places[B][next.column + j].offset * bytes +
+                                         (task->first_k + next.k) * along);
+    if (along == bytes && share < LINE / 2) {
+        const int64_t columns = gemm->tile_columns / (LINE / 2);
+        tile->ahead = (tile_lookahead){corner + (uintptr_t)(share * columns * across), across,
+                                       2 * across, terms * along};
+    } else if (across == bytes && share / terms * 128 < gemm->tile_columns * bytes) {
+        tile->ahead =
+            (tile_lookahead){corner + (uintptr_t)(share / terms * 128 + share % terms * along), 64,
+                             0, terms * along};
     }
 }
 
@@ -130,17 +177,44 @@ SB_INLINE bool aim_at_output(gemm_tile *tile, const gemm_task *task, int64_t row
             return false;
         tile->to_offsets[v] = place.offset;
     }
-    for (int r = 0; r < rows; r++) {
+    for (int r = 0; r < rows; r++)
         tile->to[r] = (real *)task->data[OUT] + task->row_places[OUT][row + r].offset;
-        for (int v = 0; v < vectors; v += (LINE + LANES - 1) / LANES)
-            prefetch((uintptr_t)(tile->to[r] + tile->to_offsets[v]));
-    }
     return true;
 }
 
-SB_INLINE void aim_at_array(gemm_tile *tile, real *to, int rows, int vectors) {
+SB_INLINE void prefetch_output(const gemm_task *task, gemm_patch at) {
+    const int bytes = sb_element_bytes(task->gemm->problem.dtypes[OUT]);
+    for (int64_t j = 0; j < at.columns; j += LINE) {
+        const char *column =
+            task->data[OUT] + task->column_places[OUT][at.column + j].offset * bytes;
+        for (int64_t r = 0; r < at.rows; r++)
+            prefetch((uintptr_t)(column + task->row_places[OUT][at.row + r].offset * bytes));
+    }
+}
+
+/* The first level that the tile joins, or else the one that it is stored in. */
+SB_INLINE void prefetch_held(const gemm_tile *tile, bool last, int64_t count) {
+    const real *level =
+        tile->merges ? tile->held + __builtin_ctzll(tile->merges) * tile->level_pitch : tile->to[0];
+    for (int64_t i = 0; i < count && (tile->merges || !last); i += LINE)
+        prefetch_far((uintptr_t)(level + i));
+}
+
+/* Each row of tiles fetches its share of the lines that the band will be stored in. */
+SB_INLINE void prefetch_band(const gemm_task *task, int64_t band_row, int64_t done, block at) {
+    const int bytes = sb_element_bytes(task->gemm->problem.dtypes[OUT]);
+    const int64_t end = sb_min(band_row + SB_BAND_ROWS, task->rows);
+    for (int64_t j = done / SB_TILE_ROWS; j < at.columns; j += SB_BAND_ROWS / SB_TILE_ROWS) {
+        const char *column =
+            task->data[OUT] + task->column_places[OUT][at.column + j].offset * bytes;
+        for (int64_t r = band_row; r < end; r += LINE)
+            prefetch_far((uintptr_t)(column + task->row_places[OUT][r].offset * bytes));
+    }
+}
+
+SB_INLINE void aim_at_array(gemm_tile *tile, real *to, int64_t rows, int64_t pitch) {
     for (int r = 0; r < SB_TILE_ROWS; r++)
-        tile->to[r] = to + sb_min(r, rows) * vectors * LANES;
+        tile->to[r] = to + sb_min(r, rows) * pitch;
     for (int v = 0; v < SB_TILE_VECTORS; v++)
         tile->to_offsets[v] = v * LANES;
 }
@@ -154,7 +228,7 @@ static void multiply_block(const gemm_task *task, const rows_of_a *a, const pane
                        task->alpha == 1 && task->beta == 0;
     const int64_t lane_bytes = b->kind == TILE_F16 ? 2 : REAL_BYTES;
     gemm_tile tile = {.panel_bytes = b->panel_bytes,
-                      .depth = b->kind == TILE_PAIR_DOT ? (at.depth + 1) / 2 : at.depth,
+                      .depth = b->kind >= TILE_PAIR_DOT ? (at.depth + 1) / 2 : at.depth,
                       .level_pitch = gemm->task_rows * gemm->held_columns,
                       .merges = sb_tree_merges(item, last)};
     /* Held tiles lie one after another, in the order of these loops. */
@@ -162,88 +236,120 @@ static void multiply_block(const gemm_task *task, const rows_of_a *a, const pane
     int64_t slot = at.column % gemm->held_columns * gemm->task_rows;
     _Alignas(SB_CACHE_LINE) real finished[ACCUMULATORS * LANES];
 
-    for (int64_t row = 0, rows; row < task->rows; row += rows) {
+    block next = at;
+    next_block(task, &next);
+    /* To be stored along its rows, the output first gathers in a band of several tiles. */
+    const bool banded = last && gemm->stores_along_rows;
+    real *band = (real *)(task->scratch + gemm->scratch.band);
+    const int64_t band_pitch = sb_gemm_band_pitch(gemm);
+
+    for (int64_t row = 0, band_row = 0, rows; row < task->rows; row += rows) {
         rows = tile_rows(task->rows - row);
         for (int r = 0; r < rows; r++)
             tile.a[r] = row_of(a, row + r);
+        if (banded)
+            prefetch_band(task, band_row, row - band_row, at);
         for (int64_t j = 0, count = 0; j < at.columns; j += gemm->tile_columns, count++) {
-            const int64_t columns = sb_min(gemm->tile_columns, at.columns - j);
-            const int vectors = (int)sb_divide_up(columns, LANES);
+            const gemm_patch patch = {row, rows, at.column + j,
+                                      sb_min(gemm->tile_columns, at.columns - j)};
+            const int vectors = (int)sb_divide_up(patch.columns, LANES);
             tile.b = b->values + j / LINE * b->panel_bytes + j % LINE * lane_bytes;
             tile.held = tile.merges ? held + slot : NULL;
             look_ahead(&tile, task, a, b, row, (int)rows, count);
-            tile.finish =
-                last && plain && aim_at_output(&tile, task, row, (int)rows, at.column + j, vectors);
-            if (!tile.finish)
-                aim_at_array(&tile,
-                             last ? finished : held + slot + sb_tree_level(item) * tile.level_pitch,
-                             (int)rows, vectors);
+            fetch_next_block(&tile, task, next, task->rows - row - rows, j);
+            tile.finish = false;
+            if (!last)
+                aim_at_array(&tile, held + slot + sb_tree_level(item) * tile.level_pitch, rows,
+                             vectors * LANES);
+            else if (banded)
+                aim_at_array(&tile, band + (row - band_row) * band_pitch + j, rows, band_pitch);
+            else if (plain && aim_at_output(&tile, task, row, (int)rows, patch.column, vectors))
+                tile.finish = true;
+            else
+                aim_at_array(&tile, finished, rows, vectors * LANES);
+            prefetch_held(&tile, last, rows * vectors * LANES);
+            if (last && !banded)
+                prefetch_output(task, patch);
             SB_KERNEL(sb_gemm_find_tile)(b->kind, (int)rows, vectors)(&tile);
-            if (last && !tile.finish)
-                SB_KERNEL(sb_gemm_finish)
-            (task, finished, vectors * LANES, row, rows, at.column + j, columns);
+            if (tile.to[0] == finished)
+                SB_KERNEL(sb_gemm_finish)(task, finished, vectors * LANES, patch);
             slot += rows * vectors * LANES;
+        }
+        if (banded && (row + rows - band_row >= SB_BAND_ROWS || row + rows == task->rows)) {
+            const gemm_patch patch = {band_row, row + rows - band_row, at.column, at.columns};
+            SB_KERNEL(sb_gemm_finish)(task, band, band_pitch, patch);
+            band_row = row + rows;
         }
     }
 }
 
 #ifdef SB_HAS_PAIR_DOT
-/* Both make the pairs for vdpbf16ps out of what is packed, and return the least exponent. */
-static int pair_a(const gemm_task *task, const rows_of_a *a, int64_t depth, rows_of_a *pairs) {
-    uint32_t *to = (uint32_t *)(task->scratch + task->gemm->scratch.a_pairs);
-    *pairs = (rows_of_a){(const real *)to, NULL, a->pitch / 2};
-    int least = 255;
-    for (int64_t row = 0; row < task->rows; row++)
-        least = (int)sb_min(least, pair_row(to + row * pairs->pitch, row_of(a, row), depth));
-    return least;
+/* Both pack the pairs for vdpbf16ps, and return their least exponent. */
+static int pair_a(const gemm_task *task, int64_t k, int64_t depth, rows_of_a *pairs) {
+    const sb_gemm *gemm = task->gemm;
+    real *to = (real *)(task->scratch + gemm->scratch.a_pairs);
+    *pairs = (rows_of_a){to, NULL, sb_gemm_pair_pitch(gemm)};
+    if (sb_axes_dense(&gemm->problem.depth, A))
+        return pair_rows(to, pairs->pitch, (const uint16_t *)task->data[A] + task->first_k + k,
+                         task->row_places[A], task->rows, depth);
+    const rows_of_a wide = prepare_a(task, k, depth);
+    return pair_wide_rows(to, pairs->pitch, wide.values, wide.pitch, task->rows, depth);
 }
 
-static int pair_b(const gemm_task *task, const panels_of_b *b, block at, panels_of_b *pairs) {
-    char *to = task->scratch + task->gemm->scratch.b_pairs;
-    const bool packed = task->gemm->problem.packed;
-    *pairs =
-        packed ? *b : (panels_of_b){.values = to, .panel_bytes = sb_panel_bytes(SB_BF16, at.depth)};
-    pairs->kind = TILE_PAIR_DOT;
-    int32_t least = 255, own;
-    for (int64_t panel = 0; panel * LINE < at.columns; panel++) {
-        if (packed)
-            memcpy(&own,
-                   packed_address(task, at.column + panel * LINE, -task->first_k) + b->panel_bytes -
-                       SB_CACHE_LINE,
-                   sizeof own);
-        else
-            own = pair_panel((uint32_t *)(to + panel * pairs->panel_bytes),
-                             (const float *)(b->values + panel * b->panel_bytes), at.depth);
-        least = (int32_t)sb_min(least, own);
+static int pair_b(const gemm_task *task, block at, panels_of_b *pairs) {
+    const sb_gemm *gemm = task->gemm;
+    if (gemm->problem.packed) {
+        *pairs = prepare_b(task, at);
+        int32_t least = 255, own;
+        for (int64_t j = 0; j < at.columns; j += LINE) {
+            const char *panel = packed_address(task, at.column + j, -task->first_k);
+            memcpy(&own, panel + pairs->panel_bytes - SB_CACHE_LINE, sizeof own);
+            least = (int32_t)sb_min(least, own);
+        }
+        return least;
     }
-    return least;
+    real *to = (real *)(task->scratch + gemm->scratch.b_pairs);
+    *pairs = (panels_of_b){TILE_PAIR_DOT, (char *)to, sb_panel_bytes(SB_BF16, at.depth), NULL};
+    const int64_t pitch = pairs->panel_bytes / REAL_BYTES;
+    const sb_place *columns = task->column_places[B] + at.column;
+    if (sb_axes_dense(&gemm->problem.depth, B))
+        return pair_columns(to, pitch, (const uint16_t *)find_steps_of_b(task, at), columns,
+                            at.columns, at.depth);
+    if (columns[0].run >= at.columns)
+        return pair_steps(to, pitch, (const uint16_t *)find_steps_of_b(task, at) + columns->offset,
+                          depth_places(task, B), at.columns, at.depth);
+    const panels_of_b wide = prepare_b(task, at);
+    return pair_wide_panels(to, pitch, (const real *)wide.values, wide.panel_bytes / REAL_BYTES,
+                            at.columns, at.depth);
+}
+
+static void multiply_pairs(const gemm_task *task, int64_t first, int64_t end) {
+    rows_of_a stretch;
+    const int least_a = pair_a(task, first, end - first, &stretch);
+    for (block at = {.first = first, .end = end}; next_block(task, &at);) {
+        panels_of_b b;
+        const int least_b = pair_b(task, at, &b);
+        b.kind = pairs_are_exact(least_a, least_b) ? TILE_PAIR_DOT : TILE_PAIR_FMA;
+        rows_of_a a = stretch;
+        a.values += (at.k - first) / 2;
+        multiply_block(task, &a, &b, at);
+    }
 }
 #endif
 
 static void multiply_stretch(const gemm_task *task, int64_t first, int64_t end) {
-    const sb_gemm *gemm = task->gemm;
+#ifdef SB_HAS_PAIR_DOT
+    if (task->gemm->pair_dot) {
+        multiply_pairs(task, first, end);
+        return;
+    }
+#endif
     const rows_of_a stretch = prepare_a(task, first, end - first);
-#ifdef SB_HAS_PAIR_DOT
-    rows_of_a stretch_pairs = {0};
-    const int least_a = gemm->pair_dot ? pair_a(task, &stretch, end - first, &stretch_pairs) : 0;
-#endif
-    for (int64_t column = 0; column < task->columns; column += gemm->block_columns) {
-        for (int64_t k = first; k < end; k += gemm->block_depth) {
-            const block at = {column, sb_min(gemm->block_columns, task->columns - column), k,
-                              sb_min(gemm->block_depth, end - k)};
-            panels_of_b b = prepare_b(task, at);
-            rows_of_a a = stretch;
-            a.values += k - first;
-#ifdef SB_HAS_PAIR_DOT
-            panels_of_b b_pairs;
-            if (least_a > 0 && pairs_are_exact(least_a, pair_b(task, &b, at, &b_pairs))) {
-                b = b_pairs;
-                a = stretch_pairs;
-                a.values += (k - first) / 2;
-            }
-#endif
-            multiply_block(task, &a, &b, at);
-        }
+    for (block at = {.first = first, .end = end}; next_block(task, &at);) {
+        const panels_of_b b = prepare_b(task, at);
+        rows_of_a a = stretch;
+        a.values += at.k - first;
+        multiply_block(task, &a, &b, at);
     }
 }
 

@@ -20,11 +20,24 @@ static int64_t fit_depth(int64_t depth, int64_t wanted) {
     return depth <= sb_min(wanted + wanted / 2, MAX_BLOCK_DEPTH) ? depth : wanted;
 }
 
+/* Pairs come straight from an input that is adjacent along the depth; others are widened first. */
+static bool widens(const sb_gemm *gemm, int operand) {
+    return !gemm->pair_dot || !sb_axes_dense(&gemm->problem.depth, operand);
+}
+
+/* The scratch that one element of a takes. */
+static int packed_a_bytes(const sb_gemm *gemm) {
+    return (widens(gemm, A) ? sb_work_bytes(gemm->problem.work) : 0) + (gemm->pair_dot ? 2 : 0);
+}
+
 /* A block of b stays in the second-level cache while all the rows pass over it. */
 static void choose_block(sb_gemm *gemm) {
     const sb_gemm_problem *problem = &gemm->problem;
     const int bytes = sb_work_bytes(problem->work);
-    const int64_t budget = sb_this_cpu()->level2_bytes / 2 / bytes;
+    /* Under few rows, the next block arrives while this one is still in use. */
+    const int share =
+        gemm->rows > 2 * SB_TILE_ROWS && gemm->rows <= 128 && !problem->packed ? 4 : 2;
+    const int64_t budget = sb_this_cpu()->level2_bytes / share / (gemm->pair_dot ? 2 : bytes);
     const int64_t vectors = gemm->kernel->accumulators / sb_min(gemm->rows, SB_TILE_ROWS);
     const int64_t tile = gemm->tile_columns =
         (int64_t)gemm->kernel->lanes * (vectors >= SB_TILE_VECTORS ? SB_TILE_VECTORS : 2);
@@ -46,7 +59,7 @@ static void choose_block(sb_gemm *gemm) {
         gemm->block_depth = fit_depth(gemm->depth, sb_max(budget / 2 / gemm->columns, SB_LEAF));
         columns = budget / 2 / gemm->block_depth;
     }
-    columns = sb_min(columns, MAX_TASK_SIDE);
+    columns = sb_min(columns, gemm->stores_along_rows ? 512 : MAX_TASK_SIDE);
     /* Whole groups of neighbours, so that they can be transposed together. */
     const int64_t group = sb_axes_neighbour(&problem->columns, B) * 16;
     if (group && group % unit == 0 && group <= sb_min(2 * budget / gemm->block_depth, MAX_GROUP))
@@ -59,7 +72,7 @@ static void choose_block(sb_gemm *gemm) {
 static int64_t choose_a_depth(const sb_gemm *gemm) {
     if (gemm->a_in_place)
         return gemm->part_depth;
-    const int64_t row_bytes = sb_min(gemm->rows, 512) * sb_work_bytes(gemm->problem.work);
+    const int64_t row_bytes = sb_min(gemm->rows, 512) * packed_a_bytes(gemm);
     int64_t wanted = sb_min(16 * sb_axes_neighbour(&gemm->problem.depth, A), 8192);
     if (gemm->part_depth <= PACKED_A_BYTES / row_bytes && gemm->columns > gemm->block_columns)
         wanted = gemm->part_depth;
@@ -75,7 +88,8 @@ static void choose_task(sb_gemm *gemm) {
 
     int64_t rows = MAX_TASK_SIDE, columns = MAX_TASK_SIDE;
     if (!gemm->a_in_place)
-        rows = sb_min(rows, PACKED_A_BYTES / bytes / gemm->a_depth);
+        rows = sb_min(rows, (PACKED_A_BYTES + (levels ? 0 : PACKED_A_BYTES)) /
+                                packed_a_bytes(gemm) / gemm->a_depth);
     if (levels)
         rows = sb_min(rows, held / gemm->block_columns);
     if (gemm->a_depth < gemm->part_depth) {
@@ -179,14 +193,23 @@ static void lay_out_scratch(sb_gemm *gemm) {
     const int bytes = sb_work_bytes(gemm->problem.work);
     const int64_t place = sizeof(sb_place);
     const int levels = sb_tree_levels(sb_divide_up(gemm->part_depth, gemm->block_depth));
+    int64_t *used = &gemm->scratch.bytes;
     int64_t a_bytes, b_bytes, a_places = gemm->block_depth;
     if (gemm->method == SB_GEMM_TILES) {
         const sb_dtype work = sb_work_dtype(gemm->problem.work);
         a_places = gemm->a_in_place ? 0 : gemm->a_depth;
-        a_bytes = gemm->a_in_place ? 0 : gemm->task_rows * sb_gemm_a_pitch(gemm) * bytes;
-        b_bytes = gemm->problem.packed ? 0
-                                       : gemm->block_columns * bytes / SB_CACHE_LINE *
-                                             sb_panel_bytes(work, gemm->block_depth);
+        a_bytes = gemm->a_in_place || !widens(gemm, A)
+                      ? 0
+                      : gemm->task_rows * sb_gemm_a_pitch(gemm) * bytes;
+        const int64_t panels =
+            gemm->problem.packed ? 0 : gemm->block_columns * bytes / SB_CACHE_LINE;
+        b_bytes = widens(gemm, B) ? panels * sb_panel_bytes(work, gemm->block_depth) : 0;
+        if (gemm->pair_dot) {
+            gemm->scratch.a_pairs =
+                sb_reserve(used, gemm->task_rows * sb_gemm_pair_pitch(gemm) * bytes);
+            gemm->scratch.b_pairs =
+                sb_reserve(used, panels * sb_panel_bytes(SB_BF16, gemm->block_depth));
+        }
     } else if (gemm->method == SB_GEMM_THIN) {
         a_bytes = gemm->rows * sb_gemm_a_pitch(gemm) * bytes;
         b_bytes = 0;
@@ -194,14 +217,13 @@ static void lay_out_scratch(sb_gemm *gemm) {
         const int64_t depth = gemm->method == SB_GEMM_LEAVES ? 4096 : gemm->block_depth;
         a_bytes = b_bytes = depth * gemm->task_columns * bytes;
     }
-    int64_t *used = &gemm->scratch.bytes;
     gemm->scratch.a = sb_reserve(used, a_bytes);
     gemm->scratch.b = sb_reserve(used, b_bytes);
-    gemm->scratch.a_pairs = sb_reserve(used, gemm->pair_dot ? a_bytes / 2 : 0);
-    gemm->scratch.b_pairs = sb_reserve(used, gemm->pair_dot ? b_bytes : 0);
     /* Dots also keep their finished values there, above the stack. */
     gemm->scratch.held = sb_reserve(used, (levels + (gemm->method != SB_GEMM_TILES)) *
                                               gemm->task_rows * gemm->held_columns * bytes);
+    const int64_t band_rows = gemm->stores_along_rows ? SB_BAND_ROWS + SB_TILE_ROWS : 0;
+    gemm->scratch.band = sb_reserve(used, band_rows * sb_gemm_band_pitch(gemm) * bytes);
     for (int operand = 0; operand < SB_AXIS_OPERANDS; operand++) {
         gemm->scratch.row_places[operand] = sb_reserve(used, gemm->task_rows * place);
         gemm->scratch.column_places[operand] = sb_reserve(used, gemm->task_columns * place);

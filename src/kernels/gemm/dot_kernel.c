@@ -51,7 +51,7 @@ void SB_KERNEL(sb_gemm_multiply_lanes)(const void *context, int64_t index, int w
             vec_store(to + j, sum);
         }
     }
-    SB_KERNEL(sb_gemm_finish)(&task, values, pitch, 0, 1, 0, task.columns);
+    SB_KERNEL(sb_gemm_finish)(&task, values, pitch, (gemm_patch){0, 1, 0, task.columns});
 }
 
 /* ---- Lanes across the leaves of one output ---- */
@@ -116,5 +116,5 @@ void SB_KERNEL(sb_gemm_multiply_leaves)(const void *context, int64_t index, int 
         }
     }
     vec_store(sums, sum);
-    SB_KERNEL(sb_gemm_finish)(&task, sums, LANES, 0, 1, 0, 1);
+    SB_KERNEL(sb_gemm_finish)(&task, sums, LANES, (gemm_patch){0, 1, 0, 1});
 }

@@ -14,7 +14,7 @@
 /* The operands of the axes. */
 enum { SB_GEMM_A, SB_GEMM_B, SB_GEMM_OUT, SB_GEMM_C };
 
-enum { SB_TILE_ROWS = 6, SB_TILE_VECTORS = 4, SB_THIN_ROWS = 4 };
+enum { SB_TILE_ROWS = 6, SB_TILE_VECTORS = 4, SB_THIN_ROWS = 8, SB_BAND_ROWS = 48 };
 
 typedef struct sb_gemm_problem {
     sb_work work;
@@ -47,6 +47,7 @@ typedef struct sb_gemm {
     const sb_gemm_kernel *kernel;
     sb_gemm_method method;
     bool swapped;
+    bool stores_along_rows; /* the output is adjacent along them, and not along the columns */
     int64_t batches, rows, columns, depth;
 
     /* One task. If there are several parts, each is a subtree of the depth. */
@@ -60,7 +61,7 @@ typedef struct sb_gemm {
     int64_t tasks;
     int workers;
     struct {
-        int64_t a, a_pairs, b, b_pairs, held;
+        int64_t a, a_pairs, b, b_pairs, held, band;
         int64_t row_places[SB_AXIS_OPERANDS], column_places[SB_AXIS_OPERANDS], depth_places[2];
         int64_t bytes;
     } scratch;
@@ -92,6 +93,14 @@ void sb_gemm_divide(sb_gemm *gemm, int threads);
 /* The row length of packed a. The extra line keeps rows out of each other's cache sets. */
 static inline int64_t sb_gemm_a_pitch(const sb_gemm *gemm) {
     return sb_round_up(gemm->a_depth, 32) + 16;
+}
+
+static inline int64_t sb_gemm_pair_pitch(const sb_gemm *gemm) {
+    return sb_round_up(gemm->a_depth, 64) / 2 + 16;
+}
+
+static inline int64_t sb_gemm_band_pitch(const sb_gemm *gemm) {
+    return sb_round_up(gemm->block_columns, 32) + 16;
 }
 
 static inline int64_t sb_gemm_partial_pitch(const sb_gemm *gemm) {

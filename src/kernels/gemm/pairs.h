@@ -1,4 +1,5 @@
-/* bf16 values in pairs along the depth, as core/packed.h lays them out, for vdpbf16ps. */
+/* bf16 values in pairs along the depth, as core/packed.h lays them out, for vdpbf16ps.
+ * Each function that makes pairs returns their least exponent; see sb_least_exponent. */
 #ifndef SB_KERNELS_GEMM_PAIRS_H
 #define SB_KERNELS_GEMM_PAIRS_H
 
@@ -12,26 +13,119 @@ static inline bool pairs_are_exact(int least_a, int least_b) {
     return least_a > 0 && least_b > 0 && least_a + least_b >= 2 * 127 - 112;
 }
 
-SB_INLINE uint32_t pair_of(float first, float second) {
-    return (sb_float_bits(first) & 0xffff0000) | sb_float_bits(second) >> 16;
+SB_INLINE vec no_magnitudes(void) { return vec_splat(sb_bits_float(UINT32_MAX)); }
+
+SB_INLINE int exponent_of_least(vec least) {
+    uint16_t halves[2 * LANES], lowest = UINT16_MAX;
+    vec_store((real *)halves, least);
+    for (int i = 0; i < 2 * LANES; i++)
+        lowest = halves[i] < lowest ? halves[i] : lowest;
+    return (int)sb_min((lowest + 1) >> 8, 255);
 }
 
-/* Both return the least exponent of what they wrote. `depth` counts values, not pairs. */
-static inline int pair_row(uint32_t *pairs, const float *row, int64_t depth) {
-    for (int64_t k = 0; k < depth / 2; k++)
-        pairs[k] = pair_of(row[2 * k], row[2 * k + 1]);
-    if (depth % 2)
-        pairs[depth / 2] = pair_of(row[depth - 1], 0);
-    return sb_least_exponent((const uint16_t *)pairs, sb_round_up(depth, 2));
+SB_INLINE void store_pairs(real *to, vec pairs, vec *least) {
+    *least = vec_least_magnitudes(*least, pairs);
+    vec_store(to, pairs);
 }
 
-static inline int pair_panel(uint32_t *pairs, const float *panel, int64_t depth) {
-    for (int64_t k = 0; k < depth / 2; k++)
-        for (int j = 0; j < LINE; j++)
-            pairs[k * LINE + j] = pair_of(panel[2 * k * LINE + j], panel[(2 * k + 1) * LINE + j]);
-    for (int j = 0; depth % 2 && j < LINE; j++)
-        pairs[depth / 2 * LINE + j] = pair_of(panel[(depth - 1) * LINE + j], 0);
-    return sb_least_exponent((const uint16_t *)pairs, sb_round_up(depth, 2) * LINE);
+/* Rows that are adjacent along the depth, from `from` + places[row]. */
+static inline int pair_rows(real *to, int64_t pitch, const uint16_t *from, const sb_place *places,
+                            int64_t rows, int64_t depth) {
+    vec least = no_magnitudes();
+    for (int64_t row = 0; row < rows; row++, to += pitch) {
+        const uint16_t *values = from + places[row].offset,
+                       *later = from + places[sb_min(row + 2, rows - 1)].offset;
+        for (int64_t k = 0; k < depth; k += 2 * LANES) {
+            prefetch((uintptr_t)(later + k));
+            store_pairs(to + k / 2, vec_load_pairs(values + k, depth - k), &least);
+        }
+    }
+    return exponent_of_least(least);
+}
+
+/* The same from rows that were widened. */
+static inline int pair_wide_rows(real *to, int64_t pitch, const real *from, int64_t from_pitch,
+                                 int64_t rows, int64_t depth) {
+    vec least = no_magnitudes();
+    for (int64_t row = 0; row < rows; row++, to += pitch, from += from_pitch) {
+        for (int64_t k = 0; k < depth; k += 2 * LANES) {
+            uint16_t halves[2 * LANES];
+            for (int i = 0; i < 2 * LANES && k + i < depth; i += LANES)
+                vec_store_high_halves(halves + i, vec_load_up_to(from + k + i, depth - k - i));
+            store_pairs(to + k / 2, vec_load_pairs(halves, depth - k), &least);
+        }
+    }
+    return exponent_of_least(least);
+}
+
+/* Panels from columns that are adjacent along the depth. A last panel repeats the last column. */
+static inline int pair_columns(real *to, int64_t panel_pitch, const uint16_t *from,
+                               const sb_place *places, int64_t columns, int64_t depth) {
+    vec least = no_magnitudes(), square[LANES];
+    for (int64_t column = 0; column < columns; column += LANES, to += panel_pitch) {
+        const uint16_t *lanes[LANES];
+        for (int j = 0; j < LANES; j++)
+            lanes[j] = from + places[sb_min(column + j, columns - 1)].offset;
+        const uintptr_t next = (uintptr_t)(places[sb_min(column + LANES, columns - 1)].offset -
+                                           places[column].offset) *
+                               2;
+        int64_t k = 0;
+        for (; k + 2 * LANES <= depth; k += 2 * LANES) {
+            SB_UNROLL
+            for (int j = 0; j < LANES; j++) {
+                square[j] = vec_load_pairs(lanes[j] + k, 2 * LANES);
+                prefetch_far((uintptr_t)(lanes[j] + k) + next);
+            }
+            vec_transpose(square);
+            SB_UNROLL
+            for (int i = 0; i < LANES; i++)
+                store_pairs(to + (k / 2 + i) * LINE, square[i], &least);
+        }
+        if (k == depth)
+            continue;
+        for (int j = 0; j < LANES; j++)
+            square[j] = vec_load_pairs(lanes[j] + k, depth - k);
+        vec_transpose(square);
+        for (int i = 0; k + 2 * i < depth; i++)
+            store_pairs(to + (k / 2 + i) * LINE, square[i], &least);
+    }
+    return exponent_of_least(least);
+}
+
+/* Panels from adjacent columns, whose values for each k start at `from` + steps[k]. */
+static inline int pair_steps(real *to, int64_t panel_pitch, const uint16_t *from,
+                             const sb_place *steps, int64_t columns, int64_t depth) {
+    enum { STREAMS = 8 };
+    vec least = no_magnitudes();
+    for (int64_t first = 0; first < depth; first += STREAMS) {
+        for (int64_t column = 0; column < columns; column += LANES) {
+            const int64_t count = columns - column;
+            for (int64_t k = first; k < sb_min(first + STREAMS, depth); k += 2) {
+                const vec high = vec_load_as(from + steps[k].offset + column, SB_BF16, count);
+                const vec low =
+                    k + 1 < depth ? vec_load_as(from + steps[k + 1].offset + column, SB_BF16, count)
+                                  : vec_zero();
+                store_pairs(to + column / LINE * panel_pitch + k / 2 * LINE,
+                            vec_make_pairs(high, low), &least);
+            }
+        }
+    }
+    return exponent_of_least(least);
+}
+
+/* Panels from panels that were widened. */
+static inline int pair_wide_panels(real *to, int64_t panel_pitch, const real *from,
+                                   int64_t from_pitch, int64_t columns, int64_t depth) {
+    vec least = no_magnitudes();
+    for (int64_t column = 0; column < columns; column += LINE) {
+        for (int64_t k = 0; k < depth; k += 2) {
+            const vec low = k + 1 < depth ? vec_load(from + (k + 1) * LINE) : vec_zero();
+            store_pairs(to + k / 2 * LINE, vec_make_pairs(vec_load(from + k * LINE), low), &least);
+        }
+        to += panel_pitch;
+        from += from_pitch;
+    }
+    return exponent_of_least(least);
 }
 
 #endif

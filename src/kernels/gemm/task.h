@@ -27,18 +27,24 @@ void SB_KERNEL(sb_gemm_open_task)(gemm_task *task, const sb_gemm_job *job, int64
                                   int worker);
 void SB_KERNEL(sb_gemm_enter_batch)(gemm_task *task, int64_t batch);
 
-/* Writes out finished trees, values[r * pitch + j], for the task's rows and columns from the given
- * ones on: as partials, or as alpha * (value + 0) + beta * c. It may overwrite `values`. */
-void SB_KERNEL(sb_gemm_finish)(const gemm_task *task, real *values, int64_t pitch, int64_t row,
-                               int64_t rows, int64_t column, int64_t columns);
+/* Some of a task's outputs. */
+typedef struct gemm_patch {
+    int64_t row, rows, column, columns;
+} gemm_patch;
+
+/* Writes out finished trees, values[r * pitch + j], whose rows are padded to whole vectors:
+ * as partials, or as alpha * (value + 0) + beta * c. */
+void SB_KERNEL(sb_gemm_finish)(const gemm_task *task, const real *values, int64_t pitch,
+                               gemm_patch at);
 
 sb_task SB_KERNEL(sb_gemm_multiply_tiles);
 sb_task SB_KERNEL(sb_gemm_multiply_thin);
 sb_task SB_KERNEL(sb_gemm_multiply_lanes);
 sb_task SB_KERNEL(sb_gemm_multiply_leaves);
 
-/* What the panels of b hold. For PAIR_DOT, a is in pairs too, and the depth counts pairs. */
-typedef enum tile_kind { TILE_REAL, TILE_BF16, TILE_F16, TILE_PAIR_DOT } tile_kind;
+/* What the panels of b hold. For the last two, a is in pairs too, and the depth counts pairs:
+ * PAIR_DOT uses vdpbf16ps, and PAIR_FMA serves where that would flush a subnormal. */
+typedef enum tile_kind { TILE_REAL, TILE_BF16, TILE_F16, TILE_PAIR_DOT, TILE_PAIR_FMA } tile_kind;
 
 /* Every fourth k, a tile prefetches `address` and `address + gap`, and the same `panel_gap` further
  * on for each further panel that it spans; then it moves on by `step`. */

@@ -70,47 +70,6 @@ void SB_KERNEL(sb_gemm_enter_batch)(gemm_task *task, int64_t batch) {
             partial_row(task->job, task->part, batch, task->first_row) + task->first_column;
 }
 
-static vec load_c(const gemm_task *task, int64_t row, int64_t column, int64_t count) {
-    const sb_dtype dtype = task->gemm->problem.dtypes[C];
-    const char *from = sb_offset(task->data[C], dtype, task->row_places[C][row].offset);
-    const sb_place *places = task->column_places[C] + column;
-    if (places[0].run >= count)
-        return vec_load_as(sb_offset(from, dtype, places[0].offset), dtype, count);
-    if (places[count - 1].offset == places[0].offset && task->gemm->problem.columns.rank == 1)
-        return vec_splat(real_load_as(sb_offset(from, dtype, places[0].offset), dtype));
-    real lanes[LANES] = {0};
-    for (int64_t i = 0; i < count; i++)
-        lanes[i] = real_load_as(sb_offset(from, dtype, places[i].offset), dtype);
-    return vec_load(lanes);
-}
-
-void SB_KERNEL(sb_gemm_finish)(const gemm_task *task, real *values, int64_t pitch, int64_t row,
-                               int64_t rows, int64_t column, int64_t columns) {
-    const sb_dtype dtype = task->gemm->problem.dtypes[OUT];
-    const vec alpha = vec_splat(task->alpha), beta = vec_splat(task->beta);
-    const sb_place *places = task->column_places[OUT] + column;
-    for (int64_t r = row; r < row + rows; r++, values += pitch) {
-        if (task->partials) {
-            memcpy(task->partials + r * sb_gemm_partial_pitch(task->gemm) + column, values,
-                   (size_t)columns * sizeof(real));
-            continue;
-        }
-        for (int64_t j = 0; j < columns; j += LANES) {
-            vec value = vec_multiply(alpha, vec_add(vec_load(values + j), vec_zero()));
-            if (task->beta != 0)
-                value = vec_add(value, vec_multiply(beta, load_c(task, r, column + j,
-                                                                 sb_min(LANES, columns - j))));
-            vec_store(values + j, vec_canonical(value));
-        }
-        char *to = task->data[OUT] + task->row_places[OUT][r].offset * sb_element_bytes(dtype);
-        if (dtype == REAL_DTYPE && places[0].run < LANES)
-            for (int64_t j = 0; j < columns; j++)
-                ((real *)to)[places[j].offset] = values[j];
-        else
-            SB_KERNEL(sb_scatter)(to, dtype, places, values, columns);
-    }
-}
-
 /* One row of the output: the tree over its parts, in place, and then the usual finish. */
 static void join_parts(const void *context, int64_t index, int worker) {
     const sb_gemm_job *job = context;
@@ -139,7 +98,7 @@ static void join_parts(const void *context, int64_t index, int worker) {
             const int64_t count = sb_min(LANES, task.columns - j);
             const real *sums = partial_row(job, 0, batch, row) + task.first_column + j;
             vec_store(values, vec_load_up_to(sums, count));
-            SB_KERNEL(sb_gemm_finish)(&task, values, LANES, 0, 1, j, count);
+            SB_KERNEL(sb_gemm_finish)(&task, values, LANES, (gemm_patch){0, 1, j, count});
         }
     }
 }
@@ -160,10 +119,10 @@ static void test_pair_dot(void) {
                 seed = seed * 1664525 + 1013904223;
                 halves[i % 2][i / 2] = (uint16_t)((seed >> 16 & 0x87ff) | 0x3800);
             }
-            by_pairs = vec_pair_dot(vec_load((const real *)halves[0]),
-                                    vec_load((const real *)halves[1]), by_pairs);
-            by_fmas = vec_fma(vec_high_halves(halves[0]), vec_high_halves(halves[1]), by_fmas);
-            by_fmas = vec_fma(vec_low_halves(halves[0]), vec_low_halves(halves[1]), by_fmas);
+            const vec a = vec_load((const real *)halves[0]), b = vec_load((const real *)halves[1]);
+            by_pairs = vec_pair_dot(a, b, by_pairs);
+            by_fmas = vec_fma(vec_high_halves(a), vec_high_halves(b), by_fmas);
+            by_fmas = vec_fma(vec_low_halves(a), vec_low_halves(b), by_fmas);
         }
         real equal[LANES];
         vec_store(equal, vec_equal(by_pairs, by_fmas));

@@ -3,37 +3,73 @@
  * than multiplying, so squares of b are transposed in registers on their way to the fmas. */
 #include "kernels/gemm/task.h"
 
-enum { MAX_TOGETHER = 2 };
+/* The processor overlaps two leaves by itself if their transpositions are long enough. */
+enum { MAX_TOGETHER = LANES < 16 ? 2 : 1 };
 
 typedef struct thin_tile {
     const real *a[SB_THIN_ROWS];
     const char *b[LANES];
+    uintptr_t ahead;
     vec held[SB_MAX_TREE_LEVELS][SB_THIN_ROWS];
-
     int64_t leaf, leaves;
 } thin_tile;
 
-SB_INLINE int terms_per_load(sb_dtype dtype) { return dtype == REAL_DTYPE ? SLICE : LANES; }
+/* Two bf16 values travel through the transposition as one lane. */
+SB_INLINE bool in_pairs(sb_dtype dtype) { return REAL_DTYPE == SB_F32 && dtype == SB_BF16; }
 
-/* Terms k to k + count - 1 of one leaf, for every row. */
-SB_INLINE void multiply_terms(sb_dtype dtype, int rows, vec *sums, const thin_tile *tile, int64_t k,
-                              int64_t count) {
-    vec terms[LANES];
-    if (dtype == REAL_DTYPE && count == SLICE) {
-        vec_load_slice(terms, tile->b, k);
-    } else {
-        SB_UNROLL
-        for (int j = 0; j < LANES; j++)
-            terms[j] = vec_load_as(sb_offset(tile->b[j], dtype, k), dtype, count);
-        vec_transpose(terms);
-    }
+SB_INLINE int terms_per_load(sb_dtype dtype) {
+    return dtype == REAL_DTYPE ? SLICE : in_pairs(dtype) ? 2 * SLICE : LANES;
+}
+
+SB_INLINE void add_term(int rows, vec *sums, const thin_tile *tile, int64_t k, vec term) {
     SB_UNROLL
-    for (int i = 0; i < terms_per_load(dtype); i++) {
-        SB_UNROLL
-        for (int r = 0; r < rows; r++)
-            if (i < count)
-                sums[r] = vec_fma(vec_splat(tile->a[r][k + i]), terms[i], sums[r]);
+    for (int r = 0; r < rows; r++)
+        sums[r] = vec_fma(vec_splat(tile->a[r][k]), term, sums[r]);
+}
+
+/* Up to a vector of terms from k on, in any dtype. */
+SB_INLINE void multiply_square(sb_dtype dtype, int rows, vec *sums, const thin_tile *tile,
+                               int64_t k, int64_t count) {
+    vec terms[LANES];
+    SB_UNROLL
+    for (int j = 0; j < LANES; j++)
+        terms[j] = vec_load_as(sb_offset(tile->b[j], dtype, k), dtype, count);
+    vec_transpose(terms);
+    SB_UNROLL
+    for (int i = 0; i < LANES; i++)
+        if (i < count)
+            add_term(rows, sums, tile, k + i, terms[i]);
+}
+
+/* One load's worth of a leaf's terms, from k on. */
+SB_INLINE void multiply_terms(sb_dtype dtype, int rows, vec *sums, const thin_tile *tile,
+                              int64_t k) {
+    if (dtype != REAL_DTYPE && !in_pairs(dtype)) {
+        multiply_square(dtype, rows, sums, tile, k, LANES);
+        return;
     }
+    vec slice[SLICE];
+    vec_load_slice(slice, tile->b, in_pairs(dtype) ? k >> 1 : k);
+    SB_UNROLL
+    for (int i = 0; i < SLICE; i++) {
+#ifdef SB_IN_F32
+        if (in_pairs(dtype)) {
+            add_term(rows, sums, tile, k + 2 * i, vec_low_halves(slice[i]));
+            add_term(rows, sums, tile, k + 2 * i + 1, vec_high_halves(slice[i]));
+            continue;
+        }
+#endif
+        add_term(rows, sums, tile, k + i, slice[i]);
+    }
+}
+
+/* Reads as many lines of the next columns as a load takes of these, in the order of memory. */
+SB_INLINE void look_ahead(sb_dtype dtype, uintptr_t *ahead) {
+    const int bytes = LANES * terms_per_load(dtype) * sb_element_bytes(dtype);
+    SB_UNROLL
+    for (int at = 0; at + SB_CACHE_LINE <= bytes; at += SB_CACHE_LINE)
+        prefetch(*ahead + (uintptr_t)at);
+    *ahead += (uintptr_t)bytes;
 }
 
 /* Leaves the tree so far in `sums`. */
@@ -50,19 +86,21 @@ SB_INLINE void push_leaf(int rows, vec *sums, thin_tile *tile) {
 /* Whole leaves from `first` on, `together` at a time. Returns where it stopped. */
 SB_INLINE int64_t multiply_leaves(sb_dtype dtype, int rows, int together, thin_tile *tile,
                                   int64_t first, int64_t depth) {
-
+    uintptr_t ahead = tile->ahead;
     for (; first + together * SB_LEAF <= depth; first += together * SB_LEAF) {
         vec sums[MAX_TOGETHER][SB_THIN_ROWS] = {{vec_zero()}};
         for (int64_t k = first; k < first + SB_LEAF; k += terms_per_load(dtype)) {
             SB_UNROLL
-            for (int i = 0; i < together; i++)
-                multiply_terms(dtype, rows, sums[i], tile, k + i * SB_LEAF, terms_per_load(dtype));
+            for (int i = 0; i < together; i++) {
+                look_ahead(dtype, &ahead);
+                multiply_terms(dtype, rows, sums[i], tile, k + i * SB_LEAF);
+            }
         }
         SB_UNROLL
         for (int i = 0; i < together; i++)
             push_leaf(rows, sums[i], tile);
     }
-
+    tile->ahead = ahead;
     return first;
 }
 
@@ -75,8 +113,8 @@ SB_INLINE void multiply_chunk(sb_dtype dtype, int rows, thin_tile *tile, int64_t
     if (k == depth)
         return;
     vec sums[SB_THIN_ROWS] = {vec_zero()};
-    for (; k < depth; k += terms_per_load(dtype))
-        multiply_terms(dtype, rows, sums, tile, k, sb_min(depth - k, terms_per_load(dtype)));
+    for (; k < depth; k += LANES)
+        multiply_square(dtype, rows, sums, tile, k, sb_min(depth - k, LANES));
     push_leaf(rows, sums, tile);
 }
 
@@ -85,6 +123,8 @@ SB_INLINE void multiply_chunk_of(sb_dtype dtype, int64_t rows, thin_tile *tile, 
         multiply_chunk(dtype, 1, tile, depth);
     else if (rows == 2)
         multiply_chunk(dtype, 2, tile, depth);
+    else if (rows <= 4)
+        multiply_chunk(dtype, 4, tile, depth);
     else
         multiply_chunk(dtype, SB_THIN_ROWS, tile, depth);
 }
@@ -109,8 +149,9 @@ static void find_rows(thin_tile *tile, const gemm_task *task, int64_t k, int64_t
 static void multiply_columns(thin_tile *tile, const gemm_task *task, int64_t column) {
     const sb_dtype dtype = task->gemm->problem.dtypes[B];
     const int64_t columns = sb_min(LANES, task->columns - column), chunk = task->gemm->a_depth;
+    const int64_t next = sb_min(column + LANES, task->columns - 1);
+    tile->ahead = (uintptr_t)sb_offset(task->data[B], dtype, task->column_places[B][next].offset);
     tile->leaf = 0;
-
     for (int64_t k = 0; k < task->depth; k += chunk) {
         const int64_t depth = sb_min(chunk, task->depth - k);
         if (column == 0 || depth < task->depth)
@@ -127,7 +168,7 @@ static void multiply_columns(thin_tile *tile, const gemm_task *task, int64_t col
             multiply_chunk_of(REAL_DTYPE, task->rows, tile, depth);
     }
     real *values = (real *)tile->held[sb_tree_level(tile->leaves - 1)];
-    SB_KERNEL(sb_gemm_finish)(task, values, LANES, 0, task->rows, column, columns);
+    SB_KERNEL(sb_gemm_finish)(task, values, LANES, (gemm_patch){0, task->rows, column, columns});
 }
 
 void SB_KERNEL(sb_gemm_multiply_thin)(const void *context, int64_t index, int worker) {

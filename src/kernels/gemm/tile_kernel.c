@@ -29,7 +29,7 @@ SB_INLINE vec load_b(tile_kind kind, const char *b, int64_t panel_bytes, int64_t
     if (kind == TILE_F16)
         return vec_load_f16((const uint16_t *)panel + k * LINE + lane);
     if (kind == TILE_BF16) {
-        const uint16_t *pairs = (const uint16_t *)panel + (k / 2 * LINE + lane) * 2;
+        const vec pairs = vec_load((const real *)panel + k / 2 * LINE + lane);
         return k % 2 ? vec_low_halves(pairs) : vec_high_halves(pairs);
     }
 #endif
@@ -40,6 +40,9 @@ SB_INLINE vec multiply_add(tile_kind kind, vec a, vec b, vec sum) {
 #ifdef SB_HAS_PAIR_DOT
     if (kind == TILE_PAIR_DOT)
         return vec_pair_dot(a, b, sum);
+    if (kind == TILE_PAIR_FMA)
+        return vec_fma(vec_low_halves(a), vec_low_halves(b),
+                       vec_fma(vec_high_halves(a), vec_high_halves(b), sum));
 #endif
     return (void)kind, vec_accumulate(a, b, sum);
 }
@@ -68,7 +71,7 @@ SB_INLINE void join_levels(int rows, int vectors, tile_sums sums, const real *st
 }
 
 SB_INLINE void multiply_tile(tile_kind kind, int rows, int vectors, const gemm_tile *tile) {
-    const int64_t leaf_depth = kind == TILE_PAIR_DOT ? SB_LEAF / 2 : SB_LEAF;
+    const int64_t leaf_depth = kind >= TILE_PAIR_DOT ? SB_LEAF / 2 : SB_LEAF;
     const int64_t depth = tile->depth, panel_bytes = tile->panel_bytes;
     const int64_t gap = tile->ahead.gap, panel_gap = tile->ahead.panel_gap;
     const int64_t ahead_step = tile->ahead.step, level_pitch = rows * vectors * LANES;
@@ -133,7 +136,8 @@ SB_INLINE void multiply_tile(tile_kind kind, int rows, int vectors, const gemm_t
 #if defined(SB_HAS_PAIR_DOT)
 #define EACH_TILE(X)                                                                               \
     EACH_SIZE(X, TILE_REAL)                                                                        \
-    EACH_SIZE(X, TILE_BF16) EACH_SIZE(X, TILE_F16) EACH_SIZE(X, TILE_PAIR_DOT)
+    EACH_SIZE(X, TILE_BF16)                                                                        \
+    EACH_SIZE(X, TILE_F16) EACH_SIZE(X, TILE_PAIR_DOT) EACH_SIZE(X, TILE_PAIR_FMA)
 #elif defined(SB_IN_F32)
 #define EACH_TILE(X) EACH_SIZE(X, TILE_REAL) EACH_SIZE(X, TILE_BF16) EACH_SIZE(X, TILE_F16)
 #else

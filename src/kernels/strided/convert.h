@@ -67,4 +67,21 @@ SB_INLINE vec vec_load_as(const void *from, sb_dtype dtype, int64_t n) {
     return vec_load(lanes);
 }
 
+/* The first n >= 1 lanes, narrowed, with canonical NaNs. Fast when `dtype` is a constant. */
+SB_INLINE void vec_store_as(void *to, sb_dtype dtype, vec x, int64_t n) {
+    if (dtype == REAL_DTYPE) {
+        vec_store_up_to(to, vec_canonical(x), n);
+#ifdef SB_IN_F32
+    } else if (dtype == SB_BF16 && n >= LANES) {
+        vec_store_high_halves(to, vec_round_bf16(x));
+    } else if (dtype == SB_F16 && n >= LANES) {
+        vec_store_f16(to, x);
+#endif
+    } else {
+        real lanes[LANES];
+        vec_store(lanes, vec_canonical(x));
+        SB_KERNEL(sb_narrow)(to, dtype, lanes, sb_min(n, LANES));
+    }
+}
+
 #endif
