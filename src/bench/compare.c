@@ -22,19 +22,30 @@ static const json_t *machine_of(const json_t *result) {
         "machine");
 }
 
-static bench_estimate logs_at(const json_t *calibration, const char *kernel) {
-    const json_t *ratio = json_object_get(json_object_get(calibration, "ratios"), kernel);
-    return (bench_estimate){log(bench_number_at(ratio, "median")),
-                            log(bench_number_at(ratio, "low")),
-                            log(bench_number_at(ratio, "high"))};
+static double log_at(const json_t *calibration, const char *kernel, const char *key) {
+    return log(
+        bench_number_at(json_object_get(json_object_get(calibration, "ratios"), kernel), key));
 }
 
-/* The logarithm of new time over old. The runs are independent, so their errors add in squares. */
+/* The logarithm of new time over old. A fastest round may be as far above the undisturbed time as
+ * the next one is above it. */
 static bench_estimate change_by(const json_t *before, const json_t *after, const char *kernel) {
-    const bench_estimate old = logs_at(before, kernel), new = logs_at(after, kernel);
-    const double change = new.median - old.median;
-    return (bench_estimate){change, change - hypot(new.median - new.low, old.high - old.median),
-                            change + hypot(new.high - new.median, old.median - old.low)};
+    const double old = log_at(before, kernel, "best"), new = log_at(after, kernel, "best");
+    return (bench_estimate){new - old, new - old - (log_at(after, kernel, "next") - new),
+                            new - old + (log_at(before, kernel, "next") - old)};
+}
+
+/* If the loops changed speed against each other, the machine was not in the same state throughout
+ * one of the runs. Only a clear change by all of them then counts. */
+static bool is_blurred(const json_t *before, const json_t *after, double limit) {
+    double least = INFINITY, most = -INFINITY;
+    const char *kernel;
+    json_t *ratio;
+    json_object_foreach (json_object_get(before, "ratios"), kernel, ratio) {
+        least = fmin(least, change_by(before, after, kernel).median);
+        most = fmax(most, change_by(before, after, kernel).median);
+    }
+    return most - least > limit && least < 1.5 * limit && most > -1.5 * limit;
 }
 
 static const char *why_incomparable(const json_t *old, const json_t *new) {
@@ -61,7 +72,9 @@ static json_t *judge_time(const json_t *old, const json_t *new, double threshold
                        obstacle ? obstacle : "a calibration ratio is missing");
     const double limit = log1p(threshold);
     json_t *made;
-    if (change.median > limit && change.low > limit / 2)
+    if (is_blurred(before, after, limit))
+        made = finding(new, "inconclusive", false, "the machine was busier in one of the runs");
+    else if (change.median > limit && change.low > limit / 2)
         made = finding(new, "slower", true, "");
     else if (change.median < -limit && change.high < -limit / 2)
         made = finding(new, "faster", false, "");

@@ -115,6 +115,15 @@ bench_estimate bench_lane_ratio(const bench_lane *a, const bench_lane *b, double
 
 bench_estimate bench_lane_time(const bench_lane *lane) { return bench_lane_ratio(lane, NULL, 1); }
 
+void bench_lane_fastest(const bench_lane *lane, double seconds[2]) {
+    seconds[0] = seconds[1] = INFINITY;
+    for (int64_t round = 0; round < lane->round_count; round++) {
+        seconds[1] = fmin(seconds[1], fmax(seconds[0], lane->rounds[round]));
+        seconds[0] = fmin(seconds[0], lane->rounds[round]);
+    }
+    seconds[1] = lane->round_count > 1 ? seconds[1] : seconds[0];
+}
+
 json_t *bench_estimate_json(bench_estimate estimate) {
     return json_pack("{s:f,s:f,s:f}", "median", estimate.median, "low", estimate.low, "high",
                      estimate.high);

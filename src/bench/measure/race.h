@@ -42,6 +42,9 @@ bench_estimate bench_lane_time(const bench_lane *lane);
 /* scale * time of a / time of b, round by round. */
 bench_estimate bench_lane_ratio(const bench_lane *a, const bench_lane *b, double scale);
 
+/* The fastest round and the next one. */
+void bench_lane_fastest(const bench_lane *lane, double seconds[2]);
+
 /* Mean, median, interval and percentiles, in milliseconds. It sorts the samples. */
 json_t *bench_lane_json(bench_lane *lane);
 

@@ -63,6 +63,16 @@ static int report_ceiling(sb_bench_test *test, const bench_yardsticks *yardstick
     return share < 0.2 || bytes < 4096 ? BENCH_SCALAR : bound;
 }
 
+/* Other work on the machine only ever slows a round, and slows each loop by another factor. So the
+ * fastest rounds are compared; `next`, from the second fastest, shows how well they repeat. */
+static json_t *calibrate(const bench_lane *subject, const bench_lane *yardstick, double scale) {
+    double own[2], loop[2];
+    bench_lane_fastest(subject, own);
+    bench_lane_fastest(yardstick, loop);
+    return json_pack("{s:f,s:f}", "best", scale * own[0] / loop[0], "next",
+                     scale * own[1] / loop[0]);
+}
+
 void bench_report_yardsticks(sb_bench_test *test, const bench_yardsticks *yardsticks,
                              const bench_lane *subject) {
     const int likest =
@@ -72,9 +82,7 @@ void bench_report_yardsticks(sb_bench_test *test, const bench_yardsticks *yardst
         /* In units of one core's time, so that a change in the thread count shows as well. */
         const double scale = i == BENCH_READ ? 1.0 / yardsticks->threads : 1;
         if (yardsticks->lanes[i].round_count)
-            json_object_set_new(
-                ratios, names[i],
-                bench_estimate_json(bench_lane_ratio(subject, &yardsticks->lanes[i], scale)));
+            json_object_set_new(ratios, names[i], calibrate(subject, &yardsticks->lanes[i], scale));
     }
     json_object_set_new(test->details, "calibration",
                         json_pack("{s:i,s:I,s:s,s:o}", "version", BENCH_CALIBRATION_VERSION,
