@@ -1,0 +1,108 @@
+"""Operator tests: their data, their checks, their peers and their gates."""
+
+import numpy as np
+import pytest
+from benches import PLUGINS, Run, contenders_of, faulty_build, metrics_of, operator
+from conftest import BINARY
+
+FAULTS = ("--plugin", PLUGINS / "faults.c")
+ATTRIBUTES = {"einsum": {"spec": "ij,jk->ik"}, "contract": {"spec": "ij,jk->ik"}}
+ATTRIBUTES["ternary"] = {"inner": "add", "outer": "mul"}
+
+
+def test_every_operator_runs_and_numpy_agrees_where_it_has_a_form(cli, operators):
+    tests = []
+    for name, entry in operators.items():
+        shapes = [[6, 6]] * (2 if name == "einsum" else entry["min_inputs"])
+        tests.append(operator(name, shapes, name, attributes=ATTRIBUTES.get(name), peers=["numpy"]))
+        tests[-1]["config"]["invariances"] = False
+        if name == "where":
+            tests[-1]["config"]["inputs"][0]["dtype"] = "bool"
+    run = Run(cli, tests)
+    run.passed()
+    compared = [each for each in run.results if "accuracy" in contenders_of(each)["numpy"]]
+    assert len(run.results) == len(operators) and len(compared) >= 30
+
+
+def test_files_give_the_digest_of_the_same_call_on_the_command_line(cli):
+    random = np.random.default_rng(1)
+    names = cli.save(random.random((9, 70), np.float32), random.random((70, 4), np.float32))
+    inputs = [{"file_path": names[0]}, {"file_path": names[1], "strides": [1, 75]}]
+    result = Run(cli, operator("matmul", inputs=inputs, data_base_dir=str(cli.directory))).passed()
+    assert result["operator"]["digest"] == cli.json("op", "matmul", *names)["digest"]
+    inputs[0]["shape"] = [9, 71]
+    assert names[0] in Run(cli, operator("matmul", inputs=inputs)).failed(1)
+
+
+def test_the_seed_alone_sets_the_random_data(cli):
+    variants = [{}, {"threads": 3, "call": "cached"}, {"outputs": [{"inplace": 0}]}, {"seed": 1}]
+    run = Run(cli, [operator(**each) for each in variants])
+    run.passed()
+    *same, other = [each["operator"]["digest"] for each in run.results]
+    assert len(set(same)) == 1 and other not in same
+
+
+def test_invariances_are_found_for_peers_too(cli):
+    (cli.directory / "peer.py").write_text(
+        "import os\n"
+        "def by_batch(a, b): return a @ b.T + 1e-5 * len(a)\n"
+        "def by_threads(a, b): return a @ b.T + 1e-5 * int(os.environ['OMP_NUM_THREADS'])\n"
+    )
+    peers = ["peer.py:by_batch", "peer.py:by_threads"]
+    found = contenders_of(Run(cli, operator("linear", ([4, 1], [3, 1]), peers=peers)).passed())
+    broken = {
+        name: [kind for kind, held in each["invariances"].items() if held is False]
+        for name, each in found.items()
+    }
+    assert broken == {"samebits": [], peers[0]: ["batch"], peers[1]: ["threads"]}
+    assert all(found["samebits"]["invariances"][kind] for kind in ("repeat", "threads", "batch"))
+
+
+def test_a_callable_checks_the_values(cli):
+    assert Run(cli, operator(peers=["numpy.add"])).passed()["ratio"]["peer"] == "numpy.add"
+    assert "numpy:subtract is wrong" in Run(cli, operator(peers=["numpy:subtract"])).failed(2)
+    assert "cannot load" in Run(cli, operator(peers=["numpy:absent"])).failed(1)
+
+
+@pytest.mark.parametrize("shape", [[7], [4000, 4000]])
+def test_a_wrong_result_fails_whichever_metrics_were_asked_for(cli, shape):
+    test = operator(shapes=[shape] * 2, framework="careless", invariances=False)
+    run = Run(cli, test | {"metrics": [{"name": "operator.latency"}]}, *FAULTS)
+    assert "wrong in 1 of" in run.failed(2)
+    assert run.results[0]["other_metrics"][0]["value"] == "FAIL"
+
+
+def test_one_wrong_bit_fails_level_3_and_passes_level_0(cli):
+    library = faulty_build(cli.directory, "FLIP")
+    assert "reference's bits" in Run(cli, operator(), "--library", library).failed(2)
+    result = Run(cli, operator(level=0), "--library", library).passed()
+    assert metrics_of(result)["operator.tensor_accuracy"]["other_bits"] == 1
+
+
+def test_another_build_is_a_peer(cli):
+    result = Run(cli, operator(), "--against", BINARY.parent / "libsamebits.so").passed()
+    ours, other = result["contenders"]
+    assert ours["digest"] == other["digest"] and other["ratio"]["median"] > 0
+
+
+def test_an_absent_peer_is_a_warning_unless_a_gate_needs_it(cli):
+    nowhere = {"SAMEBITS_PEER_LIBS": str(cli.directory)}
+    test = operator("matmul", [[4, 4]] * 2, peers=["openblas"])
+    assert "left out" in Run(cli, test, environment=nowhere).passed()["warnings"][0]
+    assert "libopenblas" in Run(cli, test, "--min-ratio=0.1", environment=nowhere).failed(3)
+
+
+def test_gates_and_targets_judge_the_ratio(cli):
+    def steady(**config):
+        return Run(cli, operator(framework="steady", peers=["steady"], **config), *FAULTS)
+
+    assert steady(min_ratio=0.99).passed()["gate"]["verdict"] == "met"
+    assert "min_ratio 1.01 is missed" in steady(min_ratio=1.01).failed(5)
+    assert steady(min_ratio=1.01, rounds=1).passed()["gate"]["verdict"] == "inconclusive"
+    for target, code, verdict in [
+        ({"geomean": 1}, 0, "met"),
+        ({"geomean": 1.01}, 1, "missed"),
+        ({"geomean": 0.5, "floor": 1.01}, 1, "missed"),
+    ]:
+        run = steady(target={"set": "adds", **target})
+        assert run.code == code and f": {verdict}\n" in run.stdout
