@@ -27,7 +27,7 @@ function(samebits_warnings target)
   set_target_properties(${target} PROPERTIES C_STANDARD 11 C_STANDARD_REQUIRED ON C_EXTENSIONS OFF)
   target_include_directories(${target} PRIVATE ${samebits_SOURCE_DIR}/src
                                                ${samebits_SOURCE_DIR}/include)
-  target_compile_definitions(${target} PRIVATE _GNU_SOURCE)
+  target_compile_definitions(${target} PRIVATE _GNU_SOURCE _DARWIN_C_SOURCE)
   target_compile_options(${target} PRIVATE
     -fno-fast-math -ffp-contract=off -fno-math-errno -fno-strict-aliasing
     -Wall -Wextra -Wshadow -Wvla $<$<BOOL:${SAMEBITS_WERROR}>:-Werror>)
@@ -66,8 +66,13 @@ endforeach()
 set_target_properties(samebits PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 # The pool's threads outlive a dlclose. And a build that is loaded beside another, as in a
 # benchmark of the two, must call its own functions.
-target_link_options(samebits PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic)
+if(NOT APPLE)  # whose linker has neither option, and binds a library to itself anyway
+  target_link_options(samebits PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic)
+endif()
 
+if(SAMEBITS_CLI OR SAMEBITS_TESTS)
+  include(cmake/check.cmake)
+endif()
 if(SAMEBITS_CLI)
   add_subdirectory(src/cli)
 endif()

@@ -62,7 +62,7 @@ fi
 
 if ((deps)); then
     packages=(gcc libc6-dev cmake ninja-build pkg-config libjansson-dev libxxhash-dev)
-    ((run == 0)) || packages+=(g++ python3-numpy python3-pytest)
+    ((run == 0)) || packages+=(g++ libmpfr-dev python3-numpy python3-pytest)
     scripts/install-packages "${packages[@]}"
 fi
 for tool in cmake ninja pkg-config; do

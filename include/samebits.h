@@ -265,11 +265,11 @@ typedef struct sb_op_info {
     int output_count;
     int attr_count;
     const sb_attr_info *const *attrs;
-    uint32_t dtypes; /* bit 1 << dtype for each dtype that an input may have */
+    uint32_t dtypes; /* bit 1 << dtype for each that an input may have, indices and masks aside */
     int level;       /* the highest level that the operator keeps */
     /* Sample calls, ending in NULL: a shape for each input, then attributes, all separated by
      * spaces, as in "[3,5] [5] alpha=2". A dtype before a shape ("bool[3]") fixes that input's;
-     * the others take each of `dtypes` in turn. */
+     * the others take each of `dtypes` in turn. "->f16" chooses the first output's. */
     const char *const *cases;
 } sb_op_info;
 
@@ -292,6 +292,19 @@ SB_API sb_status sb_infer(const char *name, const sb_tensor *const *inputs, int 
 SB_API sb_status sb_infer_slicing(const char *name, const sb_tensor *const *operands,
                                   int operand_count, const sb_attr *attrs, int attr_count, int axis,
                                   uint32_t *input_axes);
+
+typedef enum sb_index_kind {
+    SB_NOT_INDICES = 0,
+    SB_INDICES = 1, /* each from 0 to limit - 1 */
+    SB_LENGTHS = 2, /* each from 0 to limit */
+    SB_STARTS = 3   /* from 0, never falling, to at most limit */
+} sb_index_kind;
+
+/* Says which values input number `input` may hold, for tools that make up data. A run checks them
+ * before it writes anything. */
+SB_API sb_status sb_infer_indices(const char *name, const sb_tensor *const *inputs, int input_count,
+                                  const sb_attr *attrs, int attr_count, int input,
+                                  sb_index_kind *kind, int64_t *limit);
 
 /* ---- Two phases: plan once, run often ----------------------------------------------------- */
 
@@ -332,7 +345,7 @@ SB_API sb_status sb_plan_describe(const sb_plan *plan, sb_plan_info *info);
 
 /* Runs a plan on the addresses in `data`, one for each operand. It copies its arguments and
  * allocates nothing. The tensors and the workspace must stay valid until the task has run.
- * An output may not overlap an input, except for an exact in-place elementwise call. */
+ * An output may not overlap an input, except for the exact in-place calls of docs/c-api.md. */
 SB_API sb_status sb_run(sb_plan *plan, void *const *data, void *workspace, sb_stream *stream);
 
 /* As sb_run, with new values for the operator's first `scalar_count` scalars, in table order. */

@@ -28,6 +28,8 @@ static void detect_instruction_sets(void) {
     cpu.isa[SB_ISA_AVX512] = cpu.pair_dot = true;
 #endif
 }
+#elif defined(__aarch64__)
+static void detect_instruction_sets(void) { cpu.isa[SB_ISA_NEON] = true; }
 #else
 static void detect_instruction_sets(void) {}
 #endif

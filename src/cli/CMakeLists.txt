@@ -1,6 +1,5 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
-find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 include(${PROJECT_SOURCE_DIR}/cmake/bench.cmake)
 
 file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS ../io/*.c ../html/*.c ../bench/*.c *.c)
@@ -12,7 +11,7 @@ samebits_list_adapters(${CMAKE_CURRENT_BINARY_DIR}/adapter_list.h)
 samebits_embed_support(${CMAKE_CURRENT_BINARY_DIR}/support_files.h)
 
 # All of the library goes in and is exported, since plug-ins take their functions from the command.
-add_executable(samebits_cli ${tool_sources} ${tool_objects}
+add_executable(samebits_cli ${tool_sources} ${tool_objects} $<TARGET_OBJECTS:samebits_check>
                             $<TARGET_OBJECTS:samebits_objects> ${objects})
 samebits_warnings(samebits_cli)
 target_include_directories(samebits_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

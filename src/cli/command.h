@@ -38,6 +38,7 @@ struct cli_arguments {
     int operand_count;
 };
 
-extern const cli_command cli_einsum, cli_op, cli_ops, cli_demo, cli_bench, cli_compare, cli_report;
+extern const cli_command cli_einsum, cli_op, cli_ops, cli_demo, cli_check_command, cli_bench,
+    cli_compare, cli_report;
 
 #endif

@@ -8,8 +8,9 @@
 #include <stdio.h>
 #include <string.h>
 
-static const cli_command *const commands[] = {&cli_einsum, &cli_op,      &cli_ops,   &cli_demo,
-                                              &cli_bench,  &cli_compare, &cli_report};
+static const cli_command *const commands[] = {&cli_einsum,        &cli_op,    &cli_ops,
+                                              &cli_check_command, &cli_demo,  &cli_bench,
+                                              &cli_compare,       &cli_report};
 
 static void print_overview(FILE *stream) {
     fputs("usage: samebits COMMAND [ARGUMENT...]\n\n"

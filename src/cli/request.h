@@ -19,7 +19,7 @@ typedef struct cli_request {
     int attr_count;
     bool has_dtype; /* otherwise the output has the usual dtype for the inputs */
     sb_dtype dtype;
-    const char *output; /* NULL writes nothing */
+    const char *outputs[SB_MAX_OUTPUTS]; /* all NULL to write nothing */
     sb_options settings;
     int repeat;
     bool json;

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-const cli_option cli_option_output = {"output", 'o', "OUT",
-                                      "write the result to OUT, a .npy or .safetensors file"};
+const cli_option cli_option_output = {
+    "output", 'o', "OUT", "write the result to OUT, a .npy or .safetensors file; one for each"};
 const cli_option cli_option_dtype = {"dtype", 0, "NAME",
                                      "the result's dtype, such as f32 or bf16; also dtype=NAME"};
 const cli_option cli_option_repeat = {"repeat", 0, "N", "run N times and report the median time"};
@@ -99,10 +99,26 @@ static cli_exit check_complete(const cli_command *command, const cli_request *re
     return CLI_SUCCESS;
 }
 
+static cli_exit read_outputs(const cli_arguments *arguments, cli_request *request) {
+    const int wanted = request->op->output_count;
+    int count = 0;
+    for (const char *path; (path = cli_nth_value(arguments, &cli_option_output, count)); count++) {
+        CLI_TRY(cli_check_usage(io_check_extension(path)));
+        for (int i = 0; i < count && count < wanted; i++)
+            if (!strcmp(request->outputs[i], path))
+                return CLI_FAIL(CLI_USAGE, "the output '%s' is given twice", path);
+        if (count < wanted)
+            request->outputs[count] = path;
+    }
+    if (count && count != wanted)
+        return CLI_FAIL(CLI_USAGE, "%s has %d output%s, so it takes -o as often, not %d time%s",
+                        request->op->name, wanted, wanted == 1 ? "" : "s", count,
+                        count == 1 ? "" : "s");
+    return CLI_SUCCESS;
+}
+
 cli_exit cli_request_parse(const cli_arguments *arguments, cli_request *request) {
-    request->output = cli_value(arguments, &cli_option_output);
-    if (request->output)
-        CLI_TRY(cli_check_usage(io_check_extension(request->output)));
+    CLI_TRY(read_outputs(arguments, request));
     const char *dtype = cli_value(arguments, &cli_option_dtype);
     if (dtype)
         CLI_TRY(set_dtype(request, dtype));

@@ -8,15 +8,20 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+enum { MAX_OPERANDS = SB_MAX_INPUTS + SB_MAX_OUTPUTS };
+
 typedef struct job {
     const cli_request *request;
-    io_array operands[SB_MAX_INPUTS + 1]; /* the inputs, then the output */
+    io_array operands[MAX_OPERANDS]; /* the inputs, then the outputs */
+    int operand_count;
     sb_plan *plan;
     void *workspace;
     double *seconds; /* of each run */
 } job;
 
-static io_array *output_of(job *work) { return &work->operands[work->request->file_count]; }
+static io_array *output_of(job *work, int i) {
+    return &work->operands[work->request->file_count + i];
+}
 
 static sb_status load_inputs(job *work) {
     for (int i = 0; i < work->request->file_count; i++)
@@ -38,27 +43,27 @@ static cli_exit check_operands(const job *work, sb_status status) {
 static cli_exit make_plan(job *work) {
     const cli_request *request = work->request;
     const char *name = request->op->name;
-    const sb_tensor *tensors[SB_MAX_INPUTS + 1];
-    for (int i = 0; i <= request->file_count; i++)
+    const sb_tensor *tensors[MAX_OPERANDS];
+    for (int i = 0; i < work->operand_count; i++)
         tensors[i] = &work->operands[i].tensor;
 
-    sb_tensor *output = &output_of(work)->tensor;
-    if (request->op->output_count != 1)
-        return CLI_FAIL(CLI_FAILURE, "%s has %d outputs, and the command line takes only one", name,
-                        request->op->output_count);
+    sb_tensor outputs[SB_MAX_OUTPUTS];
     CLI_TRY(check_operands(work, sb_infer(name, tensors, request->file_count, request->attrs,
-                                          request->attr_count, output)));
-    if (output->format == SB_PACKED)
+                                          request->attr_count, outputs)));
+    if (outputs[0].format == SB_PACKED)
         return CLI_FAIL(CLI_FAILURE,
                         "%s gives a packed tensor, which is never stored in a file because its "
                         "layout may change between releases; give linear the plain weights",
                         name);
     if (request->has_dtype)
-        output->dtype = request->dtype;
-    if (request->output)
-        CLI_TRY(cli_check(io_check_storable(request->output, output)));
+        outputs[0].dtype = request->dtype;
+    for (int i = 0; i < request->op->output_count; i++) {
+        output_of(work, i)->tensor = outputs[i];
+        if (request->outputs[i])
+            CLI_TRY(cli_check(io_check_storable(request->outputs[i], &outputs[i])));
+    }
     return check_operands(work,
-                          sb_plan_op(&work->plan, name, tensors, request->file_count + 1,
+                          sb_plan_op(&work->plan, name, tensors, work->operand_count,
                                      request->attrs, request->attr_count, &request->settings));
 }
 
@@ -73,15 +78,16 @@ static void read_pages(const sb_tensor *tensor) {
 
 static sb_status run_plan(job *work) {
     const cli_request *request = work->request;
-    SB_TRY(io_array_allocate(output_of(work)));
+    for (int i = 0; i < request->op->output_count; i++)
+        SB_TRY(io_array_allocate(output_of(work, i)));
     if (sb_plan_workspace(work->plan))
         SB_TRY(sb_device_alloc(SB_CPU, sb_plan_workspace(work->plan), &work->workspace));
     work->seconds = calloc((size_t)request->repeat, sizeof *work->seconds);
     if (!work->seconds)
         return SB_FAIL(SB_ERROR_MEMORY, "out of memory");
 
-    void *data[SB_MAX_INPUTS + 1];
-    for (int i = 0; i <= request->file_count; i++)
+    void *data[MAX_OPERANDS];
+    for (int i = 0; i < work->operand_count; i++)
         data[i] = work->operands[i].tensor.data;
     for (int i = 0; request->timed && i < request->file_count; i++)
         read_pages(&work->operands[i].tensor);
@@ -93,45 +99,65 @@ static sb_status run_plan(job *work) {
     return SB_OK;
 }
 
-static cli_exit print_result(job *work) {
-    const sb_tensor *output = &output_of(work)->tensor;
-    const char *dtype = sb_dtype_name(output->dtype);
-    const double seconds = cli_median(work->seconds, work->request->repeat);
-    io_digest digest;
-    CLI_TRY(cli_check(io_digest_of(output, &digest)));
-    if (!work->request->json) {
-        printf("shape %s  dtype %s  digest %s", io_shape_of(output).text, dtype, digest.hex);
-        if (work->request->timed)
-            printf("  seconds %.3g", seconds);
-        putchar('\n');
-        return CLI_SUCCESS;
-    }
+static json_t *output_json(const sb_tensor *output, const io_digest *digest) {
+    return json_pack("{s:s,s:o,s:s}", "digest", digest->hex, "shape", io_json_shape(output),
+                     "dtype", sb_dtype_name(output->dtype));
+}
+
+static cli_exit print_json(job *work, const io_digest *digests, double seconds) {
+    const int count = work->request->op->output_count;
     sb_plan_info plan = {.size = sizeof plan};
     CLI_TRY(cli_check(sb_plan_describe(work->plan, &plan)));
-    return cli_print_json(json_pack("{s:s,s:o,s:s,s:i,s:s,s:i,s:f}", "digest", digest.hex, "shape",
-                                    io_json_shape(output), "dtype", dtype, "level", plan.level,
-                                    "isa", sb_isa_name((sb_isa)plan.isa), "threads", plan.threads,
-                                    "seconds", seconds));
+    json_t *result = output_json(&output_of(work, 0)->tensor, digests);
+    json_t *outputs = count > 1 ? json_array() : NULL;
+    for (int i = 0; outputs && i < count; i++)
+        outputs = io_json_append(outputs, output_json(&output_of(work, i)->tensor, &digests[i]));
+    json_t *rest = json_pack("{s:i,s:s,s:i,s:f,s:o*}", "level", plan.level, "isa",
+                             sb_isa_name((sb_isa)plan.isa), "threads", plan.threads, "seconds",
+                             seconds, "outputs", outputs);
+    json_object_update(result, rest);
+    json_decref(rest);
+    return cli_print_json(result);
+}
+
+static cli_exit print_result(job *work) {
+    const int count = work->request->op->output_count;
+    const double seconds = cli_median(work->seconds, work->request->repeat);
+    io_digest digests[SB_MAX_OUTPUTS];
+    for (int i = 0; i < count; i++)
+        CLI_TRY(cli_check(io_digest_of(&output_of(work, i)->tensor, &digests[i])));
+    if (work->request->json)
+        return print_json(work, digests, seconds);
+    for (int i = 0; i < count; i++) {
+        const sb_tensor *output = &output_of(work, i)->tensor;
+        printf("shape %s  dtype %s  digest %s", io_shape_of(output).text,
+               sb_dtype_name(output->dtype), digests[i].hex);
+        if (work->request->timed && i == count - 1)
+            printf("  seconds %.3g", seconds);
+        putchar('\n');
+    }
+    return CLI_SUCCESS;
 }
 
 static cli_exit run_job(job *work) {
     CLI_TRY(cli_check(load_inputs(work)));
     CLI_TRY(make_plan(work));
     CLI_TRY(cli_check(run_plan(work)));
-    if (work->request->output)
-        CLI_TRY(cli_check(io_save(work->request->output, &output_of(work)->tensor)));
+    for (int i = 0; i < SB_MAX_OUTPUTS && work->request->outputs[i]; i++)
+        CLI_TRY(cli_check(io_save(work->request->outputs[i], &output_of(work, i)->tensor)));
     return print_result(work);
 }
 
 cli_exit cli_request_run(const cli_request *request) {
-    job work = {.request = request};
+    job work = {.request = request,
+                .operand_count = request->file_count + request->op->output_count};
     const cli_exit code = run_job(&work);
     free(work.seconds);
     if (work.workspace)
         sb_device_free(SB_CPU, work.workspace);
     if (work.plan)
         sb_plan_release(work.plan);
-    for (int i = 0; i <= request->file_count; i++)
+    for (int i = 0; i < work.operand_count; i++)
         io_array_release(&work.operands[i]);
     return code;
 }

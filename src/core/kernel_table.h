@@ -17,6 +17,12 @@
         SB_KERNEL_NAMES(name, avx2), SB_KERNEL_NAMES(name, avx512);                                \
     static const type *const name[SB_ISA_COUNT][SB_WORK_COUNT] = {                                 \
         SB_KERNEL_ROW(name, scalar), SB_KERNEL_ROW(name, avx2), SB_KERNEL_ROW(name, avx512)}
+#elif defined(__aarch64__)
+#define SB_KERNEL_TABLE(type, name)                                                                \
+    extern const type name##_scalar_i64, SB_KERNEL_NAMES(name, scalar),                            \
+        SB_KERNEL_NAMES(name, neon);                                                               \
+    static const type *const name[SB_ISA_COUNT][SB_WORK_COUNT] = {                                 \
+        SB_KERNEL_ROW(name, scalar), [SB_ISA_NEON] = SB_KERNEL_ROW(name, neon)}
 #else
 #define SB_KERNEL_TABLE(type, name)                                                                \
     extern const type name##_scalar_i64, SB_KERNEL_NAMES(name, scalar);                            \

@@ -4,7 +4,7 @@
 #define SB_CORE_OP_H
 
 #include "core/device.h"
-#include "core/tensor.h"
+#include "core/indices.h"
 
 enum {
     SB_MAX_OPERANDS = SB_MAX_INPUTS + SB_MAX_OUTPUTS,
@@ -41,6 +41,16 @@ static inline const sb_tensor *sb_output(const sb_problem *problem) {
 /* By the name in the descriptor, which must have it. */
 const sb_value *sb_attr_value(const sb_problem *problem, const char *name);
 
+static inline int64_t sb_attr_integer(const sb_problem *problem, const char *name) {
+    return sb_attr_value(problem, name)->integers[0];
+}
+
+/* The attribute `axis` as one axis of the first input. */
+sb_status sb_attr_axis(const sb_problem *problem, int *axis);
+
+/* The attribute `axis` as a bit for each axis of the first input; `otherwise` if not given. */
+sb_status sb_attr_axes(const sb_problem *problem, uint32_t otherwise, uint32_t *axes);
+
 /* Phase 2: what changes from run to run. */
 typedef struct sb_launch {
     void *const *data;
@@ -60,8 +70,9 @@ typedef struct sb_planner {
     int64_t workspace;
     int64_t tasks;
     double flops;
-    uint32_t in_place;  /* bit i: input i may lie exactly under the first output */
+    uint32_t in_place[SB_MAX_OUTPUTS]; /* bit i: input i may lie exactly under that output */
     bool whole_scalars; /* the arithmetic is in integers, so alpha = 0.5 is an error */
+    sb_status (*check_scalars)(const double *scalars); /* before each run; may be NULL */
     char kernel[SB_KERNEL_TEXT_BYTES];
 } sb_planner;
 
@@ -83,10 +94,14 @@ struct sb_op {
     sb_op_info info;
     int variant;            /* tells apart the operators that share these functions */
     uint32_t packed_inputs; /* bit i: input i may be packed weights */
+    uint32_t own_dtypes;    /* bit i: `infer` or `index_rule` says which dtypes input i takes */
     bool fixed_dtype;       /* the outputs must have the dtypes that `infer` gives */
 
     /* Checks that the inputs and attributes fit together, and describes the outputs. */
     sb_status (*infer)(const sb_problem *problem, sb_tensor *outputs);
+
+    /* What an input may hold, for a problem that `infer` accepted. NULL if none holds indices. */
+    sb_index_rule (*index_rule)(const sb_problem *problem, int input);
 
     /* By device. Its plan picks the code for the instruction set from an SB_KERNEL_TABLE. */
     sb_kernel kernels[SB_DEVICE_COUNT];

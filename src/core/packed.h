@@ -18,6 +18,14 @@ static inline int64_t sb_panel_bytes(sb_dtype dtype, int64_t depth) {
     return sb_round_up(depth, 2) * sb_panel_width(dtype) * sb_element_bytes(dtype) + SB_CACHE_LINE;
 }
 
+/* The bytes from the start to element [n, k]. */
+static inline int64_t sb_packed_offset(sb_dtype dtype, int64_t depth, int64_t n, int64_t k) {
+    const int width = sb_panel_width(dtype);
+    const int64_t within =
+        dtype == SB_BF16 ? (k / 2 * width + n % width) * 2 + (1 - k % 2) : k * width + n % width;
+    return n / width * sb_panel_bytes(dtype, depth) + within * sb_element_bytes(dtype);
+}
+
 /* The least biased exponent among non-zero bf16 values: 0 if one is subnormal, and 255 if all are
  * zero. It tells whether vdpbf16ps, which flushes subnormals, would change a result. */
 static inline int sb_least_exponent(const uint16_t *values, int64_t count) {

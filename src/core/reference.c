@@ -82,6 +82,46 @@ sb_number sb_number_sum(sb_work work, sb_number (*term)(const void *context, int
                  : zero;
 }
 
+static sb_number array_term(const void *context, int64_t i) {
+    return ((const sb_number *)context)[i];
+}
+
+sb_number sb_numbers_sum(sb_work work, const sb_number *x, int64_t count) {
+    return sb_number_sum(work, array_term, x, count);
+}
+
+sb_number sb_numbers_maximum(const sb_number *x, int64_t count) {
+    return sb_number_tree(sb_number_maximum, array_term, x, 0, count);
+}
+
+int64_t sb_numbers_first_extreme(const sb_number *x, int64_t count, bool largest) {
+    int64_t best = 0;
+    for (int64_t i = 1; i < count && !isnan(x[best].real); i++)
+        if (isnan(x[i].real) ||
+            (largest ? sb_number_less(x[best], x[i]) : sb_number_less(x[i], x[best])))
+            best = i;
+    return best;
+}
+
+typedef struct factors {
+    const sb_number *a, *b;
+    int64_t count;
+} factors;
+
+enum { LEAF = 64 };
+
+static sb_number leaf_term(const void *context, int64_t leaf) {
+    const factors *of = context;
+    sb_number sum = sb_number_of(of->a->work, 0);
+    for (int64_t k = leaf * LEAF; k < sb_min((leaf + 1) * LEAF, of->count); k++)
+        sum = sb_number_fma(of->a[k], of->b[k], sum);
+    return sum;
+}
+
+sb_number sb_numbers_dot(sb_work work, const sb_number *a, const sb_number *b, int64_t count) {
+    return sb_number_sum(work, leaf_term, &(factors){a, b, count}, sb_divide_up(count, LEAF));
+}
+
 void sb_label_positions(const sb_labels *labels, const sb_term *term, int64_t flat,
                         int64_t *position) {
     for (int axis = term->rank - 1; axis >= 0; axis--) {
@@ -105,17 +145,12 @@ void sb_unravel(int64_t flat, int rank, const int64_t *shape, int64_t *index) {
 void *sb_element_at(const sb_tensor *tensor, const int64_t *index) {
     char *data = tensor->data;
     int64_t offset = 0;
-    if (tensor->format == SB_PACKED) {
-        const int64_t n = tensor->shape[0] > 1 ? index[0] : 0;
-        const int64_t k = tensor->shape[1] > 1 ? index[1] : 0;
-        const int width = sb_panel_width(tensor->dtype);
-        data += n / width * sb_panel_bytes(tensor->dtype, tensor->shape[1]);
-        offset = tensor->dtype == SB_BF16 ? (k / 2 * width + n % width) * 2 + (1 - k % 2)
-                                          : k * width + n % width;
-    } else {
-        for (int axis = 0; axis < tensor->rank; axis++)
-            offset += tensor->shape[axis] > 1 ? index[axis] * tensor->strides[axis] : 0;
-    }
+    if (tensor->format == SB_PACKED)
+        return data + sb_packed_offset(tensor->dtype, tensor->shape[1],
+                                       tensor->shape[0] > 1 ? index[0] : 0,
+                                       tensor->shape[1] > 1 ? index[1] : 0);
+    for (int axis = 0; axis < tensor->rank; axis++)
+        offset += tensor->shape[axis] > 1 ? index[axis] * tensor->strides[axis] : 0;
     return data + offset * sb_element_bytes(tensor->dtype);
 }
 
@@ -164,19 +199,6 @@ static uint16_t narrow(double value, int fraction) {
 
 /* ---- Reading and writing ---- */
 
-static int64_t read_integer(const void *at, sb_dtype dtype) {
-    switch (dtype) {
-    case SB_I8: return *(const int8_t *)at;
-    case SB_I16: return *(const int16_t *)at;
-    case SB_I32: return *(const int32_t *)at;
-    case SB_U8: return *(const uint8_t *)at;
-    case SB_U16: return *(const uint16_t *)at;
-    case SB_U32: return *(const uint32_t *)at;
-    case SB_BOOL: return *(const uint8_t *)at != 0;
-    default: return *(const int64_t *)at;
-    }
-}
-
 sb_number sb_element_read(const sb_tensor *tensor, const int64_t *index, sb_work work) {
     const void *at = sb_element_at(tensor, index);
     if (tensor->dtype == SB_F32)
@@ -185,7 +207,7 @@ sb_number sb_element_read(const sb_tensor *tensor, const int64_t *index, sb_work
         return sb_number_of(work, *(const double *)at);
     if (sb_is_float(tensor->dtype))
         return sb_number_of(work, widen(*(const uint16_t *)at, fraction_bits(tensor->dtype)));
-    const int64_t value = read_integer(at, tensor->dtype);
+    const int64_t value = sb_read_integer(at, tensor->dtype, 0);
     return result(work, work == SB_WORK_F32 ? (float)value : (double)value, (uint64_t)value);
 }
 
@@ -231,4 +253,18 @@ void sb_element_write(const sb_tensor *tensor, const int64_t *index, sb_number v
         bits = (uint64_t)(value.work == SB_WORK_I64 ? value.integer : saturate(real, dtype));
     }
     memcpy(sb_element_at(tensor, index), &bits, (size_t)sb_element_bytes(dtype));
+}
+
+void sb_element_copy(const sb_tensor *to, const int64_t *to_index, const sb_tensor *from,
+                     const int64_t *from_index) {
+    memmove(sb_element_at(to, to_index), sb_element_at(from, from_index), sb_dtype_size(to->dtype));
+}
+
+void sb_tensor_copy(const sb_tensor *to, const sb_tensor *from) {
+    const int64_t count = sb_tensor_count(to);
+    for (int64_t flat = 0, index[SB_MAX_RANK] = {0}; flat < count; flat++) {
+        sb_element_copy(to, index, from, index);
+        for (int axis = to->rank - 1; axis >= 0 && ++index[axis] == to->shape[axis]; axis--)
+            index[axis] = 0;
+    }
 }

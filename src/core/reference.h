@@ -38,6 +38,14 @@ sb_number sb_number_tree(sb_number (*join)(sb_number, sb_number),
 sb_number sb_number_sum(sb_work work, sb_number (*term)(const void *context, int64_t i),
                         const void *context, int64_t count);
 
+/* The same over an array, and dot(a, b, n) over two. */
+sb_number sb_numbers_sum(sb_work work, const sb_number *x, int64_t count);
+sb_number sb_numbers_dot(sb_work work, const sb_number *a, const sb_number *b, int64_t count);
+
+/* Of count >= 1 values. */
+sb_number sb_numbers_maximum(const sb_number *x, int64_t count);
+int64_t sb_numbers_first_extreme(const sb_number *x, int64_t count, bool largest);
+
 /* Sets position[label] for the labels of `term`, to its element number `flat`. */
 void sb_label_positions(const sb_labels *labels, const sb_term *term, int64_t flat,
                         int64_t *position);
@@ -55,5 +63,10 @@ sb_number sb_element_read(const sb_tensor *tensor, const int64_t *index, sb_work
 
 /* Rounds once to the tensor's dtype. Every NaN is written as the one quiet, positive NaN. */
 void sb_element_write(const sb_tensor *tensor, const int64_t *index, sb_number value);
+
+/* Bit for bit, between tensors of one dtype. */
+void sb_element_copy(const sb_tensor *to, const int64_t *to_index, const sb_tensor *from,
+                     const int64_t *from_index);
+void sb_tensor_copy(const sb_tensor *to, const sb_tensor *from);
 
 #endif

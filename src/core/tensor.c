@@ -186,6 +186,53 @@ bool sb_broadcast_shape(sb_tensor *shape, const sb_tensor *tensor) {
     return true;
 }
 
+sb_status sb_check_broadcasts(const char *name, const sb_tensor *tensor, const sb_tensor *shape) {
+    sb_tensor both = *shape;
+    if (sb_broadcast_shape(&both, tensor) && sb_same_shape(&both, shape))
+        return SB_OK;
+    return SB_INVALID("the shape of %s, %s, does not broadcast to %s", name,
+                      sb_shape_of(tensor).text, sb_shape_of(shape).text);
+}
+
+sb_status sb_check_fits_across(const char *name, const sb_tensor *tensor, const sb_tensor *x,
+                               int axis) {
+    bool fits = tensor->rank == x->rank;
+    for (int other = 0; fits && other < x->rank; other++)
+        fits = other == axis || tensor->shape[other] <= x->shape[other];
+    return fits ? SB_OK
+                : SB_INVALID(
+                      "the shape of %s, %s, does not fit within that of x, %s, apart from axis %d",
+                      name, sb_shape_of(tensor).text, sb_shape_of(x).text, axis);
+}
+
+sb_tensor sb_without_axis(const sb_tensor *tensor, int axis) {
+    sb_tensor view = *tensor;
+    for (view.rank--; axis < view.rank; axis++) {
+        view.shape[axis] = tensor->shape[axis + 1];
+        view.strides[axis] = tensor->strides[axis + 1];
+    }
+    return view;
+}
+
+sb_tensor sb_with_axis(const sb_tensor *tensor, int axis) {
+    sb_tensor view = *tensor;
+    view.rank++;
+    view.shape[axis] = 1;
+    view.strides[axis] = 0;
+    for (; axis < tensor->rank; axis++) {
+        view.shape[axis + 1] = tensor->shape[axis];
+        view.strides[axis + 1] = tensor->strides[axis];
+    }
+    return view;
+}
+
+sb_tensor sb_with_rank(const sb_tensor *tensor, int rank) {
+    sb_tensor view = *tensor;
+    while (view.rank < rank)
+        view = sb_with_axis(&view, 0);
+    return view;
+}
+
 sb_status sb_resolve_axes(const int64_t *axes, int count, int rank, int *resolved) {
     unsigned seen = 0;
     for (int i = 0; i < count; i++) {

@@ -32,6 +32,21 @@ bool sb_tensors_interleave(const sb_tensor *a, const sb_tensor *b, int64_t dista
 /* NumPy's broadcasting, in place: widens `shape` to cover `tensor`. False if they clash. */
 bool sb_broadcast_shape(sb_tensor *shape, const sb_tensor *tensor);
 
+/* Fails, under that name, unless `tensor` broadcasts to the shape of `shape` without widening it.
+ */
+sb_status sb_check_broadcasts(const char *name, const sb_tensor *tensor, const sb_tensor *shape);
+
+/* Fails unless `tensor` has the rank of x, and is no longer than x on any axis but `axis`. */
+sb_status sb_check_fits_across(const char *name, const sb_tensor *tensor, const sb_tensor *x,
+                               int axis);
+
+/* A view without an axis (its first slice), or with a new one of length 1. */
+sb_tensor sb_without_axis(const sb_tensor *tensor, int axis);
+sb_tensor sb_with_axis(const sb_tensor *tensor, int axis);
+
+/* A view of `tensor` with axes of length 1 in front, up to `rank`. */
+sb_tensor sb_with_rank(const sb_tensor *tensor, int rank);
+
 /* The stride of `tensor` along axis `axis` of a shape of rank `rank` that it broadcasts to. */
 static inline int64_t sb_broadcast_stride(const sb_tensor *tensor, int rank, int axis) {
     const int own = axis - (rank - tensor->rank);

@@ -35,8 +35,11 @@ sb_status sb_call_reference(const char *name, const sb_tensor *const *operands, 
     SB_TRY(sb_problem_read(&problem, name, operands, operand_count, attrs, attr_count));
     SB_TRY(sb_plan_problem(&plan, &problem, &plain));
     sb_status status = check_addresses(plan, &problem, data);
+    if (status == SB_OK)
+        status = sb_plan_check_indices(plan, data);
+    const bool has_output = plan->has_output;
     sb_plan_release(plan);
-    if (status == SB_OK) {
+    if (status == SB_OK && has_output) {
         const sb_float_state state = sb_float_state_enter();
         status = sb_blame(problem.op, problem.op->reference(&problem));
         sb_float_state_leave(state);

@@ -27,8 +27,9 @@ static sb_status check_settings(const sb_problem *problem, const sb_options *set
 static void copy_problem(sb_plan *plan, const sb_problem *problem) {
     for (int i = 0; i < plan->operand_count; i++) {
         const sb_tensor *tensor = problem->operands[i];
-        plan->operands[i] = (sb_plan_operand){
-            sb_tensor_span(tensor), (uintptr_t)sb_element_bytes(tensor->dtype) - 1, *tensor};
+        plan->operands[i] = (sb_plan_operand){sb_tensor_span(tensor),
+                                              (uintptr_t)sb_element_bytes(tensor->dtype) - 1,
+                                              sb_index_rule_of(problem, i), *tensor};
         plan->has_output |= i >= plan->input_count && sb_tensor_count(tensor) > 0;
     }
     for (int i = 0; i < plan->op->info.attr_count; i++)

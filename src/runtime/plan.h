@@ -9,6 +9,7 @@
 typedef struct sb_plan_operand {
     sb_span span;
     uintptr_t misalignment; /* the address bits that must be zero */
+    sb_index_rule rule;
     sb_tensor tensor;
 } sb_plan_operand;
 
@@ -27,6 +28,9 @@ sb_status sb_plan_problem(sb_plan **plan, const sb_problem *problem, const sb_op
 
 /* Checks what only a run knows: addresses, overlap and scalars. */
 sb_status sb_plan_check_run(const sb_plan *plan, void *const *data, const double *scalars);
+
+/* Checks the inputs that hold indices. Their values are known only when the run's turn comes. */
+sb_status sb_plan_check_indices(const sb_plan *plan, void *const *data);
 
 /* Runs or queues a checked run. With a NULL workspace, it borrows one when its turn comes. */
 sb_status sb_plan_submit(sb_plan *plan, void *const *data, const double *scalars, void *workspace,

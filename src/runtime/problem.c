@@ -23,7 +23,7 @@ static sb_status read_operands(sb_problem *problem, const sb_tensor *const *oper
         return SB_INVALID("it takes %d to %d inputs (%s), not %d", info->min_inputs,
                           info->max_inputs, info->inputs, inputs);
     }
-    if (!operands)
+    if (!operands && inputs + outputs)
         return SB_INVALID("the list of operands is NULL");
     for (int i = 0; i < inputs + outputs; i++)
         if (!operands[i] || (unsigned)operands[i]->rank > SB_MAX_RANK)
@@ -49,11 +49,12 @@ sb_status sb_problem_read(sb_problem *problem, const char *name, const sb_tensor
 
 static sb_status check_input(const sb_op *op, const sb_tensor *input, int position) {
     SB_TRY(sb_tensor_check(input));
-    if (!(op->info.dtypes >> input->dtype & 1))
+    if (!(op->info.dtypes >> input->dtype & 1) && !(op->own_dtypes >> position & 1))
         return SB_FAIL(SB_ERROR_UNSUPPORTED, "dtype %s is not supported",
                        sb_dtype_name(input->dtype));
     if (input->format == SB_PACKED && !(op->packed_inputs >> position & 1))
-        return SB_INVALID("packed weights can only be a factor of linear, einsum or contract");
+        return SB_INVALID("packed weights can only be a factor of linear, einsum or contract, or "
+                          "the table of embedding");
     return SB_OK;
 }
 
@@ -62,6 +63,12 @@ static sb_status infer(const sb_problem *problem, sb_tensor *outputs) {
         SB_TRY(sb_blame_operand(i, problem->input_count,
                                 check_input(problem->op, problem->operands[i], i)));
     SB_TRY(problem->op->infer(problem, outputs));
+    for (int i = 0; i < problem->input_count; i++) {
+        const sb_index_rule rule = sb_index_rule_of(problem, i);
+        if (rule.kind != SB_NOT_INDICES && !sb_is_integer(problem->operands[i]->dtype))
+            return SB_INVALID("%s must be integers, not %s", rule.name,
+                              sb_dtype_name(problem->operands[i]->dtype));
+    }
     for (int i = 0; problem->input_count && i < problem->op->info.output_count; i++)
         outputs[i].device = problem->operands[0]->device;
     return SB_OK;
@@ -121,4 +128,20 @@ sb_status sb_infer_slicing(const char *name, const sb_tensor *const *operands, i
     if (problem.op->row_axes && problem.op->row_axes(&problem, axis, input_axes))
         return SB_OK;
     return SB_FAIL(SB_ERROR_UNSUPPORTED, "%s cannot be sliced along axis %d", name, axis);
+}
+
+sb_status sb_infer_indices(const char *name, const sb_tensor *const *inputs, int input_count,
+                           const sb_attr *attrs, int attr_count, int input, sb_index_kind *kind,
+                           int64_t *limit) {
+    sb_problem problem;
+    sb_tensor outputs[SB_MAX_OUTPUTS];
+    SB_TRY(sb_find_op(name, &problem.op));
+    if (!kind || !limit || input < 0 || input >= input_count)
+        return SB_INVALID("sb_infer_indices needs the number of an input, and room for its result");
+    SB_TRY(read_call(&problem, inputs, input_count, 0, attrs, attr_count));
+    SB_TRY(sb_blame(problem.op, infer(&problem, outputs)));
+    const sb_index_rule rule = sb_index_rule_of(&problem, input);
+    *kind = rule.kind;
+    *limit = rule.limit;
+    return SB_OK;
 }

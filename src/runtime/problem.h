@@ -19,6 +19,12 @@ static inline int sb_operand_count(const sb_problem *problem) {
     return problem->input_count + problem->op->info.output_count;
 }
 
+static inline sb_index_rule sb_index_rule_of(const sb_problem *problem, int operand) {
+    return problem->op->index_rule && operand < problem->input_count
+               ? problem->op->index_rule(problem, operand)
+               : (sb_index_rule){0};
+}
+
 /* Puts the operator's name before the message of a failure. */
 sb_status sb_blame(const sb_op *op, sb_status status);
 

@@ -8,8 +8,9 @@
 
 static bool may_share(const sb_plan *plan, void *const *data, int output, int other) {
     const sb_plan_operand *a = &plan->operands[output], *b = &plan->operands[other];
-    if (data[output] == data[other] && output == plan->input_count &&
-        plan->made.in_place >> other & 1 && a->misalignment == b->misalignment)
+    if (data[output] == data[other] &&
+        plan->made.in_place[output - plan->input_count] >> other & 1 &&
+        a->misalignment == b->misalignment)
         return true;
     return sb_tensors_interleave(&a->tensor, &b->tensor,
                                  (int64_t)((uintptr_t)data[other] - (uintptr_t)data[output]));
@@ -35,7 +36,7 @@ static sb_status check_addresses(const sb_plan *plan, void *const *data) {
             if (low[i] < high[other] && low[other] < high[i] && !may_share(plan, data, i, other))
                 return sb_blame_operand(other, plan->input_count,
                                         SB_INVALID("it overlaps output %d, which only an exact "
-                                                   "in-place elementwise call may do",
+                                                   "in-place call may do",
                                                    i - plan->input_count));
     }
     return SB_OK;
@@ -56,12 +57,27 @@ sb_status sb_plan_check_run(const sb_plan *plan, void *const *data, const double
                             SB_INVALID("every operand is an integer, so a scale must be a "
                                        "whole number below 2^53, not %g",
                                        scalars[i]));
+    if (plan->made.check_scalars) {
+        const sb_float_state state = sb_float_state_enter();
+        const sb_status checked = plan->made.check_scalars(scalars);
+        sb_float_state_leave(state);
+        SB_TRY(sb_blame(plan->op, checked));
+    }
     const sb_status status = check_addresses(plan, data);
     return status == SB_OK ? SB_OK : sb_blame(plan->op, status);
 }
 
+sb_status sb_plan_check_indices(const sb_plan *plan, void *const *data) {
+    for (int i = 0; i < plan->input_count; i++)
+        SB_TRY(sb_blame(plan->op, sb_check_indices(&plan->operands[i].tensor, data[i],
+                                                   &plan->operands[i].rule)));
+    return SB_OK;
+}
+
 static sb_status execute(const sb_plan *plan, void *const *data, const double *scalars,
                          char *workspace, int thread_limit) {
+    if (plan->op->index_rule)
+        SB_TRY(sb_plan_check_indices(plan, data));
     if (!plan->has_output)
         return SB_OK;
     sb_workspace *borrowed = NULL;

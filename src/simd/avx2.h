@@ -58,13 +58,23 @@ SB_INLINE vec vec_maximum(vec a, vec b) {
     return AVX(or)(AVX(and)(AVX(max)(a, b), AVX(max)(b, a)), AVX(cmp)(a, b, _CMP_UNORD_Q));
 }
 
-SB_INLINE vec one_where(vec mask) { return AVX(and)(mask, vec_splat(1)); }
-SB_INLINE vec vec_equal(vec a, vec b) { return one_where(AVX(cmp)(a, b, _CMP_EQ_OQ)); }
-SB_INLINE vec vec_less(vec a, vec b) { return one_where(AVX(cmp)(a, b, _CMP_LT_OQ)); }
-SB_INLINE vec vec_less_equal(vec a, vec b) { return one_where(AVX(cmp)(a, b, _CMP_LE_OQ)); }
+SB_INLINE vec vec_at_least(vec x, vec limit) { return AVX(max)(limit, x); }
+SB_INLINE vec vec_at_most(vec x, vec limit) { return AVX(min)(limit, x); }
+
+typedef vec lane_mask;
+SB_INLINE lane_mask is_equal(vec a, vec b) { return AVX(cmp)(a, b, _CMP_EQ_OQ); }
+SB_INLINE lane_mask is_less(vec a, vec b) { return AVX(cmp)(a, b, _CMP_LT_OQ); }
+SB_INLINE lane_mask is_less_equal(vec a, vec b) { return AVX(cmp)(a, b, _CMP_LE_OQ); }
+SB_INLINE bool any_lane(lane_mask mask) { return AVX(movemask)(mask) != 0; }
+/* GCC turns the intrinsic into a second comparison and then the blend. */
+SB_INLINE vec vec_select(lane_mask mask, vec a, vec b) {
+    vec chosen;
+    __asm__("vblendv" SUFFIX " %3, %2, %1, %0" : "=x"(chosen) : "x"(b), "xm"(a), "x"(mask));
+    return chosen;
+}
 
 SB_INLINE vec vec_canonical(vec x) {
-    return AVX(blendv)(x, vec_splat((real)NAN), AVX(cmp)(x, x, _CMP_UNORD_Q));
+    return vec_select(AVX(cmp)(x, x, _CMP_UNORD_Q), vec_splat((real)NAN), x);
 }
 
 /* Only the last level crosses the two 128-bit halves, which is the slow kind of shuffle. */

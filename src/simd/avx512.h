@@ -72,10 +72,14 @@ SB_INLINE vec vec_maximum(vec a, vec b) {
     return nan_where(COMPARE(a, b, _CMP_UNORD_Q), AVX(and)(AVX(max)(a, b), AVX(max)(b, a)));
 }
 
-SB_INLINE vec one_where(lane_mask mask) { return AVX(maskz_mov)(mask, vec_splat(1)); }
-SB_INLINE vec vec_equal(vec a, vec b) { return one_where(COMPARE(a, b, _CMP_EQ_OQ)); }
-SB_INLINE vec vec_less(vec a, vec b) { return one_where(COMPARE(a, b, _CMP_LT_OQ)); }
-SB_INLINE vec vec_less_equal(vec a, vec b) { return one_where(COMPARE(a, b, _CMP_LE_OQ)); }
+SB_INLINE vec vec_at_least(vec x, vec limit) { return AVX(max)(limit, x); }
+SB_INLINE vec vec_at_most(vec x, vec limit) { return AVX(min)(limit, x); }
+
+SB_INLINE lane_mask is_equal(vec a, vec b) { return COMPARE(a, b, _CMP_EQ_OQ); }
+SB_INLINE lane_mask is_less(vec a, vec b) { return COMPARE(a, b, _CMP_LT_OQ); }
+SB_INLINE lane_mask is_less_equal(vec a, vec b) { return COMPARE(a, b, _CMP_LE_OQ); }
+SB_INLINE bool any_lane(lane_mask mask) { return mask != 0; }
+SB_INLINE vec vec_select(lane_mask mask, vec a, vec b) { return AVX(mask_mov)(b, mask, a); }
 
 /* The first levels stay within the 128-bit quarters, and the last two move whole ones. */
 #ifdef SB_IN_F32

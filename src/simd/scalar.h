@@ -21,9 +21,7 @@ SB_INLINE void vec_stream(real *to, vec x) { *to = x; }
 SB_INLINE void stream_word(void *to, const void *from) { memcpy(to, from, 4); }
 SB_INLINE void stream_fence(void) {}
 
-SB_INLINE vec vec_equal(vec a, vec b) { return a == b; }
-SB_INLINE vec vec_less(vec a, vec b) { return a < b; }
-SB_INLINE vec vec_less_equal(vec a, vec b) { return a <= b; }
+#include "simd/one_lane.h"
 
 /* With one lane, a and b are the neighbours. */
 SB_INLINE vec vec_evens(int level, vec a, vec b) { return (void)level, (void)b, a; }

@@ -1,7 +1,7 @@
 /* One kernel source for every instruction set and working type.
  *
  * The build compiles each file named *kernel.c once per pair, defining SB_TARGET (avx2_f32, say),
- * one of SB_FOR_SCALAR, SB_FOR_AVX2, SB_FOR_AVX512, and one of SB_IN_F32, SB_IN_F64, SB_IN_I64.
+ * one of SB_FOR_SCALAR, _AVX2, _AVX512 and _NEON, and one of SB_IN_F32, _F64 and _I64.
  * The header of that set supplies:
  *
  * - vec, LANES, ACCUMULATORS: a vector of `real`, its length, and the registers a tile may hold.
@@ -12,11 +12,14 @@
  * - vec_accumulate: vec_fma for a tile, in program order and in the register of the sum, since a
  *   compiler that may choose runs out of registers.
  * - vec_maximum, _minimum: any NaN wins, and -0 is below +0.
- * - vec_equal, _less, _less_equal: 1 or 0 in each lane.
+ * - vec_at_least, _at_most: cheaper. A NaN in x stays; equal values or a NaN limit give either.
+ * - lane_mask, from is_equal, is_less and is_less_equal, for vec_select and any_lane.
  * - vec_canonical: turns every NaN into the one quiet, positive NaN.
  * - vec_evens, _odds: see vec_transpose.
  * - In f32: vec_load_bf16, _load_f16, _store_f16, _round_bf16, _store_high_halves, _high_halves,
- *   _low_halves; on AVX-512 also _pair_dot, and what makes its pairs. */
+ *   _low_halves; on AVX-512 also _pair_dot, and what makes its pairs.
+ *
+ * On floats, C's own + - * / work too, lane by lane. */
 #ifndef SB_SIMD_SIMD_H
 #define SB_SIMD_SIMD_H
 
@@ -40,9 +43,32 @@ typedef int64_t real;
 #include "simd/avx512.h"
 #elif defined(SB_FOR_AVX2)
 #include "simd/avx2.h"
+#elif defined(SB_FOR_NEON)
+#include "simd/neon.h"
 #else
 #include "simd/scalar.h"
 #endif
+
+/* The lanes' bit patterns, for C's integer operators. */
+#ifdef SB_IN_F32
+typedef uint32_t real_bits;
+#else
+typedef uint64_t real_bits;
+#endif
+#ifdef SB_FOR_SCALAR
+typedef real_bits words;
+#else
+typedef real_bits words __attribute__((vector_size(sizeof(vec))));
+#define LANE(x, lane) ((x)[lane])
+#endif
+
+typedef union lanes_or_bits {
+    vec lanes;
+    words bits;
+} lanes_or_bits;
+
+SB_INLINE words bits_of(vec x) { return (lanes_or_bits){.lanes = x}.bits; }
+SB_INLINE vec from_bits(words bits) { return (lanes_or_bits){.bits = bits}.lanes; }
 
 /* The name of this build of a symbol; core/kernel_table.h collects them. */
 #define SB_KERNEL(name) SB_PASTE(name##_, SB_TARGET)
@@ -51,7 +77,7 @@ typedef int64_t real;
 #ifdef __clang__
 #define SB_UNROLL _Pragma("clang loop unroll(full)")
 #else
-#define SB_UNROLL _Pragma("GCC unroll 16")
+#define SB_UNROLL _Pragma("GCC unroll 32")
 #endif
 
 enum {

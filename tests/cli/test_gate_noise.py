@@ -1,4 +1,4 @@
-"""How often the gates are right on this machine. It takes minutes, and needs the machine to itself."""
+"""How often the gates are right. It takes minutes, and needs the machine to itself."""
 
 import json
 import os

@@ -1,5 +1,6 @@
 /* op_tests [--timeout=SECONDS] [NAME...]: runs the named operators' and other tests, or all. */
-#include "framework/call.h"
+#include "check/digests.h"
+#include "framework/op_test.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -19,7 +20,7 @@ static unsigned timeout_seconds = 300;
 static char timeout_report[256];
 
 void test_register(const char *name, test_function *function, bool is_op) {
-    *end_of_tests = test_allocate(sizeof(test));
+    *end_of_tests = check_allocate(sizeof(test));
     **end_of_tests = (test){name, function, is_op, NULL};
     end_of_tests = &(*end_of_tests)->next;
 }
@@ -56,29 +57,31 @@ static void sweep_descriptor_cases(sb_stream *stream, test_stats *stats) {
     if (!TEST_ASSERT_OK(sb_op_find(stats->test, &info)))
         return;
     for (const char *const *text = info->cases; text && *text; text++) {
-        for (int dtype = 0; dtype < SB_DTYPE_COUNT; dtype++) {
-            if (!(info->dtypes >> dtype & 1))
-                continue;
-            TEST_CASE_BEGIN("%s in %s", *text, sb_dtype_name((sb_dtype)dtype));
-            test_call call;
-            if (TEST_ASSERT_OK(test_call_open(&call, info->name, *text, (sb_dtype)dtype))) {
-                /* Integers have no rounding to show, so one round, with extremes, is enough. */
-                for (int special = !sb_is_float((sb_dtype)dtype); special < 2; special++) {
-                    test_call_fill(&call, special);
-                    test_call_sweep(&call, stream, stats);
-                }
-            }
-            test_call_close(&call);
-            TEST_CASE_PASS();
-        }
+        TEST_CASE_BEGIN("%s", *text);
+        check_line line = {.op = info->name, .text = *text, check_case_dtypes(info, *text)};
+        TEST_ASSERT_OK(check_compute_line(&line, stream, &(int64_t){0}));
+        TEST_CASE_PASS();
     }
+}
+
+/* Its digests are swept by `samebits check`; this holds the reference to them. */
+static void compare_digests(sb_stream *stream, test_stats *stats) {
+    (void)stream;
+    check_digests digests = {0};
+    TEST_CASE_BEGIN("the digests of numerics version %d", SB_NUMERICS_VERSION);
+    if (TEST_ASSERT_OK(check_read_digests(&digests, NULL, 0)))
+        TEST_ASSERT_OK(check_operator(&digests, stats->test, NULL, NULL));
+    check_free_digests(&digests);
+    TEST_CASE_PASS();
 }
 
 static void run_named(const char *name, bool is_op, test_stats *stats) {
     const int passed = stats->passed, failed = stats->failed;
     const double start = sb_clock();
-    if (is_op)
+    if (is_op) {
         run_test(name, sweep_descriptor_cases, stats);
+        run_test(name, compare_digests, stats);
+    }
     int found = 0;
     for (const test *each = tests; each; each = each->next) {
         if (each->is_op == is_op && !strcmp(each->name, name)) {

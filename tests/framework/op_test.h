@@ -16,7 +16,7 @@
 #ifndef SB_TESTS_FRAMEWORK_OP_TEST_H
 #define SB_TESTS_FRAMEWORK_OP_TEST_H
 
-#include "base/base.h"
+#include "check/case.h"
 
 #include <math.h>
 
@@ -57,10 +57,11 @@ typedef void test_function(sb_stream *stream, test_stats *stats);
  *
  * `arguments` is a case as in sb_op_info: "bf16[2,3] [3] alpha=2". A shape without a dtype is f32,
  * "packed" before a shape packs that input, and "->f16" chooses the output's dtype. Inputs are
- * row-major; those left NULL are seeded random numbers. `out` may be NULL. */
+ * row-major; those left NULL are seeded random numbers. `out` gets the outputs,
+ * one after another, and may be NULL. */
 typedef struct test_config {
     const char *op, *arguments;
-    const void *inputs[4];
+    const void *inputs[6];
     void *out;
 } test_config;
 
@@ -81,17 +82,13 @@ void test_binary(sb_stream *stream, test_stats *stats, test_binary_config config
 void test_sweep(sb_stream *stream, test_stats *stats, const char *op, const char *arguments);
 void test_refused(test_stats *stats, const char *op, const char *arguments,
                   const char *message_part);
+void test_refused_with(test_stats *stats, test_config config, const char *message_part);
 
 /* A row-major view of `data`: TEST_TENSOR(data, SB_F32, 2, 3). */
 #define TEST_TENSOR(data, dtype, ...)                                                              \
     test_tensor((data), (dtype), SB_COUNT(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__})
 
 sb_tensor test_tensor(void *data, sb_dtype dtype, int rank, const int64_t *shape);
-
-/* Seeded values of ordinary size; with `special`, also NaNs, infinities, zeros and subnormals. */
-void test_fill(const sb_tensor *tensor, uint64_t seed, bool special);
-
-uint64_t test_random(uint64_t *state);
 
 /* ---- Behind the macros ---- */
 

@@ -27,7 +27,7 @@ static bool square_matches(int threads) {
 static void prepare_square(test_stats *stats, float scale) {
     const sb_tensor a = TEST_TENSOR(matrix, SB_F32, SIDE, SIDE),
                     out = TEST_TENSOR(expected, SB_F32, SIDE, SIDE);
-    test_fill(&a, 5, false);
+    check_fill(&a, 5, false);
     for (int i = 0; i < COUNT / 2; i++)
         matrix[i] *= scale;
     TEST_ASSERT_OK(sb_call_reference("matmul", (const sb_tensor *[]){&a, &a, &out}, 3, NULL, 0));

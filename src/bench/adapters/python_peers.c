@@ -1,5 +1,5 @@
-/* operator.numpy, .torch, .tblis and .callable. Each gets a copy of the operands in the Python
- * process, and is timed there. samebits_peers.py is the other side. */
+/* operator.numpy, .torch, .onnxruntime, .tblis and .callable. Each gets a copy of the operands in
+ * the Python process, and is timed there. samebits_peers.py is the other side. */
 #include "bench/config.h"
 #include "bench/elements.h"
 #include "bench/measure/memory.h"
@@ -24,15 +24,15 @@ static json_t *attr_json(const sb_attr *attr) {
     return list;
 }
 
-static json_t *layout_json(const sb_tensor *tensor, bool in_place) {
+static json_t *layout_json(const sb_tensor *tensor, int under) {
     json_t *strides = json_array();
     for (int axis = 0; axis < tensor->rank; axis++)
         strides = io_json_append(strides, json_integer(tensor->strides[axis]));
     return json_pack(
-        "{s:s,s:o,s:o,s:I,s:I,s:I,s:b}", "dtype", sb_dtype_name(tensor->dtype), "shape",
+        "{s:s,s:o,s:o,s:I,s:I,s:I,s:i}", "dtype", sb_dtype_name(tensor->dtype), "shape",
         io_json_shape(tensor), "strides", strides, "offset", (json_int_t)bench_data_offset(tensor),
         "bytes", (json_int_t)sb_tensor_bytes(tensor), "phase",
-        (json_int_t)((uintptr_t)bench_lowest_byte(tensor) % BENCH_HUGE_PAGE), "in_place", in_place);
+        (json_int_t)((uintptr_t)bench_lowest_byte(tensor) % BENCH_HUGE_PAGE), "under", under);
 }
 
 static sb_bench_code send_problem(const char *peer, const sb_bench_problem *problem,
@@ -42,11 +42,14 @@ static sb_bench_code send_problem(const char *peer, const sb_bench_problem *prob
     io_piece pieces[SB_MAX_INPUTS];
     for (int i = 0; i < problem->input_count; i++) {
         const sb_tensor *input = &problem->operands[i];
-        inputs = io_json_append(inputs, layout_json(input, input->data == output->data));
+        int under = problem->output_count - 1; /* the output that replaces it, or -1 */
+        while (under >= 0 && output[under].data != input->data)
+            under--;
+        inputs = io_json_append(inputs, layout_json(input, under));
         pieces[i] = (io_piece){bench_lowest_byte(input), sb_tensor_bytes(input)};
     }
     for (int i = 0; i < problem->output_count; i++)
-        outputs = io_json_append(outputs, layout_json(output + i, false));
+        outputs = io_json_append(outputs, layout_json(output + i, -1));
     for (int i = 0; i < problem->attr_count; i++)
         json_object_set_new(attrs, problem->attrs[i].name, attr_json(&problem->attrs[i]));
     return bench_ask_python(json_pack("{s:s,s:s,s:s?,s:s,s:o,s:o,s:o,s:i}", "do", "open", "peer",
@@ -125,7 +128,8 @@ static void close_call(void *state) {
 
 PYTHON_PEER(numpy, 0, "NumPy's form of most operators");
 PYTHON_PEER(torch, 0, "PyTorch's form of most operators");
+PYTHON_PEER(onnxruntime, 0, "ONNX Runtime's softmax, norms, activations and attention");
 PYTHON_PEER(tblis, 0, "einsum of two inputs (pytblis)");
 PYTHON_PEER(callable, 0, "the Python function that the config names as `callable`");
 
-SB_BENCH_REGISTER(&numpy, &torch, &tblis, &callable);
+SB_BENCH_REGISTER(&numpy, &torch, &onnxruntime, &tblis, &callable);

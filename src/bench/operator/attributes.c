@@ -7,7 +7,8 @@
 /* InfiniMetrics' configs use PyTorch's names. */
 static const char *our_name(const char *name) {
     static const char *const spellings[][2] = {
-        {"dim", "axis"}, {"dims", "axes"}, {"keepdim", "keepdims"}, {"equation", "spec"}};
+        {"dim", "axis"},         {"dims", "axes"},   {"keepdim", "keepdims"}, {"equation", "spec"},
+        {"is_causal", "causal"}, {"epsilon", "eps"}, {"topk", "top_k"},       {"topp", "top_p"}};
     for (int i = 0; i < SB_COUNT(spellings); i++)
         if (!strcmp(name, spellings[i][0]))
             return spellings[i][1];

@@ -51,8 +51,9 @@ static sb_bench_code setup(sb_bench_test *test, void *state) {
     bench_set_peer_environment(&test->settings);
     BENCH_TRY(bench_trial_make(&contest->trial, problem));
     sb_tensor *operands = contest->trial.problem.operands;
-    if (contest->operation.in_place >= 0)
-        operands[contest->operation.in_place] = operands[problem->input_count];
+    for (int i = 0; i < problem->output_count; i++)
+        if (contest->operation.in_place[i] >= 0)
+            operands[contest->operation.in_place[i]] = operands[problem->input_count + i];
     return SB_BENCH_OK;
 }
 

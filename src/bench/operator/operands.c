@@ -63,6 +63,7 @@ static sb_bench_code read_range(const json_t *entry, sb_dtype dtype, bench_input
     if (mode >= ZEROS)
         input->low = input->high = mode == ONES;
     const json_t *range = bench_get(entry, "range");
+    input->has_range = range || mode >= ZEROS;
     if (range &&
         (json_array_size(range) != 2 || !bench_as_number(json_array_get(range, 0), &input->low) ||
          !bench_as_number(json_array_get(range, 1), &input->high) || input->low > input->high))
@@ -103,9 +104,11 @@ static sb_bench_code read_input(sb_bench_test *test, json_t *entry, int index,
     return read_range(entry, tensor->dtype, input);
 }
 
-static sb_bench_code read_in_place(const sb_bench_test *test, const json_t *entry,
+static sb_bench_code read_in_place(const sb_bench_test *test, const json_t *entry, int position,
                                    bench_operation *operation) {
     const json_t *inputs = bench_get(test->config, "inputs"), *choice = bench_get(entry, "inplace");
+    if (json_is_false(choice))
+        operation->in_place[position] = -1;
     if (!choice || json_is_false(choice))
         return SB_BENCH_OK;
     sb_bench_problem *problem = &operation->problem;
@@ -116,12 +119,11 @@ static sb_bench_code read_in_place(const sb_bench_test *test, const json_t *entr
     if (index < 0 || index >= problem->input_count)
         return bench_refuse("inplace", choice, "the position or the name of an input");
     const sb_tensor *input = &problem->operands[index];
-    sb_tensor *output = &problem->operands[problem->input_count];
+    const sb_tensor *output = &problem->operands[problem->input_count + position];
     if (!has_shape(output, input->rank, input->shape))
         return BENCH_INVALID("its shape is %s, so it cannot replace an input of %s",
                              io_shape_of(output).text, io_shape_of(input).text);
-    operation->in_place = (int)index;
-    *output = *input;
+    operation->in_place[position] = (int)index;
     return SB_BENCH_OK;
 }
 
@@ -142,7 +144,7 @@ static sb_bench_code read_output(sb_bench_test *test, json_t *entry, int index,
     }
     BENCH_TRY(read_dtype(entry, &tensor->dtype));
     BENCH_TRY(read_strides(entry, tensor));
-    return index == 0 ? read_in_place(test, entry, operation) : SB_BENCH_OK;
+    return read_in_place(test, entry, index, operation);
 }
 
 typedef sb_bench_code entry_reader(sb_bench_test *test, json_t *entry, int index,
@@ -165,13 +167,19 @@ static sb_bench_code read_entries(sb_bench_test *test, const char *key, int limi
 
 sb_bench_code bench_read_operands(sb_bench_test *test, bench_operation *operation) {
     sb_bench_problem *problem = &operation->problem;
-    operation->in_place = -1;
+    /* Nobody copies a cache to append to it. */
+    const bool appends = !strcmp(problem->op, "paged_append");
+    for (int i = 0; i < SB_MAX_OUTPUTS; i++)
+        operation->in_place[i] = appends && i < 2 ? 2 + i : -1;
     BENCH_TRY(read_entries(test, "inputs", SB_MAX_INPUTS, read_input, operation));
     problem->input_count = (int)json_array_size(bench_get(test->config, "inputs"));
     BENCH_TRY(sb_bench_code_of(sb_infer(problem->op, bench_operands(problem).list,
                                         problem->input_count, problem->attrs, problem->attr_count,
                                         &problem->operands[problem->input_count])));
     BENCH_TRY(read_entries(test, "outputs", problem->output_count, read_output, operation));
+    for (int i = 0; i < problem->output_count; i++)
+        if (operation->in_place[i] >= 0)
+            problem->operands[problem->input_count + i] = problem->operands[operation->in_place[i]];
     sb_plan_info info;
     return bench_describe(problem, &info);
 }

@@ -3,6 +3,7 @@
 #include "bench/config.h"
 #include "bench/elements.h"
 #include "bench/measure/memory.h"
+#include "bench/operator/trial.h"
 #include "bench/random.h"
 #include "io/near_names.h"
 
@@ -28,6 +29,10 @@ static sb_bench_code find_operator(const sb_bench_test *test, sb_bench_problem *
     BENCH_TRY(sb_bench_text(test, "operator", &name));
     if (!name)
         return BENCH_INVALID("the config names no operator; 'samebits ops' lists them");
+    static const char *const spellings[][2] = {{"paged_caching", "paged_append"},
+                                               {"random_sample", "sample"}};
+    for (int i = 0; i < SB_COUNT(spellings); i++)
+        name = same_letters(name, spellings[i][0]) ? spellings[i][1] : name;
     io_near_names near = {.wanted = name};
     const sb_op_info *op;
     for (int i = 0; (op = sb_op_at(i)); i++) {
@@ -83,6 +88,29 @@ static void fill_randomly(const sb_tensor *tensor, const bench_input *input, uin
     }
 }
 
+/* Indices are random within their range, lengths are full, and starts share out the rows evenly. */
+static sb_bench_code make_up_input(const bench_operation *operation, int index) {
+    const sb_bench_problem *problem = &operation->problem;
+    const sb_tensor *tensor = &problem->operands[index];
+    bench_input input = operation->inputs[index];
+    sb_index_kind kind = SB_NOT_INDICES;
+    int64_t limit = 0;
+    if (!input.has_range)
+        BENCH_TRY(sb_bench_code_of(sb_infer_indices(problem->op, bench_operands(problem).list,
+                                                    problem->input_count, problem->attrs,
+                                                    problem->attr_count, index, &kind, &limit)));
+    if (kind != SB_NOT_INDICES) {
+        input.low = kind == SB_LENGTHS ? (double)limit : 0;
+        input.high = (double)limit;
+    }
+    fill_randomly(tensor, &input, (uint64_t)operation->seed * SB_MAX_INPUTS + (uint64_t)index);
+    bench_cursor cursor = bench_first(tensor);
+    const int64_t count = kind == SB_STARTS ? sb_tensor_count(tensor) : 0;
+    for (int64_t i = 0; i < count; i++, bench_advance(&cursor))
+        bench_set_value(&cursor, (double)i * (double)limit / (double)sb_max(count - 1, 1));
+    return SB_BENCH_OK;
+}
+
 sb_bench_code bench_fill_inputs(bench_operation *operation) {
     for (int i = 0; i < operation->problem.input_count; i++) {
         sb_tensor *tensor = &operation->problem.operands[i];
@@ -91,7 +119,7 @@ sb_bench_code bench_fill_inputs(bench_operation *operation) {
         if (input->from_file)
             bench_copy_elements(tensor, &input->file.tensor);
         else
-            fill_randomly(tensor, input, (uint64_t)operation->seed * SB_MAX_INPUTS + (uint64_t)i);
+            BENCH_TRY(make_up_input(operation, i));
         io_array_release(&input->file);
     }
     return SB_BENCH_OK;

@@ -11,6 +11,7 @@ typedef struct bench_input {
     io_array file; /* if it has one */
     bool from_file;
     double low, high; /* otherwise, the range of its random values */
+    bool has_range;   /* from the config */
     void *memory;
 } bench_input;
 
@@ -20,7 +21,7 @@ typedef struct bench_operation {
     bench_input inputs[SB_MAX_INPUTS];
     sb_attr attrs[BENCH_MAX_ATTRS];
     int64_t integers[BENCH_MAX_ATTRS][BENCH_MAX_INTEGERS];
-    int in_place; /* the input under the first output, or -1 */
+    int in_place[SB_MAX_OUTPUTS]; /* the input under each output, or -1 */
     int64_t seed;
     double atol, rtol;
     bool check_all;

@@ -80,9 +80,10 @@ static sb_bench_code examine(bench_contest *contest, bench_contender *contender)
 static sb_bench_code start(bench_contest *contest, bench_contender *contender) {
     const bench_operation *operation = &contest->operation;
     bench_trial_spoil(&contest->trial);
-    if (operation->in_place >= 0)
-        bench_copy_elements(&contest->trial.problem.operands[operation->in_place],
-                            &operation->problem.operands[operation->in_place]);
+    for (int i = 0; i < operation->problem.output_count; i++)
+        if (operation->in_place[i] >= 0)
+            bench_copy_elements(&contest->trial.problem.operands[operation->in_place[i]],
+                                &operation->problem.operands[operation->in_place[i]]);
     const sb_bench_code code = bench_contender_start(contender, &contest->trial.problem);
     contender->declined = code == SB_BENCH_INCOMPATIBLE;
     if (contender->declined) {

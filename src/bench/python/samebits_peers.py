@@ -16,6 +16,7 @@ from samebits_shared import Code, Failure, Json, import_file
 LIBRARIES = {
     "numpy": ("numpy", forms.NUMPY),
     "torch": ("torch", forms.TORCH),
+    "onnxruntime": ("onnxruntime", forms.ONNX),
     "tblis": ("pytblis", forms.TBLIS),
 }
 
@@ -38,7 +39,8 @@ class Call:
         self.outputs = [Operand(layout) for layout in request["outputs"]]
         self.inputs = []
         for layout, data in zip(request["inputs"], request.pop("data"), strict=True):
-            self.inputs.append(self.outputs[0] if layout["in_place"] else Operand(layout))
+            under = layout["under"]
+            self.inputs.append(self.outputs[under] if under >= 0 else Operand(layout))
             self.inputs[-1].memory[:] = numpy.frombuffer(data, numpy.uint8)
         self.is_library = request["peer"] in LIBRARIES
         self.names: Json = {}
@@ -61,6 +63,11 @@ class Call:
             raise Failure(Code.INCOMPATIBLE, "it has no bf16")
         views = [each.tensor(module) if name == "torch" else each.array for each in operands]
         self.names |= {"inputs": views[: len(self.inputs)], "out": views[len(self.inputs)]}
+        if name == "onnxruntime":
+            self.names["run"] = importlib.import_module("samebits_onnx").bind(
+                statement, self.names, request["threads"]
+            )
+            return "run()"
         return statement
 
     def bind_callable(self, request: Json) -> str:

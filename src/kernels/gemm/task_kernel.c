@@ -125,7 +125,7 @@ static void test_pair_dot(void) {
             by_fmas = vec_fma(vec_low_halves(a), vec_low_halves(b), by_fmas);
         }
         real equal[LANES];
-        vec_store(equal, vec_equal(by_pairs, by_fmas));
+        vec_store(equal, vec_select(is_equal(by_pairs, by_fmas), vec_splat(1), vec_zero()));
         for (int i = 0; i < LANES; i++)
             pair_dot_passed &= equal[i] == 1;
     }

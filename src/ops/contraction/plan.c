@@ -196,7 +196,7 @@ sb_status sb_contraction_plan(const sb_problem *problem, sb_planner *planner) {
     }
     with.plan->c = chain.c ? inputs : -1;
     with.plan->intermediates = sb_reserve(&planner->workspace, with.intermediate_bytes);
-    planner->in_place = chain.c && sb_same_layout(chain.c, &out.tensor) ? 1U << inputs : 0;
+    planner->in_place[0] = chain.c && sb_same_layout(chain.c, &out.tensor) ? 1U << inputs : 0;
     planner->whole_scalars = with.work == SB_WORK_I64;
     return SB_OK;
 }

@@ -5,11 +5,12 @@
  *   ternary   outer(inner(alpha * f(a), beta * g(b)), gamma * h(c))
  *   where     condition ? alpha * f(a) : beta * g(b)
  *
- * cast and permute are the unary form with the identity. */
+ * cast and permute are the unary form with the identity, and swiglu is mul with f = silu. */
 #ifndef SB_OPS_ELEMENTWISE_ELEMENTWISE_H
 #define SB_OPS_ELEMENTWISE_ELEMENTWISE_H
 
 #include "core/labels.h"
+#include "kernels/elementary/elementary.h"
 #include "kernels/map/map.h"
 
 typedef enum sb_unary_function {
@@ -21,14 +22,17 @@ typedef enum sb_unary_function {
     SB_CEIL,
     SB_SQRT, /* from here on, floats only */
     SB_RCP,
-    SB_UNARY_COUNT
+    SB_RSQRT,
+    SB_ELEMENTARY, /* plus an sb_function */
+    SB_UNARY_COUNT = SB_ELEMENTARY + SB_FUNCTION_COUNT
 } sb_unary_function;
 
 typedef enum sb_binary_function {
     SB_ADD,
     SB_SUB,
     SB_MUL,
-    SB_DIV, /* floats only */
+    SB_DIV, /* this and the next, floats only */
+    SB_POW,
     SB_MAXIMUM,
     SB_MINIMUM,
     SB_EQUAL, /* from here on, comparisons, which give 1 or 0 */
@@ -41,7 +45,7 @@ typedef enum sb_binary_function {
 } sb_binary_function;
 
 /* An operator's variant is its function, or one of these. */
-enum { SB_WHERE = -1, SB_CAST = -2, SB_PERMUTE = -3, SB_TERNARY = -4 };
+enum { SB_WHERE = -1, SB_CAST = -2, SB_PERMUTE = -3, SB_TERNARY = -4, SB_SWIGLU = -5 };
 
 enum { SB_MAX_TERMS = 3 };
 

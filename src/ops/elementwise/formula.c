@@ -4,11 +4,13 @@
 #include <stdio.h>
 #include <string.h>
 
-static const char *const unary_names[SB_UNARY_COUNT] = {"identity", "neg",  "abs",  "relu",
-                                                        "floor",    "ceil", "sqrt", "rcp"};
+#define FUNCTION_NAME(NAME, name) #name,
+static const char *const unary_names[SB_UNARY_COUNT] = {
+    "identity", "neg",  "abs", "relu",  "floor",
+    "ceil",     "sqrt", "rcp", "rsqrt", SB_ELEMENTARY_FUNCTIONS(FUNCTION_NAME)};
 
 static const char *const binary_names[SB_BINARY_COUNT] = {
-    "add",   "sub",       "mul",  "div",        "maximum", "minimum",
+    "add",   "sub",       "mul",  "div",        "pow",     "maximum",      "minimum",
     "equal", "not_equal", "less", "less_equal", "greater", "greater_equal"};
 
 /* The position of attribute `attr`'s text among `names`; 0 if it is not given. */
@@ -83,6 +85,8 @@ sb_status sb_read_formula(const sb_problem *problem, sb_formula *formula) {
     int choice;
     if (formula->term_count == 1) {
         formula->functions[0] = variant < 0 ? SB_IDENTITY : (sb_unary_function)variant;
+    } else if (variant == SB_SWIGLU) {
+        formula->functions[0] = (sb_unary_function)(SB_ELEMENTARY + SB_SILU);
     } else {
         for (int term = 0; term < formula->term_count && term < SB_MAX_TERMS; term++) {
             SB_TRY(choose(problem, function_attrs[term], unary_names, SB_UNARY_COUNT, &choice));
@@ -90,7 +94,7 @@ sb_status sb_read_formula(const sb_problem *problem, sb_formula *formula) {
         }
     }
     if (formula->term_count == 2 && !selects)
-        formula->joins[0] = (sb_binary_function)variant;
+        formula->joins[0] = variant == SB_SWIGLU ? SB_MUL : (sb_binary_function)variant;
     for (int join = 0; formula->term_count == 3 && join < 2; join++) {
         SB_TRY(choose(problem, join_attrs[join], binary_names, SB_BINARY_COUNT, &choice));
         formula->joins[join] = (sb_binary_function)choice;
@@ -99,7 +103,9 @@ sb_status sb_read_formula(const sb_problem *problem, sb_formula *formula) {
 }
 
 bool sb_formula_needs_floats(const sb_formula *formula) {
-    bool needs = formula->joins[0] == SB_DIV || formula->joins[1] == SB_DIV;
+    bool needs = false;
+    for (int join = 0; join < SB_MAX_TERMS - 1; join++)
+        needs |= formula->joins[join] == SB_DIV || formula->joins[join] == SB_POW;
     for (int term = 0; term < formula->term_count; term++)
         needs |= formula->functions[term] >= SB_SQRT;
     return needs;

@@ -13,10 +13,13 @@ SB_INLINE vec unary(sb_unary_function function, vec x) {
 #ifndef SB_IN_I64
     case SB_SQRT: return vec_sqrt(x);
     case SB_RCP: return vec_divide(vec_splat(1), x);
+    case SB_RSQRT: return vec_divide(vec_splat(1), vec_sqrt(x));
 #endif
     default: return x;
     }
 }
+
+SB_INLINE vec one_where(lane_mask mask) { return vec_select(mask, vec_splat(1), vec_zero()); }
 
 SB_INLINE vec binary(sb_binary_function function, vec a, vec b) {
     switch (function) {
@@ -27,12 +30,12 @@ SB_INLINE vec binary(sb_binary_function function, vec a, vec b) {
 #endif
     case SB_MAXIMUM: return vec_canonical(vec_maximum(a, b));
     case SB_MINIMUM: return vec_canonical(vec_minimum(a, b));
-    case SB_EQUAL: return vec_equal(a, b);
-    case SB_NOT_EQUAL: return vec_subtract(vec_splat(1), vec_equal(a, b));
-    case SB_LESS: return vec_less(a, b);
-    case SB_LESS_EQUAL: return vec_less_equal(a, b);
-    case SB_GREATER: return vec_less(b, a);
-    case SB_GREATER_EQUAL: return vec_less_equal(b, a);
+    case SB_EQUAL: return one_where(is_equal(a, b));
+    case SB_NOT_EQUAL: return vec_select(is_equal(a, b), vec_zero(), vec_splat(1));
+    case SB_LESS: return one_where(is_less(a, b));
+    case SB_LESS_EQUAL: return one_where(is_less_equal(a, b));
+    case SB_GREATER: return one_where(is_less(b, a));
+    case SB_GREATER_EQUAL: return one_where(is_less_equal(b, a));
     default: return vec_canonical(vec_add(a, b));
     }
 }
@@ -64,6 +67,12 @@ SB_INLINE void join_as(sb_binary_function function, real *out, const real *a, co
 
 /* The switches make the function a constant within each loop. */
 static void apply(sb_unary_function function, real *out, const real *x, real scale, int64_t count) {
+    if (function >= SB_ELEMENTARY) {
+        SB_KERNEL(sb_elementary_kernels).apply[function - SB_ELEMENTARY](out, x, count);
+        if (scale == 1)
+            return;
+        x = out;
+    }
     switch (function) {
     case SB_NEG: apply_as(SB_NEG, out, x, scale, count); break;
     case SB_ABS: apply_as(SB_ABS, out, x, scale, count); break;
@@ -72,6 +81,7 @@ static void apply(sb_unary_function function, real *out, const real *x, real sca
     case SB_CEIL: apply_as(SB_CEIL, out, x, scale, count); break;
     case SB_SQRT: apply_as(SB_SQRT, out, x, scale, count); break;
     case SB_RCP: apply_as(SB_RCP, out, x, scale, count); break;
+    case SB_RSQRT: apply_as(SB_RSQRT, out, x, scale, count); break;
     default: apply_as(SB_IDENTITY, out, x, scale, count);
     }
 }
@@ -82,6 +92,7 @@ static void join(sb_binary_function function, void *out, const void *a, const vo
     case SB_SUB: join_as(SB_SUB, out, a, b, count); break;
     case SB_MUL: join_as(SB_MUL, out, a, b, count); break;
     case SB_DIV: join_as(SB_DIV, out, a, b, count); break;
+    case SB_POW: SB_KERNEL(sb_elementary_kernels).pow(out, a, b, count); break;
     case SB_MAXIMUM: join_as(SB_MAXIMUM, out, a, b, count); break;
     case SB_MINIMUM: join_as(SB_MINIMUM, out, a, b, count); break;
     case SB_EQUAL: join_as(SB_EQUAL, out, a, b, count); break;

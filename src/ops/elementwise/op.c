@@ -22,8 +22,12 @@ static const sb_attr_info *const ternary_attrs[] = {&alpha, &beta,  &third, &f, 
 static const sb_attr_info *const cast_attrs[] = {&modes};
 static const sb_attr_info *const permute_attrs[] = {&alpha, &axes};
 
-static const char *const unary_cases[] = {"[]", "[0,3]", "[5,37]", "[19,35] alpha=-3 modes=ij->ji",
-                                          NULL};
+static const char *const unary_cases[] = {
+    "[]", "[0,3]", "[5,37]", "[19,35] alpha=-3 modes=ij->ji", "f32[33,131]", NULL};
+static const char *const function_cases[] = {
+    "[]", "[5,37]", "[7,9] alpha=-3 modes=ij->ji", "f32[33,131]", "f64[9,131]", NULL};
+static const char *const swiglu_cases[] = {"[] []", "[5,37] [5,37]", "[4,1,19] [3,1]",
+                                           "f32[33,131] f32[33,131]", NULL};
 static const char *const cast_cases[] = {"[]", "[0,3]", "[5,37]", "[19,35] modes=ij->ji", NULL};
 static const char *const binary_cases[] = {"[] []",
                                            "[0,3] [3]",
@@ -31,6 +35,7 @@ static const char *const binary_cases[] = {"[] []",
                                            "[4,1,19] [3,1] alpha=2 f=abs g=relu",
                                            "[19,35] [35,19] modes=ij,ji->ij",
                                            "f32[3,21] [21] f=sqrt",
+                                           "f32[33,131] f32[131]",
                                            NULL};
 static const char *const ternary_cases[] = {
     "[] [] []", "[5,37] [37] [5,1] alpha=2 beta=-1 gamma=3 inner=mul h=neg",
@@ -65,6 +70,9 @@ static const char *const permute_cases[] = {"[]",
     }
 #define UNARY(name, function, summary)                                                             \
     ELEMENTWISE(name, summary, "x", 1, function, SB_NUMBER_DTYPES, unary_attrs, unary_cases)
+#define FUNCTION(name, function, summary)                                                          \
+    ELEMENTWISE(name, summary, "x", 1, SB_ELEMENTARY + (function), SB_NUMBER_DTYPES, unary_attrs,  \
+                function_cases)
 #define BINARY(name, function, summary)                                                            \
     ELEMENTWISE(name, summary, "a, b", 2, function, SB_ALL_DTYPES, binary_attrs, binary_cases)
 
@@ -75,11 +83,33 @@ const sb_op sb_op_floor = UNARY("floor", SB_FLOOR, "x rounded down");
 const sb_op sb_op_ceil = UNARY("ceil", SB_CEIL, "x rounded up");
 const sb_op sb_op_sqrt = UNARY("sqrt", SB_SQRT, "the square root of x");
 const sb_op sb_op_rcp = UNARY("rcp", SB_RCP, "1 / x");
+const sb_op sb_op_rsqrt = UNARY("rsqrt", SB_RSQRT, "1 / sqrt(x)");
+
+const sb_op sb_op_exp = FUNCTION("exp", SB_EXP, "e to the power x");
+const sb_op sb_op_expm1 = FUNCTION("expm1", SB_EXPM1, "exp(x) - 1");
+const sb_op sb_op_log = FUNCTION("log", SB_LOG, "the natural logarithm of x");
+const sb_op sb_op_log1p = FUNCTION("log1p", SB_LOG1P, "log(1 + x)");
+const sb_op sb_op_sigmoid = FUNCTION("sigmoid", SB_SIGMOID, "1 / (1 + exp(-x))");
+const sb_op sb_op_tanh = FUNCTION("tanh", SB_TANH, "the hyperbolic tangent of x");
+const sb_op sb_op_erf = FUNCTION("erf", SB_ERF, "the error function of x");
+const sb_op sb_op_gelu = FUNCTION("gelu", SB_GELU, "x * (1 + erf(x / sqrt(2))) / 2");
+const sb_op sb_op_gelu_tanh = FUNCTION("gelu_tanh", SB_GELU_TANH, "gelu in its tanh form");
+const sb_op sb_op_silu = FUNCTION("silu", SB_SILU, "x * sigmoid(x)");
+const sb_op sb_op_softplus = FUNCTION("softplus", SB_SOFTPLUS, "log(1 + exp(x))");
+const sb_op sb_op_sin = FUNCTION("sin", SB_SIN, "the sine of x");
+const sb_op sb_op_cos = FUNCTION("cos", SB_COS, "the cosine of x");
+const sb_op sb_op_tan = FUNCTION("tan", SB_TAN, "the tangent of x");
+const sb_op sb_op_sinh = FUNCTION("sinh", SB_SINH, "the hyperbolic sine of x");
+const sb_op sb_op_cosh = FUNCTION("cosh", SB_COSH, "the hyperbolic cosine of x");
+const sb_op sb_op_asin = FUNCTION("asin", SB_ASIN, "the arcsine of x");
+const sb_op sb_op_acos = FUNCTION("acos", SB_ACOS, "the arccosine of x");
+const sb_op sb_op_atan = FUNCTION("atan", SB_ATAN, "the arctangent of x");
 
 const sb_op sb_op_add = BINARY("add", SB_ADD, "a + b");
 const sb_op sb_op_sub = BINARY("sub", SB_SUB, "a - b");
 const sb_op sb_op_mul = BINARY("mul", SB_MUL, "a * b");
 const sb_op sb_op_div = BINARY("div", SB_DIV, "a / b, in floats");
+const sb_op sb_op_pow = BINARY("pow", SB_POW, "a to the power b, in floats");
 const sb_op sb_op_maximum = BINARY("maximum", SB_MAXIMUM, "the larger of a and b; NaN wins");
 const sb_op sb_op_minimum = BINARY("minimum", SB_MINIMUM, "the smaller of a and b; NaN wins");
 const sb_op sb_op_equal = BINARY("equal", SB_EQUAL, "a == b");
@@ -91,6 +121,8 @@ const sb_op sb_op_greater_equal = BINARY("greater_equal", SB_GREATER_EQUAL, "a >
 
 const sb_op sb_op_axpy = ELEMENTWISE("axpy", "alpha * x + y", "x, y", 2, SB_ADD, SB_NUMBER_DTYPES,
                                      axpy_attrs, binary_cases);
+const sb_op sb_op_swiglu = ELEMENTWISE("swiglu", "silu(gate) * up", "gate, up", 2, SB_SWIGLU,
+                                       SB_FLOAT_DTYPES, cast_attrs, swiglu_cases);
 const sb_op sb_op_ternary =
     ELEMENTWISE("ternary", "outer(inner(alpha * f(a), beta * g(b)), gamma * h(c))", "a, b, c", 3,
                 SB_TERNARY, SB_NUMBER_DTYPES, ternary_attrs, ternary_cases);

@@ -72,7 +72,7 @@ sb_status sb_elementwise_plan(const sb_problem *problem, sb_planner *planner) {
     plan->kernel = sb_elementwise_kernels[planner->settings.isa][work];
     plan->moves = sb_formula_moves(problem, &plan->formula);
     plan->plain_count = joins_plain_arrays(plan) ? sb_tensor_count(out) : 0;
-    planner->in_place = in_place;
+    planner->in_place[0] = in_place;
     planner->whole_scalars = work == SB_WORK_I64;
     planner->flops = plan->moves ? 0
                                  : (double)sb_tensor_count(out) *

@@ -23,7 +23,9 @@ static sb_number unary(sb_unary_function function, sb_number x) {
     case SB_CEIL: return whole ? x : sb_number_of(x.work, -floor_of(-x.real));
     case SB_SQRT: return sb_number_of(x.work, sqrt(x.real));
     case SB_RCP: return sb_number_divide(sb_number_of(x.work, 1), x);
-    default: return x;
+    case SB_RSQRT: return unary(SB_RCP, unary(SB_SQRT, x));
+    case SB_IDENTITY: return x;
+    default: return sb_number_function((sb_function)(function - SB_ELEMENTARY), x);
     }
 }
 
@@ -33,6 +35,7 @@ static sb_number binary(sb_binary_function function, sb_number a, sb_number b) {
     case SB_SUB: return sb_number_subtract(a, b);
     case SB_MUL: return sb_number_multiply(a, b);
     case SB_DIV: return sb_number_divide(a, b);
+    case SB_POW: return sb_number_pow(a, b);
     case SB_MAXIMUM: return sb_number_maximum(a, b);
     case SB_MINIMUM: return sb_number_minimum(a, b);
     case SB_EQUAL: return sb_number_of(a.work, equal);

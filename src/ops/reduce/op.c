@@ -2,14 +2,7 @@
 #include "ops/reduce/reduce.h"
 
 sb_status sb_reduced_axes(const sb_problem *problem, uint32_t *reduced) {
-    const sb_value *axis = sb_attr_value(problem, "axis");
-    const int rank = problem->operands[0]->rank;
-    int axes[SB_MAX_INTEGERS];
-    SB_TRY(sb_resolve_axes(axis->integers, axis->count, rank, axes));
-    *reduced = axis->given ? 0 : (1U << rank) - 1;
-    for (int i = 0; i < axis->count; i++)
-        *reduced |= 1U << axes[i];
-    return SB_OK;
+    return sb_attr_axes(problem, (1U << problem->operands[0]->rank) - 1, reduced);
 }
 
 sb_work sb_reduce_work(const sb_problem *problem) {

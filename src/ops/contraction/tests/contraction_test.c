@@ -107,28 +107,28 @@ REGISTER_OP_TEST(einsum, test_einsum)
 /* Appends a term of random labels, and its shape. */
 static void add_random_term(uint64_t *seed, const int *lengths, char *spec, char *shapes) {
     sprintf(shapes + strlen(shapes), "[");
-    for (uint64_t rank = test_random(seed) % 4; rank > 0; rank--) {
-        const int label = (int)(test_random(seed) % 5);
+    for (uint64_t rank = check_random(seed) % 4; rank > 0; rank--) {
+        const int label = (int)(check_random(seed) % 5);
         sprintf(spec + strlen(spec), "%c", 'a' + label);
         sprintf(shapes + strlen(shapes), "%d%s", lengths[label], rank > 1 ? "," : "");
     }
     sprintf(shapes + strlen(shapes), "] ");
 }
 
-static void test_random_einsums(sb_stream *stream, test_stats *stats) {
+static void check_random_einsums(sb_stream *stream, test_stats *stats) {
     static const int choices[] = {1, 2, 3, 5, 8, 16, 17};
     uint64_t seed = 7;
     for (int round = 0; round < 120; round++) {
         int lengths[5];
         for (int label = 0; label < 5; label++)
-            lengths[label] = choices[test_random(&seed) % (label < 2 ? 7 : 5)];
+            lengths[label] = choices[check_random(&seed) % (label < 2 ? 7 : 5)];
         char spec[32] = "", arguments[128] = "", output[8] = "";
         for (int input = 0; input < 2 + (round % 6 == 0); input++) {
             sprintf(spec + strlen(spec), "%s", input ? "," : "");
             add_random_term(&seed, lengths, spec, arguments);
         }
         for (int draw = 0; draw < 5; draw++) {
-            const char label = (char)('a' + test_random(&seed) % 5);
+            const char label = (char)('a' + check_random(&seed) % 5);
             if (strchr(spec, label) && !strchr(output, label))
                 output[strlen(output)] = label;
         }
@@ -136,7 +136,7 @@ static void test_random_einsums(sb_stream *stream, test_stats *stats) {
         test_sweep(stream, stats, "einsum", arguments);
     }
 }
-REGISTER_OP_TEST(einsum, test_random_einsums)
+REGISTER_OP_TEST(einsum, check_random_einsums)
 
 static void test_contract(sb_stream *stream, test_stats *stats) {
     enum { SIDE = 17, COUNT = SIDE * SIDE };
@@ -169,8 +169,8 @@ static void test_contract(sb_stream *stream, test_stats *stats) {
     TEST_CASE_BEGIN("a batch axis with stride 0 gives the bits of a copy");
     float x[2][5 * 70], w[2][70 * 3], copied[2 * 5 * 3], repeated[2 * 5 * 3];
     sb_tensor left = TEST_TENSOR(x, SB_F32, 2, 5, 70), right = TEST_TENSOR(w, SB_F32, 2, 70, 3);
-    test_fill(&left, 1, false);
-    test_fill(&right, 2, false);
+    check_fill(&left, 1, false);
+    check_fill(&right, 2, false);
     memcpy(w[1], w[0], sizeof w[0]);
     sb_tensor out = TEST_TENSOR(copied, SB_F32, 2, 5, 3);
     TEST_ASSERT_OK(sb_contract("bmk,bkn->bmn", 1, &left, &right, 0, NULL, &out, NULL));
@@ -235,9 +235,9 @@ static void test_small_bf16(sb_stream *stream, test_stats *stats) {
         uint16_t x[ROWS * DEPTH], weight[COLUMNS * DEPTH];
         uint64_t seed = (uint64_t)i;
         for (int j = 0; j < SB_COUNT(x); j++)
-            x[j] = (uint16_t)((test_random(&seed) & 0x8001) | (uint64_t)exponents[i][0] << 7);
+            x[j] = (uint16_t)((check_random(&seed) & 0x8001) | (uint64_t)exponents[i][0] << 7);
         for (int j = 0; j < SB_COUNT(weight); j++)
-            weight[j] = (uint16_t)((test_random(&seed) & 0x8001) | (uint64_t)exponents[i][1] << 7);
+            weight[j] = (uint16_t)((check_random(&seed) & 0x8001) | (uint64_t)exponents[i][1] << 7);
         test_run(stream, stats,
                  (test_config){"linear", "bf16[7,66] bf16[40,66] ->f32", {x, weight}, NULL});
         test_run(stream, stats,

@@ -37,6 +37,86 @@ REGISTER_OP_TEST(ceil, test_unary_values)
 REGISTER_OP_TEST(sqrt, test_unary_values)
 REGISTER_OP_TEST(rcp, test_unary_values)
 
+/* tests/elementary holds these to MPFR. Here each name must reach its own function. */
+static void test_function_values(sb_stream *stream, test_stats *stats) {
+    const double x = 0.75, logistic = 1 / (1 + exp(-x));
+    const struct {
+        const char *op;
+        double expected;
+    } table[] = {{"rsqrt", 1 / sqrt(x)},
+                 {"exp", exp(x)},
+                 {"expm1", expm1(x)},
+                 {"log", log(x)},
+                 {"log1p", log1p(x)},
+                 {"sigmoid", logistic},
+                 {"tanh", tanh(x)},
+                 {"erf", erf(x)},
+                 {"gelu", x * (1 + erf(x / sqrt(2))) / 2},
+                 {"gelu_tanh", x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2},
+                 {"silu", x * logistic},
+                 {"softplus", log1p(exp(x))},
+                 {"sin", sin(x)},
+                 {"cos", cos(x)},
+                 {"tan", tan(x)},
+                 {"sinh", sinh(x)},
+                 {"cosh", cosh(x)},
+                 {"asin", asin(x)},
+                 {"acos", acos(x)},
+                 {"atan", atan(x)}};
+    for (int i = 0; i < SB_COUNT(table); i++) {
+        if (strcmp(table[i].op, stats->test) != 0)
+            continue;
+        TEST_CASE_BEGIN("a known value, and NaN");
+        double out[2];
+        test_run(stream, stats, (test_config){table[i].op, "f64[2]", {(double[]){x, -NAN}}, out});
+        TEST_ASSERT_ARRAY_NEAR(out, &table[i].expected, 1, 1e-15);
+        TEST_ASSERT_ARRAY_EQ(out + 1, (double[]){NAN}, 1);
+        TEST_CASE_PASS();
+    }
+}
+REGISTER_OP_TEST(rsqrt, test_function_values)
+REGISTER_OP_TEST(exp, test_function_values)
+REGISTER_OP_TEST(expm1, test_function_values)
+REGISTER_OP_TEST(log, test_function_values)
+REGISTER_OP_TEST(log1p, test_function_values)
+REGISTER_OP_TEST(sigmoid, test_function_values)
+REGISTER_OP_TEST(tanh, test_function_values)
+REGISTER_OP_TEST(erf, test_function_values)
+REGISTER_OP_TEST(gelu, test_function_values)
+REGISTER_OP_TEST(gelu_tanh, test_function_values)
+REGISTER_OP_TEST(silu, test_function_values)
+REGISTER_OP_TEST(softplus, test_function_values)
+REGISTER_OP_TEST(sin, test_function_values)
+REGISTER_OP_TEST(cos, test_function_values)
+REGISTER_OP_TEST(tan, test_function_values)
+REGISTER_OP_TEST(sinh, test_function_values)
+REGISTER_OP_TEST(cosh, test_function_values)
+REGISTER_OP_TEST(asin, test_function_values)
+REGISTER_OP_TEST(acos, test_function_values)
+REGISTER_OP_TEST(atan, test_function_values)
+
+static void test_pow(sb_stream *stream, test_stats *stats) {
+    TEST_CASE_BEGIN("a square is one product, and the special cases are C's");
+    const float x[] = {1.1F, -2, -2, NAN, 1, -0.0F}, y[] = {2, 3, 0.5F, 0, NAN, -1};
+    const float expected[] = {1.1F * 1.1F, -8, NAN, 1, 1, -INFINITY};
+    float out[6];
+    test_binary(stream, stats, (test_binary_config){"pow", SB_F32, 6, x, y, out});
+    TEST_ASSERT_ARRAY_EQ(out, expected, 6);
+    TEST_CASE_PASS();
+}
+REGISTER_OP_TEST(pow, test_pow)
+
+static void test_swiglu(sb_stream *stream, test_stats *stats) {
+    TEST_CASE_BEGIN("the gate comes first");
+    const float gate[] = {1, -2}, up[] = {3, 5};
+    const double expected[] = {3 / (1 + exp(-1)), -10 / (1 + exp(2))};
+    float out[2];
+    test_binary(stream, stats, (test_binary_config){"swiglu", SB_F32, 2, gate, up, out});
+    TEST_ASSERT_ARRAY_NEAR(out, expected, 2, 3e-7);
+    TEST_CASE_PASS();
+}
+REGISTER_OP_TEST(swiglu, test_swiglu)
+
 enum { PAIRS = 5 };
 static const float left[PAIRS] = {1, 6, -0.0F, -NAN, INFINITY};
 static const float right[PAIRS] = {4, -3, 0, 2, INFINITY};
@@ -235,7 +315,7 @@ static void test_cast(sb_stream *stream, test_stats *stats) {
             TEST_CASE_BEGIN("%s", arguments);
             uint64_t values[75];
             const sb_tensor x = TEST_TENSOR(values, (sb_dtype)from, 75);
-            test_fill(&x, (uint64_t)to, true);
+            check_fill(&x, (uint64_t)to, true);
             test_run(stream, stats, (test_config){"cast", arguments, {values}, NULL});
             TEST_CASE_PASS();
         }

@@ -20,7 +20,7 @@ static void test_sum(sb_stream *stream, test_stats *stats) {
     TEST_CASE_BEGIN("trailing zeros change nothing");
     float padded[1000] = {0};
     const sb_tensor start = TEST_TENSOR(padded, SB_F32, 333);
-    test_fill(&start, 1, false);
+    check_fill(&start, 1, false);
     test_run(stream, stats, (test_config){"sum", "[333]", {padded}, &out[0]});
     test_run(stream, stats, (test_config){"sum", "[1000]", {padded}, &out[1]});
     TEST_ASSERT_ARRAY_EQ(&out[0], &out[1], 1);
@@ -64,7 +64,7 @@ static void test_prod(sb_stream *stream, test_stats *stats) {
     static float factors[9001];
     uint64_t seed = 1;
     for (int i = 0; i < SB_COUNT(factors); i++)
-        factors[i] = 0.95F + (float)(test_random(&seed) % 100000) * 1e-6F;
+        factors[i] = 0.95F + (float)(check_random(&seed) % 100000) * 1e-6F;
     test_run(stream, stats, (test_config){"prod", "[9001]", {factors}, out});
     TEST_ASSERT(isnormal(out[0]));
     TEST_CASE_PASS();

@@ -1,28 +1,12 @@
-/* Tensors and seeded values for tests. */
+/* Seeded inputs for cases. */
+#include "check/case.h"
 #include "core/reference.h"
-#include "framework/call.h"
 
-#include <stdio.h>
-#include <stdlib.h>
+#include <math.h>
 #include <string.h>
 
-void *test_allocate(size_t bytes) {
-    void *memory = malloc(bytes ? bytes : 1);
-    if (!memory) {
-        perror("test_allocate");
-        exit(1);
-    }
-    return memset(memory, 0xa5, bytes);
-}
-
-sb_tensor test_tensor(void *data, sb_dtype dtype, int rank, const int64_t *shape) {
-    sb_tensor tensor = {.rank = -1}; /* which every call refuses */
-    sb_tensor_init(&tensor, data, dtype, rank, shape);
-    return tensor;
-}
-
 /* The high half of a 64-bit linear congruential generator, twice. */
-uint64_t test_random(uint64_t *state) {
+uint64_t check_random(uint64_t *state) {
     uint64_t bits = 0;
     for (int half = 0; half < 2; half++) {
         *state = *state * 6364136223846793005 + 1442695040888963407;
@@ -37,7 +21,7 @@ static double special_value(sb_dtype dtype, uint64_t choice) {
     return values[choice / 2 % SB_COUNT(values)] * (choice % 2 ? -1 : 1);
 }
 
-void test_fill(const sb_tensor *tensor, uint64_t seed, bool special) {
+void check_fill(const sb_tensor *tensor, uint64_t seed, bool special) {
     const size_t bytes = sb_dtype_size(tensor->dtype);
     const int64_t count = sb_tensor_count(tensor);
     /* Rare in a large tensor, or they would turn every sum into NaN. */
@@ -45,7 +29,7 @@ void test_fill(const sb_tensor *tensor, uint64_t seed, bool special) {
     for (int64_t flat = 0; flat < count; flat++) {
         int64_t index[SB_MAX_RANK];
         sb_unravel(flat, tensor->rank, tensor->shape, index);
-        const uint64_t bits = test_random(&seed), draw = test_random(&seed);
+        const uint64_t bits = check_random(&seed), draw = check_random(&seed);
         const bool odd_one = special && draw % rarity == 0;
         if (!sb_is_float(tensor->dtype)) {
             const int64_t small =
@@ -59,5 +43,33 @@ void test_fill(const sb_tensor *tensor, uint64_t seed, bool special) {
                 tensor, index,
                 sb_number_of(SB_WORK_F64, odd_one ? special_value(tensor->dtype, bits) : ordinary));
         }
+    }
+}
+
+static void fill_indices(const sb_tensor *tensor, uint64_t seed, sb_index_kind kind,
+                         int64_t limit) {
+    const int64_t count = sb_tensor_count(tensor);
+    for (int64_t flat = 0; flat < count; flat++) {
+        const uint64_t bits = check_random(&seed);
+        int64_t value = (int64_t)(bits % (uint64_t)sb_max(limit + (kind == SB_LENGTHS), 1));
+        if (kind == SB_STARTS) /* uneven shares, with some rows left over */
+            value = flat ? ((flat - 1) * limit + value) / (count - 1) : 0;
+        int64_t index[SB_MAX_RANK];
+        sb_unravel(flat, tensor->rank, tensor->shape, index);
+        sb_element_write(tensor, index, (sb_number){.work = SB_WORK_I64, .integer = value});
+    }
+}
+
+void check_case_fill(const check_case *call, bool special) {
+    for (int i = 0; i < call->input_count; i++) {
+        const uint64_t seed = 2 * (uint64_t)i + special + 1;
+        sb_index_kind kind = SB_NOT_INDICES;
+        int64_t limit = 0;
+        sb_infer_indices(call->op, check_operands(call->tensors).list, call->input_count,
+                         call->attrs, call->attr_count, i, &kind, &limit);
+        if (kind == SB_NOT_INDICES)
+            check_fill(&call->tensors[i], seed, special);
+        else
+            fill_indices(&call->tensors[i], seed, kind, limit);
     }
 }

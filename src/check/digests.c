@@ -1,0 +1,81 @@
+/* Reads and writes the file of digests. */
+#include "check/digests.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char built_in[] =
+#include "built_in_digests.h"
+    ;
+
+#define HEADING "samebits digests, format 1, numerics 1"
+_Static_assert(SB_NUMERICS_VERSION == 1, "the heading names the version");
+
+static char *trimmed(char *text) {
+    while (isspace((unsigned char)*text))
+        text++;
+    for (char *end = text + strlen(text); end > text && isspace((unsigned char)end[-1]);)
+        *--end = '\0';
+    return text;
+}
+
+static sb_status read_line(char *text, check_line *line) {
+    enum { OP, CASE, DTYPES, DIGEST, FIELD_COUNT };
+    char *fields[FIELD_COUNT];
+    for (int i = 0; i < FIELD_COUNT; i++) {
+        if (!text)
+            return SB_INVALID("it must be OPERATOR | CASE | DTYPES | DIGEST");
+        fields[i] = trimmed(strsep(&text, "|"));
+    }
+    *line = (check_line){.op = fields[OP], .text = fields[CASE]};
+    for (char *rest = fields[DTYPES], *name; (name = strtok_r(rest, " \t", &rest));) {
+        sb_dtype dtype;
+        SB_TRY(sb_dtype_parse(name, &dtype));
+        line->dtypes |= 1U << dtype;
+    }
+    const size_t digits = sizeof line->digest.hex - 1;
+    if (text || !line->dtypes || strspn(fields[DIGEST], "0123456789abcdef") != digits ||
+        fields[DIGEST][digits])
+        return SB_INVALID("it must end in some dtypes, '|' and %zu hexadecimal digits", digits);
+    memcpy(line->digest.hex, fields[DIGEST], digits);
+    return SB_OK;
+}
+
+sb_status check_read_digests(check_digests *digests, const char *text, size_t size) {
+    if (!text)
+        text = built_in, size = sizeof built_in - 1;
+    if (memchr(text, '\0', size))
+        return SB_INVALID("it is not UTF-8 text");
+    char *rest = digests->text = memcpy(check_allocate(size + 1), text, size);
+    rest[size] = '\0';
+    rest += strncmp(rest, "\xef\xbb\xbf", 3) ? 0 : 3;
+    /* A line that is kept is longer than its digest. */
+    digests->lines = check_allocate((size / sizeof(io_digest) + 1) * sizeof(check_line));
+    bool has_heading = false;
+    for (int number = 1; rest; number++) {
+        char *line = trimmed(strsep(&rest, "\n"));
+        if (!*line || *line == '#')
+            continue;
+        if (!has_heading && strcmp(line, HEADING) != 0)
+            return SB_INVALID("it does not start with '" HEADING "'");
+        if (has_heading && read_line(line, &digests->lines[digests->count++]) != SB_OK)
+            return SB_INVALID("line %d: %s", number, sb_last_error());
+        has_heading = true;
+    }
+    return has_heading ? SB_OK : SB_INVALID("it is empty");
+}
+
+void check_free_digests(check_digests *digests) {
+    free(digests->text);
+    free(digests->lines);
+}
+
+void check_print_heading(FILE *file) { fputs(HEADING "\n", file); }
+
+void check_print_line(FILE *file, const check_line *line) {
+    fprintf(file, "%s | %s |", line->op, line->text);
+    for (uint32_t left = line->dtypes; left; left &= left - 1)
+        fprintf(file, " %s", sb_dtype_name((sb_dtype)__builtin_ctz(left)));
+    fprintf(file, " | %s\n", line->digest.hex);
+}

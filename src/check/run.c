@@ -1,0 +1,78 @@
+/* Runs a case through the device interface. */
+#include "check/case.h"
+
+#include <string.h>
+
+/* Device copies of the operands, their packed forms, and the workspace. */
+typedef struct device_run {
+    sb_device device;
+    void *blocks[2 * SB_MAX_OPERANDS];
+    int block_count;
+    sb_plan *plan;
+} device_run;
+
+static sb_status allocate(device_run *run, size_t bytes, char **memory) {
+    SB_TRY(sb_device_alloc(run->device, bytes, &run->blocks[run->block_count]));
+    *memory = run->blocks[run->block_count++];
+    return SB_OK;
+}
+
+/* The copy ends where its block does, and is as badly aligned as the original. */
+static sb_status upload(device_run *run, const sb_tensor *host, sb_tensor *copy,
+                        sb_stream *stream) {
+    const char *lowest = (const char *)host->data + sb_tensor_span(host).low;
+    const size_t skew = (uintptr_t)lowest % SB_CACHE_LINE, bytes = sb_tensor_bytes(host);
+    char *memory;
+    SB_TRY(allocate(run, skew + bytes, &memory));
+    *copy = *host;
+    copy->device = run->device;
+    copy->data = memory + skew - sb_tensor_span(host).low;
+    return sb_device_copy(run->device, SB_TO_DEVICE, memory + skew, lowest, bytes, stream);
+}
+
+static sb_status pack(device_run *run, sb_tensor *weight, sb_stream *stream) {
+    sb_tensor packed;
+    char *memory;
+    SB_TRY(sb_packed_init(&packed, weight));
+    SB_TRY(allocate(run, sb_tensor_bytes(&packed), &memory));
+    packed.data = memory;
+    SB_TRY(sb_pack(weight, &packed, stream));
+    *weight = packed;
+    return SB_OK;
+}
+
+static sb_status enqueue(device_run *run, const check_case *call, const sb_tensor *tensors,
+                         const sb_options *options, sb_stream *stream) {
+    sb_tensor copies[SB_MAX_OPERANDS];
+    void *data[SB_MAX_OPERANDS] = {0};
+    for (int i = 0; i < call->operand_count; i++) {
+        SB_TRY(upload(run, &tensors[i], &copies[i], stream));
+        if (call->packed >> i & 1)
+            SB_TRY(pack(run, &copies[i], stream));
+        data[i] = copies[i].data;
+    }
+    SB_TRY(sb_plan_op(&run->plan, call->op, check_operands(copies).list, call->operand_count,
+                      call->attrs, call->attr_count, options));
+    char *workspace;
+    SB_TRY(allocate(run, sb_plan_workspace(run->plan) + 1, &workspace));
+    /* NaNs, so that a kernel that counts on clean scratch is found out. */
+    memset(workspace, 0xff, sb_plan_workspace(run->plan) + 1);
+    SB_TRY(sb_run(run->plan, data, workspace + 1, stream));
+    for (int i = call->input_count; i < call->operand_count; i++) {
+        const int64_t low = sb_tensor_span(&tensors[i]).low;
+        SB_TRY(sb_device_copy(run->device, SB_TO_HOST, (char *)tensors[i].data + low,
+                              (char *)data[i] + low, sb_tensor_bytes(&tensors[i]), stream));
+    }
+    return SB_OK;
+}
+
+sb_status check_case_run(const check_case *call, const sb_tensor *tensors,
+                         const sb_options *options, sb_stream *stream) {
+    device_run run = {.device = SB_CPU};
+    const sb_status queued = enqueue(&run, call, tensors, options, stream);
+    const sb_status finished = sb_stream_wait(stream);
+    sb_plan_release(run.plan);
+    for (int i = 0; i < run.block_count; i++)
+        sb_device_free(run.device, run.blocks[i]);
+    return queued != SB_OK ? queued : finished;
+}

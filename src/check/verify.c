@@ -1,0 +1,82 @@
+/* Computes digests, and compares them with the recorded ones. */
+#include "check/digests.h"
+#include "core/reference.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { ROUNDS = 2 };
+
+typedef struct digest_list {
+    io_digest each[SB_DTYPE_COUNT * ROUNDS * SB_MAX_OUTPUTS];
+    int count;
+} digest_list;
+
+/* Packed weights count as the weights that they hold, since their layout may change. */
+static sb_status add_digest(digest_list *list, const sb_tensor *output) {
+    if (output->format == SB_STRIDED)
+        return io_digest_of(output, &list->each[list->count++]);
+    sb_tensor plain;
+    SB_TRY(sb_tensor_init(&plain, NULL, output->dtype, output->rank, output->shape));
+    plain.data = check_allocate(sb_tensor_bytes(&plain));
+    sb_tensor_copy(&plain, output);
+    const sb_status status = io_digest_of(&plain, &list->each[list->count++]);
+    free(plain.data);
+    return status;
+}
+
+static sb_status run_rounds(const check_case *call, sb_dtype dtype, digest_list *list,
+                            sb_stream *stream, int64_t *runs) {
+    /* Integers have no rounding to show, so one round, with extremes, is enough. */
+    for (int special = !sb_is_float(dtype); special < ROUNDS; special++) {
+        check_case_fill(call, special);
+        SB_TRY(check_case_define(call));
+        for (int i = call->input_count; i < call->operand_count; i++)
+            SB_TRY(add_digest(list, &call->tensors[i]));
+        if (runs)
+            SB_TRY(check_case_sweep(call, stream, runs));
+    }
+    return SB_OK;
+}
+
+sb_status check_compute_line(check_line *line, sb_stream *stream, int64_t *runs) {
+    digest_list list = {0};
+    for (uint32_t left = line->dtypes; left; left &= left - 1) {
+        const sb_dtype dtype = (sb_dtype)__builtin_ctz(left);
+        check_case call;
+        sb_status status = check_case_open(&call, line->op, line->text, dtype);
+        if (status == SB_OK)
+            status = run_rounds(&call, dtype, &list, stream, runs);
+        check_case_close(&call);
+        if (status != SB_OK)
+            return SB_FAIL(status, "'%s' in %s: %s", line->text, sb_dtype_name(dtype),
+                           sb_last_error());
+    }
+    sb_tensor all;
+    SB_TRY(sb_tensor_init(&all, list.each, SB_U8, 1,
+                          &(int64_t){list.count * (int64_t)sizeof(io_digest)}));
+    return io_digest_of(&all, &line->digest);
+}
+
+bool check_has_digests(const check_digests *digests, const char *op) {
+    for (int i = 0; i < digests->count; i++)
+        if (!strcmp(digests->lines[i].op, op))
+            return true;
+    return false;
+}
+
+sb_status check_operator(const check_digests *digests, const char *op, sb_stream *stream,
+                         int64_t *runs) {
+    if (!check_has_digests(digests, op))
+        return SB_INVALID("it has no digests; 'samebits check --record %s' adds them", op);
+    for (int i = 0; i < digests->count; i++) {
+        check_line line = digests->lines[i];
+        if (strcmp(line.op, op) != 0)
+            continue;
+        SB_TRY(check_compute_line(&line, stream, runs));
+        if (strcmp(line.digest.hex, digests->lines[i].digest.hex) != 0)
+            return SB_INVALID("'%s': the reference gives the digest %s, but %s is recorded",
+                              line.text, line.digest.hex, digests->lines[i].digest.hex);
+    }
+    return SB_OK;
+}

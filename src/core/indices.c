@@ -1,0 +1,38 @@
+#include "core/indices.h"
+
+#include <inttypes.h>
+
+static sb_status refuse(const sb_tensor *place, const sb_index_rule *rule, int64_t value,
+                        int64_t low, int64_t high) {
+    if (high < low)
+        return SB_INVALID("%s%s is %" PRId64 ", but there is nothing to choose from", rule->name,
+                          sb_shape_of(place).text, value);
+    return SB_INVALID("%s%s is %" PRId64 ", which is not from %" PRId64 " to %" PRId64, rule->name,
+                      sb_shape_of(place).text, value, low, high);
+}
+
+sb_status sb_check_indices(const sb_tensor *tensor, const void *data, const sb_index_rule *rule) {
+    if (rule->kind == SB_NOT_INDICES || rule->partly_used || sb_tensor_count(tensor) == 0)
+        return SB_OK;
+    sb_tensor place = {.rank = tensor->rank}; /* its shape is the index */
+    const bool rises = rule->kind == SB_STARTS;
+    int64_t offset = 0, low = 0, high = rises ? 0 : rule->limit - (rule->kind == SB_INDICES);
+    for (;;) {
+        const int64_t value = sb_read_integer(data, tensor->dtype, offset);
+        if ((value < low || value > high) && !(rule->has_blank && value == rule->blank))
+            return refuse(&place, rule, value, low, high);
+        if (rises)
+            low = value, high = rule->limit;
+        int axis = tensor->rank - 1;
+        for (;
+             axis >= 0 && (!tensor->strides[axis] || place.shape[axis] + 1 == tensor->shape[axis]);
+             axis--) {
+            offset -= place.shape[axis] * tensor->strides[axis];
+            place.shape[axis] = 0;
+        }
+        if (axis < 0)
+            return SB_OK;
+        place.shape[axis]++;
+        offset += tensor->strides[axis];
+    }
+}

@@ -1,0 +1,57 @@
+/* attention, ragged_attention and paged_attention, which differ only in where a sequence lies. */
+#ifndef SB_OPS_ATTENTION_ATTENTION_H
+#define SB_OPS_ATTENTION_ATTENTION_H
+
+#include "core/op.h"
+
+typedef enum sb_attention_layout { SB_DENSE, SB_RAGGED, SB_PAGED } sb_attention_layout;
+
+typedef enum sb_role {
+    SB_Q,
+    SB_K,
+    SB_V,
+    SB_ATTENDED, /* the output */
+    SB_MASK,
+    SB_KEY_LENGTHS,
+    SB_QUERY_LENGTHS,
+    SB_QUERY_STARTS,
+    SB_KEY_STARTS,
+    SB_BLOCK_TABLE,
+    SB_ROLE_COUNT
+} sb_role;
+
+enum { SB_MAX_HEAD_WIDTH = 1 << 16 };
+
+/* A checked call. The views up to the mask are [batch..., head, row, column], except that a paged
+ * cache is [block, head, row, column]. Dense lengths are [batch...]. Axes of length 1 broadcast. */
+typedef struct sb_attention {
+    sb_attention_layout layout;
+    int operands[SB_ROLE_COUNT]; /* each role's position, or -1 */
+    sb_tensor views[SB_ROLE_COUNT];
+    int batch_rank;
+    int64_t batches, heads, kv_heads, queries, depth, value_depth;
+    int64_t keys;      /* the most that a sequence can have */
+    int64_t sequences; /* in a ragged or paged call */
+    int64_t block_size;
+    bool causal, has_offset;
+    int64_t offset, window;
+} sb_attention;
+
+static inline bool sb_has_role(const sb_attention *call, sb_role role) {
+    return call->operands[role] >= 0;
+}
+
+/* Without `with_output`, as during `infer`, the output has no view. */
+sb_status sb_read_attention(const sb_problem *problem, bool with_output, sb_attention *call);
+
+/* Checks the entries that the lengths reach. */
+sb_status sb_check_block_table(const sb_attention *call, const void *table, const void *lengths);
+
+/* `given` is the scalar attribute, which is NaN by default. */
+double sb_attention_scale(const sb_attention *call, double given);
+
+sb_status sb_attention_plan(const sb_problem *problem, sb_planner *planner);
+sb_runner sb_attention_run;
+sb_status sb_attention_reference(const sb_problem *problem);
+
+#endif

@@ -1,0 +1,75 @@
+#include "framework/op_test.h"
+
+#include <string.h>
+
+static void test_softmax(sb_stream *stream, test_stats *stats) {
+    TEST_CASE_BEGIN("huge values do not overflow, and -inf gives 0");
+    const float x[] = {1000, 1000, -INFINITY, 1, INFINITY, 2, -INFINITY, -INFINITY, -INFINITY};
+    const float expected[] = {0.5F, 0.5F, 0, NAN, NAN, NAN, NAN, NAN, NAN};
+    float out[9];
+    test_run(stream, stats, (test_config){"softmax", "[3,3]", {x}, out});
+    TEST_ASSERT_ARRAY_EQ(out, expected, 9);
+    TEST_CASE_PASS();
+
+    TEST_CASE_BEGIN("-inf at the end of a row changes nothing");
+    float row[300], padded[300], alone[70];
+    const sb_tensor both = TEST_TENSOR(row, SB_F32, 300);
+    check_fill(&both, 5, false);
+    for (int i = 70; i < 300; i++)
+        row[i] = -INFINITY;
+    test_run(stream, stats, (test_config){"softmax", "[70]", {row}, alone});
+    test_run(stream, stats, (test_config){"softmax", "[300]", {row}, padded});
+    TEST_ASSERT_ARRAY_EQ(padded, alone, 70);
+    TEST_CASE_PASS();
+
+    TEST_CASE_BEGIN("in place");
+    TEST_ASSERT_OK(sb_unary("softmax", &both, &both, NULL));
+    TEST_ASSERT_ARRAY_EQ(row, padded, 300);
+    TEST_CASE_PASS();
+
+    test_sweep(stream, stats, "softmax", "[140001]");
+    test_sweep(stream, stats, "softmax", "bf16[3,1500] ->f64");
+    test_refused(stats, "softmax", "[3,4] axis=2", "axis 2 is out of range");
+    test_refused(stats, "softmax", "i32[3]", "dtype i32");
+}
+REGISTER_OP_TEST(softmax, test_softmax)
+
+static void test_log_softmax(sb_stream *stream, test_stats *stats) {
+    TEST_CASE_BEGIN("it stays finite where softmax is 0");
+    const double expected[] = {-log(2), -500 - log(2), -log(2)};
+    float out[3];
+    test_run(stream, stats, (test_config){"log_softmax", "[3]", {(float[]){7, -493, 7}}, out});
+    TEST_ASSERT_ARRAY_NEAR(out, expected, 3, 1e-7);
+    TEST_CASE_PASS();
+}
+REGISTER_OP_TEST(log_softmax, test_log_softmax)
+
+static void test_causal_softmax(sb_stream *stream, test_stats *stats) {
+    TEST_CASE_BEGIN("the last query sees every key, and hidden values have no effect");
+    const float x[] = {NAN, NAN, 3, NAN, 5, 5}, expected[] = {0, 0, 1, 0, 0.5F, 0.5F};
+    float out[6];
+    test_run(stream, stats, (test_config){"causal_softmax", "[3,2]", {x}, out});
+    TEST_ASSERT_ARRAY_EQ(out, expected, 6);
+    TEST_CASE_PASS();
+    test_sweep(stream, stats, "causal_softmax", "[3,1025]");
+    test_refused(stats, "causal_softmax", "[4]", "[..., queries, keys]");
+}
+REGISTER_OP_TEST(causal_softmax, test_causal_softmax)
+
+static void test_norm(sb_stream *stream, test_stats *stats) {
+    const bool layer = !strcmp(stats->test, "layer_norm");
+    TEST_CASE_BEGIN("known values");
+    const float x[] = {1, 7}, weight[] = {2, 10}, bias[] = {0.5F, 100};
+    const float expected[][2] = {{2 / 6.0F, 70 / 6.0F}, {-1.5F + 0.5F, 7.5F + 100}};
+    float out[2];
+    test_run(
+        stream, stats,
+        (test_config){
+            stats->test, layer ? "[2] [2] [2] eps=7" : "[2] [2] eps=11", {x, weight, bias}, out});
+    TEST_ASSERT_ARRAY_NEAR(out, expected[layer], 2, 2e-7);
+    TEST_CASE_PASS();
+    test_sweep(stream, stats, stats->test, "[2,2100] f16[2100]");
+    test_refused(stats, stats->test, "[3,4] [3]", "weight, [3], does not broadcast to [3,4]");
+}
+REGISTER_OP_TEST(layer_norm, test_norm)
+REGISTER_OP_TEST(rms_norm, test_norm)
