@@ -25,11 +25,15 @@ typedef struct sb_line {
 
 static inline sb_line sb_line_at(const sb_lines *lines, void *const *data, int64_t number) {
     int64_t offsets[SB_AXIS_OPERANDS];
-    sb_axes_offsets(&lines->across, number, offsets);
+    if (lines->across.rank > 1)
+        sb_axes_offsets(&lines->across, number, offsets);
     sb_line line;
-    for (int i = 0; i < SB_AXIS_OPERANDS; i++)
+    for (int i = 0; i < SB_AXIS_OPERANDS; i++) {
+        const int64_t offset =
+            lines->across.rank > 1 ? offsets[i] : number * lines->across.axis[0].strides[i];
         line.data[i] =
-            data[i] ? (char *)data[i] + offsets[i] * sb_element_bytes(lines->dtypes[i]) : NULL;
+            data[i] ? (char *)data[i] + offset * sb_element_bytes(lines->dtypes[i]) : NULL;
+    }
     return line;
 }
 

@@ -26,7 +26,7 @@ SB_INLINE real largest_of(const real *x, int64_t count) {
     return vec_first_lane(all);
 }
 
-typedef enum term_kind { PLAIN_TERMS, SQUARED_TERMS, EXP_TERMS_KEPT } term_kind;
+typedef enum term_kind { PLAIN_TERMS, SQUARED_TERMS, EXPONENTIALS, KEPT_EXPONENTIALS } term_kind;
 
 SB_INLINE vec term_of(term_kind kind, vec x, vec shift) {
     if (kind == PLAIN_TERMS)
@@ -40,8 +40,8 @@ SB_INLINE vec lane_numbers(void) {
     return vec_load(numbers);
 }
 
-/* The sum of the terms of x. Exponentials are also left in `kept`, which may be x and holds whole
- * vectors. `levels` is as for tree_of_run. Memory from `ahead` on is prefetched in step. */
+/* The sum of the terms of x. Kept ones are also left in `kept`, which may be x. `levels` is as for
+ * tree_of_run. Memory from `ahead` on is prefetched in step. */
 SB_INLINE real sum_of_terms(term_kind kind, const real *x, int64_t count, real shift, real *kept,
                             real *levels, uintptr_t ahead, int ahead_bytes) {
     const vec shifts = vec_splat(shift);
@@ -53,20 +53,22 @@ SB_INLINE real sum_of_terms(term_kind kind, const real *x, int64_t count, real s
             if (ahead_bytes && i * LANES % LINE == 0)
                 prefetch_far(ahead + (uintptr_t)(at + i * LANES) * (uintptr_t)ahead_bytes);
             terms[i] = term_of(kind, vec_load(x + at + i * LANES), shifts);
-            if (kind == EXP_TERMS_KEPT)
+            if (kind == KEPT_EXPONENTIALS)
                 vec_store(kept + at + i * LANES, terms[i]);
         }
         vec_store(levels + at / FAN, join_vectors(SB_FOLD_SUM, terms, FAN));
     }
     if (at < count) {
-        real rest[SQUARE], *to = kind == EXP_TERMS_KEPT ? kept + at : rest;
+        real rest[SQUARE];
         const int64_t left = count - at;
         for (int64_t i = 0; i < left; i += LANES) {
             const vec term = term_of(kind, vec_load_up_to(x + at + i, left - i), shifts);
             const lane_mask within = is_less(lane_numbers(), vec_splat((real)(left - i)));
-            vec_store(to + i, vec_select(within, term, vec_zero()));
+            vec_store(rest + i, vec_select(within, term, vec_zero()));
+            if (kind == KEPT_EXPONENTIALS)
+                vec_store_up_to(kept + at + i, term, left - i);
         }
-        vec_store(levels + at / FAN, join_square(SB_FOLD_SUM, to, sb_round_up(left, LANES), FAN));
+        vec_store(levels + at / FAN, join_square(SB_FOLD_SUM, rest, sb_round_up(left, LANES), FAN));
     }
     if (count <= FAN)
         return count ? levels[0] + 0 : 0;

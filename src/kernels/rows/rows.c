@@ -6,7 +6,7 @@
 
 SB_KERNEL_TABLE(sb_rows_kernel, sb_rows_kernels);
 
-enum { LONGEST_PIECE_BYTES = 512 << 10, PASSES = 3 };
+enum { LONGEST_PIECE_BYTES = 512 << 10, BATCH_BYTES = 12 << 10, PASSES = 3 };
 
 void sb_rows_plan(sb_rows *rows, sb_rows_kind kind, const sb_tensor *const *operands,
                   uint32_t along, sb_work work, sb_planner *planner) {
@@ -24,9 +24,12 @@ void sb_rows_plan(sb_rows *rows, sb_rows_kind kind, const sb_tensor *const *oper
     rows->pieces = sb_max(sb_divide_up(lines->length, rows->piece), 1);
     const int64_t longest = sb_min(rows->piece, lines->length);
     rows->buffer_length = sb_round_up(longest, SB_CACHE_LINE);
+    rows->batch = rows->pieces > 1
+                      ? 1
+                      : sb_max(sb_min(BATCH_BYTES / sb_max(longest * bytes, 1), SB_ROWS_BATCH), 1);
     const int64_t levels = sb_max(longest, rows->pieces) / 2 + SB_CACHE_LINE;
     rows->shares = sb_share_out(lines->count * rows->pieces, 60 + cycles * (double)longest,
-                                (rows->buffer_length + levels) * bytes, planner);
+                                (rows->batch * rows->buffer_length + levels) * bytes, planner);
     if (rows->pieces > 1)
         rows->partials = sb_reserve(&planner->workspace, 2 * rows->shares.items * bytes);
     rows->bypass_cache = out && sb_tensor_count(out) * bytes >= sb_bypass_cache_bytes;

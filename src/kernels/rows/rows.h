@@ -21,6 +21,8 @@ typedef enum sb_rows_kind {
 
 enum { SB_ROWS_OUT, SB_ROWS_X, SB_ROWS_WEIGHT, SB_ROWS_BIAS };
 
+enum { SB_ROWS_BATCH = 8 };
+
 typedef struct sb_rows sb_rows;
 
 typedef struct sb_rows_kernel {
@@ -32,7 +34,8 @@ struct sb_rows {
     sb_lines lines;
     int64_t queries; /* if not 0, row r sees its first length - queries + 1 + r % queries values */
     int64_t piece, pieces; /* of a row */
-    int64_t buffer_length; /* of each worker's values; its tree's levels follow */
+    int64_t batch;         /* the rows that go through each pass together */
+    int64_t buffer_length; /* of each of those, in the scratch; the tree's levels follow */
     int64_t partials;      /* where the pieces' results start in the workspace */
     bool bypass_cache;
     sb_shares shares;

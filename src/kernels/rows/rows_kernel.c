@@ -24,7 +24,7 @@ typedef struct piece {
     int64_t row, first, length, visible;
     const real *x;
     real *buffer, *levels;
-    uintptr_t ahead; /* the next row's input */
+    uintptr_t ahead; /* the input that comes next */
     int ahead_bytes;
 } piece;
 
@@ -32,23 +32,23 @@ typedef struct last_steps {
     real shift, scale, addend;
 } last_steps;
 
-static piece open_piece(const job *with, int64_t row, int64_t first, char *scratch) {
+static void open_piece(piece *part, const job *with, int64_t row, int64_t first, real *buffer,
+                       char *scratch) {
     const sb_rows *rows = with->rows;
     const sb_lines *lines = &rows->lines;
-    piece part = {.line = sb_line_at(lines, with->data, row),
-                  .row = row,
-                  .first = first,
-                  .length = sb_min(rows->piece, lines->length - first),
-                  .buffer = (real *)scratch,
-                  .levels = (real *)scratch + rows->buffer_length};
     const int64_t hidden = rows->queries ? rows->queries - 1 - row % rows->queries : 0;
-    part.visible = sb_max(sb_min(part.length, lines->length - hidden - first), 0);
-    part.x = line_read(lines, &part.line, SB_ROWS_X, first, part.visible, part.buffer);
-    part.ahead_bytes = sb_element_bytes(lines->dtypes[SB_ROWS_X]);
-    const int64_t next =
-        rows->pieces > 1 ? first + rows->piece : lines->across.axis[0].strides[SB_ROWS_X];
-    part.ahead = (uintptr_t)part.line.data[SB_ROWS_X] + (uintptr_t)(next * part.ahead_bytes);
-    return part;
+    const int64_t next = rows->pieces > 1 ? first + rows->piece
+                                          : rows->batch * lines->across.axis[0].strides[SB_ROWS_X];
+    part->line = sb_line_at(lines, with->data, row);
+    part->row = row;
+    part->first = first;
+    part->length = sb_min(rows->piece, lines->length - first);
+    part->visible = sb_max(sb_min(part->length, lines->length - hidden - first), 0);
+    part->buffer = buffer;
+    part->levels = (real *)scratch + rows->batch * rows->buffer_length;
+    part->x = line_read(lines, &part->line, SB_ROWS_X, first, part->visible, buffer);
+    part->ahead_bytes = sb_element_bytes(lines->dtypes[SB_ROWS_X]);
+    part->ahead = (uintptr_t)part->line.data[SB_ROWS_X] + (uintptr_t)(next * part->ahead_bytes);
 }
 
 static real first_pass(sb_rows_kind kind, const piece *part) {
@@ -61,23 +61,25 @@ static real shift_from(const sb_rows *rows, real first) {
     return rows->kind == SB_ROWS_LAYER_NORM ? first / (real)rows->lines.length : first;
 }
 
-SB_RARE real sum_of_exponentials(const piece *part, real shift) {
-    return sum_of_terms(EXP_TERMS_KEPT, part->x, part->visible, shift, part->buffer, part->levels,
-                        part->ahead, part->ahead_bytes);
+/* Softmax's exponentials wait in the output if they can, since computing them hides the time that
+ * its memory takes to arrive. */
+static real *waiting_place(const sb_rows *rows, const piece *part) {
+    return rows->bypass_cache
+               ? part->buffer
+               : line_array(&rows->lines, &part->line, SB_ROWS_OUT, part->first, part->buffer);
 }
 
-/* The exponentials take the place of any x in the buffer. */
-static real second_pass(const job *with, piece *part, real shift) {
-    const sb_rows *rows = with->rows;
+SB_INLINE real sum_as(term_kind kind, const piece *part, real shift, real *kept) {
+    return sum_of_terms(kind, part->x, part->visible, shift, kept, part->levels, part->ahead,
+                        part->ahead_bytes);
+}
+
+static real second_pass(const sb_rows *rows, const piece *part, real shift) {
     if (rows->kind >= SB_ROWS_LAYER_NORM)
-        return sum_of_terms(SQUARED_TERMS, part->x, part->visible, shift, NULL, part->levels,
-                            part->ahead, part->ahead_bytes);
-    const real total = sum_of_exponentials(part, shift);
+        return sum_as(SQUARED_TERMS, part, shift, NULL);
     if (rows->kind == SB_ROWS_SOFTMAX)
-        part->x = part->buffer;
-    else if (rows->kind == SB_ROWS_LOG_SOFTMAX && with->pass == WHOLE_ROWS)
-        line_read(&rows->lines, &part->line, SB_ROWS_X, part->first, part->visible, part->buffer);
-    return total;
+        return sum_as(KEPT_EXPONENTIALS, part, shift, waiting_place(rows, part));
+    return sum_as(EXPONENTIALS, part, shift, NULL);
 }
 
 static last_steps steps_from(const job *with, real shift, real total) {
@@ -94,32 +96,42 @@ typedef struct arrays {
     const real *x, *weight, *bias;
 } arrays;
 
-SB_INLINE vec value_at(arrays of, last_steps steps, int64_t at, int64_t n) {
-    vec y = (vec_load_up_to(of.x + at, n) - vec_splat(steps.shift)) * vec_splat(steps.scale);
-    if (of.weight)
-        y = y * vec_load_up_to(of.weight + at, n);
-    return vec_canonical(y + (of.bias ? vec_load_up_to(of.bias + at, n) : vec_splat(steps.addend)));
+/* The steps that a loop takes. The first is for finite factors, which make no NaN. */
+typedef enum form { SCALED, UNWEIGHTED, WEIGHTED, BIASED } form;
+
+SB_INLINE vec value_at(form shape, arrays of, last_steps steps, int64_t at, int64_t n) {
+    const vec x = vec_load_up_to(of.x + at, n);
+    if (shape == SCALED)
+        return x * vec_splat(steps.scale);
+    const vec y = (x - vec_splat(steps.shift)) * vec_splat(steps.scale);
+    if (shape == UNWEIGHTED)
+        return vec_canonical(y + vec_splat(steps.addend));
+    const vec weighted = y * vec_load_up_to(of.weight + at, n);
+    return vec_canonical(shape == BIASED ? vec_add(weighted, vec_load_up_to(of.bias + at, n))
+                                         : weighted);
 }
 
-SB_INLINE void emit_as(arrays of, last_steps steps, int64_t count, bool stream) {
+SB_INLINE void emit_as(form shape, arrays of, last_steps steps, int64_t count, bool stream) {
     int64_t at = sb_min((int64_t)(-(uintptr_t)of.out % sizeof(vec) / sizeof(real)), count);
     if (at)
-        vec_store_first(of.out, value_at(of, steps, 0, at), (int)at);
+        vec_store_first(of.out, value_at(shape, of, steps, 0, at), (int)at);
     for (; stream && at + LANES <= count; at += LANES)
-        vec_stream(of.out + at, value_at(of, steps, at, LANES));
+        vec_stream(of.out + at, value_at(shape, of, steps, at, LANES));
     for (; at + LANES <= count; at += LANES)
-        vec_store(of.out + at, value_at(of, steps, at, LANES));
+        vec_store(of.out + at, value_at(shape, of, steps, at, LANES));
     if (at < count)
-        vec_store_first(of.out + at, value_at(of, steps, at, count - at), (int)(count - at));
+        vec_store_first(of.out + at, value_at(shape, of, steps, at, count - at), (int)(count - at));
 }
 
-static void emit(arrays of, last_steps steps, int64_t count, bool stream) {
-    if (!of.weight)
-        emit_as((arrays){of.out, of.x, NULL, NULL}, steps, count, stream);
+SB_INLINE void emit(sb_rows_kind kind, arrays of, last_steps steps, int64_t count, bool stream) {
+    if (kind == SB_ROWS_SOFTMAX && !real_is_nan(steps.scale))
+        emit_as(SCALED, of, steps, count, stream);
+    else if (!of.weight)
+        emit_as(UNWEIGHTED, of, steps, count, stream);
     else if (!of.bias)
-        emit_as((arrays){of.out, of.x, of.weight, NULL}, steps, count, stream);
+        emit_as(WEIGHTED, of, steps, count, stream);
     else
-        emit_as(of, steps, count, stream);
+        emit_as(BIASED, of, steps, count, stream);
 }
 
 static void third_pass(const job *with, const piece *part, last_steps steps) {
@@ -134,15 +146,16 @@ static void third_pass(const job *with, const piece *part, last_steps steps) {
     }
     _Alignas(SB_CACHE_LINE) real outs[BLOCK], weights[BLOCK], biases[BLOCK];
     const bool stream = with->rows->bypass_cache && line_is_plain(lines, SB_ROWS_OUT);
+    const real *x = with->rows->kind == SB_ROWS_SOFTMAX ? waiting_place(with->rows, part) : part->x;
     for (int64_t at = 0; at < part->length; at += BLOCK) {
         const int64_t first = part->first + at, count = sb_min(BLOCK, part->length - at);
         const int64_t visible = sb_max(sb_min(count, part->visible - at), 0);
-        arrays of = {.out = line_array(lines, line, SB_ROWS_OUT, first, outs), .x = part->x + at};
+        arrays of = {.out = line_array(lines, line, SB_ROWS_OUT, first, outs), .x = x + at};
         if (line->data[SB_ROWS_WEIGHT])
             of.weight = line_read(lines, line, SB_ROWS_WEIGHT, first, count, weights);
         if (line->data[SB_ROWS_BIAS])
             of.bias = line_read(lines, line, SB_ROWS_BIAS, first, count, biases);
-        emit(of, steps, visible, stream);
+        emit(with->rows->kind, of, steps, visible, stream);
         if (visible < count)
             memset(of.out + visible, 0, (size_t)(count - visible) * sizeof(real));
         line_write(lines, line, SB_ROWS_OUT, first, count, of.out);
@@ -156,7 +169,8 @@ static real sum_of_pieces(const real *sums, const piece *part, int64_t pieces) {
 static void run_piece(const job *with, int64_t item, char *scratch) {
     const sb_rows *rows = with->rows;
     const int64_t pieces = rows->pieces;
-    piece part = open_piece(with, item / pieces, item % pieces * rows->piece, scratch);
+    piece part;
+    open_piece(&part, with, item / pieces, item % pieces * rows->piece, (real *)scratch, scratch);
     if (with->pass == SHIFTS) {
         with->shifts[item] = first_pass(rows->kind, &part);
         return;
@@ -166,25 +180,39 @@ static void run_piece(const job *with, int64_t item, char *scratch) {
                            ? shift_from(rows, sum_of_pieces(with->shifts, &part, pieces))
                            : largest_of(with->shifts + part.row * pieces, pieces);
     if (with->pass == TOTALS) {
-        with->totals[item] = second_pass(with, &part, shift);
+        with->totals[item] = second_pass(rows, &part, shift);
         return;
     }
-    if (rows->kind == SB_ROWS_SOFTMAX)
-        second_pass(with, &part, shift);
+    if (rows->kind == SB_ROWS_SOFTMAX && waiting_place(rows, &part) == part.buffer)
+        second_pass(rows, &part, shift);
     third_pass(with, &part, steps_from(with, shift, sum_of_pieces(with->totals, &part, pieces)));
 }
 
-static void run_row(const job *with, int64_t row, char *scratch) {
-    piece part = open_piece(with, row, 0, scratch);
-    const real shift = shift_from(with->rows, first_pass(with->rows->kind, &part));
-    const real total = second_pass(with, &part, shift);
-    third_pass(with, &part, steps_from(with, shift, total));
+/* A pass ends in a long chain of dependent steps, which the next row's pass hides. */
+static void run_rows(const job *with, int64_t first, int count, char *scratch) {
+    const sb_rows *rows = with->rows;
+    piece parts[SB_ROWS_BATCH];
+    real shifts[SB_ROWS_BATCH];
+    last_steps steps[SB_ROWS_BATCH];
+    for (int i = 0; i < count; i++) {
+        open_piece(&parts[i], with, first + i, 0, (real *)scratch + i * rows->buffer_length,
+                   scratch);
+        shifts[i] = shift_from(rows, first_pass(rows->kind, &parts[i]));
+    }
+    for (int i = 0; i < count; i++)
+        steps[i] = steps_from(with, shifts[i], second_pass(rows, &parts[i], shifts[i]));
+    for (int i = 0; i < count; i++)
+        third_pass(with, &parts[i], steps[i]);
 }
 
 static void run_items(const void *context, int64_t first, int64_t end, char *scratch) {
     const job *with = context;
-    for (int64_t item = first; item < end; item++)
-        (with->pass == WHOLE_ROWS ? run_row : run_piece)(with, item, scratch);
+    for (int64_t item = first; item < end; item += with->rows->batch) {
+        if (with->pass == WHOLE_ROWS)
+            run_rows(with, item, (int)sb_min(with->rows->batch, end - item), scratch);
+        else
+            run_piece(with, item, scratch);
+    }
     if (with->rows->bypass_cache)
         stream_fence();
 }

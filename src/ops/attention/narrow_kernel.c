@@ -129,7 +129,7 @@ void SB_KERNEL(sb_unit_values)(const tile *unit, const key_list *keys, int64_t f
     memset(result, 0, (size_t)(SB_UNIT_HEADS * plan->result_pitch) * sizeof(real));
     for (int head = 0; head < unit->heads; head++) {
         real *scores = strip + head * plan->key_pitch + first;
-        totals[head] = sum_of_terms(EXP_TERMS_KEPT, scores, end - first, largest[head], scores,
+        totals[head] = sum_of_terms(KEPT_EXPONENTIALS, scores, end - first, largest[head], scores,
                                     scratch_at(unit, plan->scratch.levels), 0, 0);
     }
     leaf held;

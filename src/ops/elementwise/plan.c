@@ -69,6 +69,9 @@ sb_status sb_elementwise_plan(const sb_problem *problem, sb_planner *planner) {
         dtypes[input + 1] = problem->operands[input]->dtype;
     sb_map_plan(&plan->map, &axes, dtypes, problem->input_count + 1, work, planner);
 
+    /* Ordinary stores overlap with slow arithmetic, while streaming follows it, box by box. */
+    if (plan->formula.functions[0] >= SB_ELEMENTARY && !plan->map.look_ahead)
+        plan->map.bypass_cache = false;
     plan->kernel = sb_elementwise_kernels[planner->settings.isa][work];
     plan->moves = sb_formula_moves(problem, &plan->formula);
     plan->plain_count = joins_plain_arrays(plan) ? sb_tensor_count(out) : 0;
