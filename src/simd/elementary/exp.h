@@ -33,8 +33,8 @@ SB_INLINE vec exp_slope(vec r) { return horner(EXP_TERMS, 1, TERM_COUNT(EXP_TERM
 
 /* x * 2^n, for an n that was biased twice. In two steps, only the last can round. */
 SB_INLINE vec scale_widely(vec x, words twice_biased) {
-    const words half = twice_biased >> 1;
-    return x * power_of_two(half) * power_of_two(twice_biased - half);
+    const words halved = twice_biased >> 1;
+    return x * power_of_two(halved) * power_of_two(twice_biased - halved);
 }
 
 SB_INLINE vec clamp_for_exp(vec x) { return vec_at_most(vec_at_least(x, EXP_LOWEST), EXP_HIGHEST); }
@@ -66,14 +66,14 @@ SB_INLINE vec vec_expm1(vec x) {
 }
 
 SB_INLINE vec vec_cosh(vec x) {
-    const vec half = halved_exp(vec_abs(x), 1);
-    return half + K(0.25) / half;
+    const vec halved = halved_exp(vec_abs(x), 1);
+    return halved + K(0.25) / halved;
 }
 
 SB_INLINE vec vec_sinh(vec x) {
-    const vec a = vec_abs(x), z = a * a, half = halved_exp(a, 1);
+    const vec a = vec_abs(x), z = a * a, halved = halved_exp(a, 1);
     const vec near_zero = vec_fma(a * z, POLYNOMIAL(SINH_TERMS, z), a);
-    return times_sign(vec_select(is_less(a, K(1.0)), near_zero, half - K(0.25) / half), x);
+    return times_sign(vec_select(is_less(a, K(1.0)), near_zero, halved - K(0.25) / halved), x);
 }
 
 /* Away from zero, 1 - 2 / (exp(2 |x|) + 1). */

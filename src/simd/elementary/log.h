@@ -32,11 +32,11 @@ SB_INLINE vec log_edges(vec x, vec value) {
 /* log(x) + extra. Since 2 s = f - f^2/2 + s f^2/2, the exact f can be added last. */
 SB_INLINE vec log_plus(vec x, vec extra) {
     const split_number split = split_for_log(x);
-    const vec f = split.f, s = f / (K(2.0) + f), z = s * s, half = K(0.5) * f;
-    const vec small = vec_fma(s, vec_fma(z, POLYNOMIAL(LOG_TERMS, z), half * f),
+    const vec f = split.f, s = f / (K(2.0) + f), z = s * s, halved = K(0.5) * f;
+    const vec small = vec_fma(s, vec_fma(z, POLYNOMIAL(LOG_TERMS, z), halved * f),
                               vec_fma(split.n, LN2_LOW, extra));
     const pair large = ordered_sum(split.n * LN2, f);
-    return log_edges(x, large.high + vec_fma(-half, f, small + large.low));
+    return log_edges(x, large.high + vec_fma(-halved, f, small + large.low));
 }
 
 SB_INLINE vec vec_log(vec x) { return log_plus(x, K(0.0)); }
@@ -71,8 +71,8 @@ SB_INLINE vec vec_pow(vec x, vec y) {
     vec size = scale_widely(POLYNOMIAL(EXP_TERMS, exp_remainder(high, e.n) + low), e.biased);
     size = vec_select(is_equal(a, one), vec_select(is_equal(y, y), one, y), size);
 
-    const vec half = K(0.5) * y;
-    const vec if_whole = vec_select(is_equal(vec_floor(half), half), size, times_sign(size, x));
+    const vec halved = K(0.5) * y;
+    const vec if_whole = vec_select(is_equal(vec_floor(halved), halved), size, times_sign(size, x));
     const vec finite_x = vec_select(is_less(a, vec_splat((real)INFINITY)), x, one);
     const vec if_not = vec_select(is_less(finite_x, K(0.0)), vec_splat((real)NAN), size);
     vec result = vec_select(is_equal(vec_floor(y), y), if_whole, if_not);

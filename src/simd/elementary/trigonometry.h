@@ -8,7 +8,7 @@
 #define HUGE_ANGLE K(BY_TYPE(0x1p17, 0x1p30))
 
 typedef struct quarter_turns {
-    real whole, high, low; /* whole is modulo 4, and |high + low| is at most a half */
+    real whole, high, low; /* whole is modulo 4, and |high + low| is at most a halved */
 } quarter_turns;
 
 /* Payne and Hanek's method: the integer mantissa times the 192 bits of 2 / pi that matter, from
@@ -79,8 +79,9 @@ SB_INLINE pair small_sine(pair r) {
 }
 
 SB_INLINE pair small_cosine(pair r) {
-    const vec z = r.high * r.high, half = K(-0.5) * r.high, large = vec_fma(half, r.high, K(1.0));
-    const vec low = vec_fma(-r.high, r.low, vec_fma(half, r.high, K(1.0) - large));
+    const vec z = r.high * r.high, halved = K(-0.5) * r.high,
+              large = vec_fma(halved, r.high, K(1.0));
+    const vec low = vec_fma(-r.high, r.low, vec_fma(halved, r.high, K(1.0) - large));
     return ordered_sum(large, vec_fma(z * z, POLYNOMIAL(COS_TERMS, z), low));
 }
 
