@@ -8,13 +8,32 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
 
 static const int interruptions[] = {SIGINT, SIGTERM, SIGHUP};
 static sigset_t held;
 static int caught;
+
+/* One of these blocked signals, or -1 if none came. It may give up before the pause is over. */
+static int take_signal(const sigset_t *signals, struct timespec pause) {
+#ifdef __APPLE__ /* which lacks sigtimedwait */
+    if (pause.tv_sec || pause.tv_nsec)
+        usleep(10000);
+    sigset_t pending;
+    sigpending(&pending);
+    for (int number = 1; number < NSIG; number++)
+        if (sigismember(signals, number) && sigismember(&pending, number))
+            return sigwait(signals, &number) ? -1 : number;
+    return -1;
+#else
+    return sigtimedwait(signals, NULL, &pause);
+#endif
+}
 
 void bench_hold_interruptions(void) {
     sigemptyset(&held);
@@ -28,7 +47,7 @@ void bench_hold_interruptions(void) {
 
 bool bench_interrupted(void) {
     if (caught <= 0)
-        caught = sigtimedwait(&held, NULL, &(struct timespec){0});
+        caught = take_signal(&held, (struct timespec){0});
     return caught > 0;
 }
 
@@ -51,7 +70,9 @@ const char *bench_ending(int status) {
 
 void bench_enter_child(void) {
     static const int handled[] = {SIGTERM, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
+#ifdef __linux__
     prctl(PR_SET_PDEATHSIG, SIGTERM);
+#endif
     for (int i = 0; i < SB_COUNT(handled); i++)
         signal(handled[i], SIG_DFL);
     sigemptyset(&held);
@@ -92,7 +113,7 @@ static bool wait_for_exit(pid_t child, const sigset_t *signals, double seconds) 
         if (left <= 0)
             return false;
         const struct timespec pause = {(time_t)left, (long)(fmod(left, 1) * 1e9)};
-        const int number = sigtimedwait(signals, NULL, &pause);
+        const int number = take_signal(signals, pause);
         if (number > 0 && number != SIGCHLD) {
             caught = number;
             return false;

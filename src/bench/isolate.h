@@ -4,6 +4,10 @@
 
 #include "bench/test.h"
 
+#ifdef __APPLE__ /* whose unistd.h does not declare it */
+extern char **environ;
+#endif
+
 enum { BENCH_GRACE_SECONDS = 3 };
 
 /* Fills in `answer`, an empty object, and returns how it went. */
@@ -28,7 +32,7 @@ const char *bench_ending(int status);
 /* Runs a program from the PATH, and fails unless it exits with 0. `words` end in NULL. */
 sb_bench_code bench_run_program(const char *const *words);
 
-/* In a new child: ends it with its parent, and lets signals through again. */
+/* In a new child: ends it with its parent (on Linux), and lets signals through again. */
 void bench_enter_child(void);
 
 #endif

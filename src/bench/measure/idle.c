@@ -4,12 +4,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 static pid_t watched;
 
 void bench_watch_process(pid_t process) { watched = process; }
 
+#ifdef __linux__
 /* In proc(5)'s stat file, the state follows the command's name, which is in parentheses. */
 static bool is_running(pid_t process, long thread) {
     char path[64], line[128] = "";
@@ -35,6 +37,17 @@ static bool is_busy(pid_t process) {
         closedir(threads);
     return busy;
 }
+#else
+/* Without /proc, only this process can be watched, by the time that it uses during a pause. */
+static bool is_busy(pid_t process) {
+    enum { PAUSE_US = 2000 };
+    if (process != getpid())
+        return false;
+    const clock_t before = clock();
+    usleep(PAUSE_US);
+    return (double)(clock() - before) / CLOCKS_PER_SEC > PAUSE_US * 0.25e-6;
+}
+#endif
 
 void bench_wait_until_idle(sb_bench_test *test) {
     static bool gave_up;

@@ -16,8 +16,10 @@ sb_bench_code bench_allocate(size_t bytes, void **memory) {
     *memory = size > bytes ? aligned_alloc(unit, size) : NULL;
     if (!*memory)
         return BENCH_FAIL(SB_BENCH_SYSTEM, "out of memory: could not allocate %zu bytes", bytes);
+#ifdef MADV_HUGEPAGE
     if (unit == BENCH_HUGE_PAGE)
         (void)madvise(*memory, size, MADV_HUGEPAGE);
+#endif
     return SB_BENCH_OK;
 }
 

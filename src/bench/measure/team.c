@@ -35,11 +35,15 @@ static void *take_part(void *argument) {
 
 /* A new thread may start on its creator's core and stay there for most of a sample. */
 static void avoid_this_core(pthread_attr_t *attributes, int threads) {
+#ifdef __linux__
     cpu_set_t cores;
     if (threads < 2 || sched_getaffinity(0, sizeof cores, &cores) || CPU_COUNT(&cores) < threads)
         return;
     CPU_CLR(sched_getcpu(), &cores);
     pthread_attr_setaffinity_np(attributes, sizeof cores, &cores);
+#else
+    (void)attributes, (void)threads;
+#endif
 }
 
 sb_bench_code bench_team_work(void *team, int64_t calls, double *seconds) {

@@ -6,6 +6,7 @@
 #include "bench/support.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -37,8 +38,10 @@ static sb_bench_code start(void) {
     const char *program = getenv("SAMEBITS_PYTHON");
     program = program && *program ? program : "python3";
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends))
         return BENCH_FAIL(SB_BENCH_SYSTEM, "cannot make a socket: %s", strerror(errno));
+    for (int i = 0; i < 2; i++)
+        fcntl(ends[i], F_SETFD, FD_CLOEXEC);
     const int error = spawn(program, ends[1]);
     close(ends[1]);
     if (error) {
