@@ -7,21 +7,44 @@ from conftest import BINARY
 
 FAULTS = ("--plugin", PLUGINS / "faults.c")
 ATTRIBUTES = {"einsum": {"spec": "ij,jk->ik"}, "contract": {"spec": "ij,jk->ik"}}
-ATTRIBUTES["ternary"] = {"inner": "add", "outer": "mul"}
+ATTRIBUTES |= {"ternary": {"inner": "add", "outer": "mul"}, "topk": {"k": 2}}
+ATTRIBUTES |= {name: {"shape": [6, 6]} for name in ("uniform", "normal")}
+SQUARE, TOKENS, CACHE = {"shape": [6, 6]}, {"shape": [6, 2, 4]}, {"shape": [3, 2, 5, 4]}
+INDICES, LIST = {**SQUARE, "dtype": "i64"}, {"shape": [6], "dtype": "i32"}
+INPUTS = {
+    "cross_entropy": [SQUARE, LIST],
+    "einsum": [SQUARE, SQUARE],
+    "embedding": [LIST, SQUARE],
+    "gather": [SQUARE, INDICES],
+    "paged_append": [TOKENS, TOKENS, CACHE, CACHE, LIST],
+    "paged_attention": [TOKENS, CACHE, CACHE, INDICES, LIST],
+    "ragged_attention": [TOKENS, TOKENS, TOKENS, LIST],
+    "rope": [SQUARE, LIST],
+    "rotary": [SQUARE, {"shape": [3]}, {"shape": [3]}],
+    "scatter_add": [SQUARE, INDICES, SQUARE],
+    "take": [SQUARE, LIST],
+    "where": [{**SQUARE, "dtype": "bool"}, SQUARE, SQUARE],
+}
 
 
 def test_every_operator_runs_and_numpy_agrees_where_it_has_a_form(cli, operators):
     tests = []
     for name, entry in operators.items():
-        shapes = [[6, 6]] * (2 if name == "einsum" else entry["min_inputs"])
-        tests.append(operator(name, shapes, name, attributes=ATTRIBUTES.get(name), peers=["numpy"]))
-        tests[-1]["config"]["invariances"] = False
-        if name == "where":
-            tests[-1]["config"]["inputs"][0]["dtype"] = "bool"
+        inputs = INPUTS.get(name, [SQUARE] * entry["min_inputs"])
+        config = {"inputs": inputs, "attributes": ATTRIBUTES.get(name), "invariances": False}
+        tests.append(operator(name, run_id=name, peers=["numpy"], **config))
     run = Run(cli, tests)
     run.passed()
     compared = [each for each in run.results if "accuracy" in contenders_of(each)["numpy"]]
     assert len(run.results) == len(operators) and len(compared) >= 30
+
+
+def test_infinimetrics_names_reach_our_operators(cli):
+    sampling = operator("randomsample", [[512]], "s", "InfiniCore", attributes={"topk": 3})
+    caching = operator("pagedcaching", run_id="c", inputs=INPUTS["paged_append"])
+    run = Run(cli, [sampling, caching])
+    run.passed()
+    assert [each["operator"]["name"] for each in run.results] == ["sample", "paged_append"]
 
 
 def test_files_give_the_digest_of_the_same_call_on_the_command_line(cli):

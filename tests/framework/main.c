@@ -1,4 +1,4 @@
-/* op_tests [--timeout=SECONDS] [NAME...]: runs the named operators' and other tests, or all. */
+/* op_tests [--timeout=SECONDS] [--skip=NAME | NAME...]: runs the named tests, or all. */
 #include "check/digests.h"
 #include "framework/op_test.h"
 
@@ -96,13 +96,15 @@ static void run_named(const char *name, bool is_op, test_stats *stats) {
            stats->passed + stats->failed - passed - failed, sb_clock() - start);
 }
 
-static void run_all(test_stats *stats) {
+static void run_all(const char *skipped, test_stats *stats) {
     for (int i = 0; sb_op_at(i); i++)
         run_named(sb_op_at(i)->name, true, stats);
     for (const test *each = tests; each; each = each->next) {
         const sb_op_info *info;
         stats->test = each->name;
-        if (!each->is_op)
+        if (!strcmp(each->name, skipped))
+            printf("skip %s: as asked\n", skipped);
+        else if (!each->is_op)
             run_named(each->name, false, stats);
         else if (sb_op_find(each->name, &info) == SB_ERROR_INVALID)
             test_fail(stats, __FILE__, __LINE__, "%s", sb_last_error());
@@ -115,13 +117,15 @@ int main(int argc, char **argv) {
     int first = 1;
     if (argc > 1 && !strncmp(argv[1], "--timeout=", 10))
         timeout_seconds = (unsigned)strtoul(argv[first++] + 10, NULL, 10);
+    const char *skipped =
+        first < argc && !strncmp(argv[first], "--skip=", 7) ? argv[first++] + 7 : "";
     for (int isa = 0; sb_isa_name((sb_isa)isa); isa++)
         if (!sb_isa_available((sb_isa)isa))
             printf("skip %s: not available here\n", sb_isa_name((sb_isa)isa));
 
     test_stats stats = {0};
     if (first == argc)
-        run_all(&stats);
+        run_all(skipped, &stats);
     for (int i = first; i < argc; i++) {
         const sb_op_info *info;
         run_named(argv[i], sb_op_find(argv[i], &info) == SB_OK, &stats);

@@ -1,0 +1,60 @@
+import json
+
+import pytest
+from conftest import ROOT
+
+HEADING = "samebits digests, format 1, numerics 1\n"
+RECORDED = (ROOT / "src" / "check" / "digests.txt").read_text()
+
+
+def lines_of(name):
+    return "".join(line for line in RECORDED.splitlines(True) if line.startswith(f"{name} |"))
+
+
+def test_it_passes_with_a_control_that_differs(cli):
+    result = cli.json("check", "softmax", "topk")
+    assert (result["same"], result["passed"], result["failures"]) == (True, 2, [])
+    assert result["isas"] == cli.instruction_sets()
+    assert result["control"] > 0.5 and result["runs"] > 100
+    assert cli.succeeds("check", "sum").splitlines()[-1].startswith("1 passed, 0 failed")
+
+
+def test_a_changed_or_missing_digest_fails_by_name(cli):
+    (cli.directory / "d.txt").write_text(HEADING + lines_of("exp")[:-9] + "00000000\n")
+    run = cli.run("check", "exp", "log", "--digests", "d.txt", "--json")
+    changed, missing = json.loads(run.stdout)["failures"]
+    assert run.returncode == 1
+    assert changed["operator"] == "exp" and "00000000 is recorded" in changed["message"]
+    assert missing["operator"] == "log" and "--record log" in missing["message"]
+
+
+def test_recording_adds_and_never_replaces(cli):
+    path = cli.directory / "d.txt"
+    cli.succeeds("check", "--record", "rope", "--digests", path)
+    path.write_text(path.read_text() + "# a note with no newline")
+    cli.succeeds("check", "--record", "uniform", "--digests", path)
+    expected = HEADING + lines_of("rope") + "# a note with no newline\n" + lines_of("uniform")
+    assert path.read_text() == expected
+    assert "never replaced" in cli.fails("check", "--record", "rope", "--digests", path)
+    assert path.read_text() == expected
+    assert "needs --digests" in cli.fails("check", "--record", "rope", code=2)
+
+
+def test_a_file_as_windows_saves_it(cli):
+    text = (HEADING + lines_of("exp")).replace("\n", " \r\n")
+    (cli.directory / "d.txt").write_bytes(text.encode("utf-8-sig"))
+    assert cli.json("check", "exp", "--digests", "d.txt")["same"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "it is empty"),
+        (HEADING.replace("format 1", "format 2"), "does not start with"),
+        (HEADING + "\nexp | [3]\n", "line 3: it must be OPERATOR | CASE"),
+        (HEADING + "exp | [3] | f32 | 12\n", "32 hexadecimal digits"),
+    ],
+)
+def test_a_broken_file_is_refused(cli, text, message):
+    (cli.directory / "d.txt").write_text(text)
+    assert message in cli.fails("check", "--digests", "d.txt")
