@@ -14,6 +14,7 @@ static bool has_all(unsigned word, unsigned bits) { return (word & bits) == bits
 static void detect_instruction_sets(void) {
     enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6 };
     unsigned a, b, c, d, saved, saved_high;
+    cpu.intel = __get_cpuid(0, &a, &b, &c, &d) && b == signature_INTEL_ebx;
     if (!__get_cpuid(1, &a, &b, &c, &d) || !has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C))
         return;
     __asm__("xgetbv" : "=a"(saved), "=d"(saved_high) : "c"(0));
@@ -22,8 +23,9 @@ static void detect_instruction_sets(void) {
     cpu.isa[SB_ISA_AVX2] = true;
     cpu.isa[SB_ISA_AVX512] = has_all(saved, SAVES_ZMM) &&
                              has_all(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL);
-    cpu.pair_dot = cpu.isa[SB_ISA_AVX512] && a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d) &&
-                   (a & bit_AVX512BF16);
+    /* Intel's vdpbf16ps does half the work of its fmas in the same time. */
+    cpu.pair_dot = cpu.isa[SB_ISA_AVX512] && !cpu.intel && a >= 1 &&
+                   __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a & bit_AVX512BF16);
 #ifdef SB_EMULATE_AVX512
     cpu.isa[SB_ISA_AVX512] = cpu.pair_dot = true;
 #endif

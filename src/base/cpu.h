@@ -8,7 +8,8 @@ enum { SB_ISA_COUNT = SB_ISA_NEON + 1 };
 
 typedef struct sb_cpu {
     bool isa[SB_ISA_COUNT]; /* built, and supported by both processor and system */
-    bool pair_dot;          /* vdpbf16ps */
+    bool pair_dot;          /* vdpbf16ps, where it is faster than two fmas */
+    bool intel;             /* whose cores prefetch differently, so some kernels are tuned apart */
     int cores;              /* that this process may run on */
     int64_t level2_bytes;
 } sb_cpu;

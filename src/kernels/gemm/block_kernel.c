@@ -114,21 +114,24 @@ SB_INLINE const real *row_of(const rows_of_a *a, int64_t row) {
 }
 
 /* Two middling tiles run faster than a full one and a sliver. */
-SB_INLINE int tile_rows(int64_t left) {
-    return (int)(left <= SB_TILE_ROWS      ? left
+SB_INLINE int tile_rows(const sb_gemm *gemm, int64_t left) {
+    return (int)(left <= gemm->tile_rows   ? left
                  : left < 2 * SB_TILE_ROWS ? (left + 1) / 2
                                            : SB_TILE_ROWS);
 }
 
 /* While one tile runs, it fetches a share of what later ones would wait for. Mostly that is the
  * next rows of a. With two tiles of rows, each fetches half of the next block of packed weights,
- * so that memory is busy during both. A single pass is best left to the hardware. */
+ * so that memory is busy during both. A single pass needs help only on Intel's cores, whose own
+ * prefetcher stops at the end of each page. */
 SB_INLINE void look_ahead(gemm_tile *tile, const gemm_task *task, const rows_of_a *a,
                           const panels_of_b *b, int64_t row, int rows, int64_t tile_in_row) {
     const int64_t fetched = 2 * sb_divide_up(task->gemm->tile_columns, LINE); /* by one tile */
     const int64_t next = row + rows + fetched * tile_in_row;
-    if (b->next && task->rows > SB_TILE_ROWS && task->rows <= 2 * SB_TILE_ROWS) {
-        const int64_t step = b->kind == TILE_BF16 || b->kind == TILE_F16 ? 64 : 128;
+    const int64_t step = b->kind == TILE_BF16 || b->kind == TILE_F16 ? 64 : 128;
+    if (b->next && task->rows <= task->gemm->tile_rows && task->gemm->intel) {
+        tile->ahead = (tile_lookahead){(uintptr_t)tile->b + 4096, step, b->panel_bytes, 2 * step};
+    } else if (b->next && task->rows > SB_TILE_ROWS && task->rows <= 2 * SB_TILE_ROWS) {
         const int64_t start = row ? tile->depth / 4 * step : 0;
         tile->ahead =
             (tile_lookahead){(uintptr_t)(b->next + start), step / 2, b->panel_bytes, step};
@@ -213,8 +216,8 @@ SB_INLINE void prefetch_band(const gemm_task *task, int64_t band_row, int64_t do
 }
 
 SB_INLINE void aim_at_array(gemm_tile *tile, real *to, int64_t rows, int64_t pitch) {
-    for (int r = 0; r < SB_TILE_ROWS; r++)
-        tile->to[r] = to + sb_min(r, rows) * pitch;
+    for (int r = 0; r < rows; r++)
+        tile->to[r] = to + r * pitch;
     for (int v = 0; v < SB_TILE_VECTORS; v++)
         tile->to_offsets[v] = v * LANES;
 }
@@ -244,7 +247,7 @@ static void multiply_block(const gemm_task *task, const rows_of_a *a, const pane
     const int64_t band_pitch = sb_gemm_band_pitch(gemm);
 
     for (int64_t row = 0, band_row = 0, rows; row < task->rows; row += rows) {
-        rows = tile_rows(task->rows - row);
+        rows = tile_rows(gemm, task->rows - row);
         for (int r = 0; r < rows; r++)
             tile.a[r] = row_of(a, row + r);
         if (banded)

@@ -12,6 +12,7 @@ enum {
     MAX_GROUP = 4 * MAX_TASK_SIDE,
     /* Limits on a thread's scratch, whatever the size of the tensors. */
     PACKED_A_BYTES = 2 << 20,
+    BLOCK_BYTES = 1 << 20,
     HELD_BYTES = 3 << 20
 };
 
@@ -30,6 +31,20 @@ static int packed_a_bytes(const sb_gemm *gemm) {
     return (widens(gemm, A) ? sb_work_bytes(gemm->problem.work) : 0) + (gemm->pair_dot ? 2 : 0);
 }
 
+/* Intel's cores read packed weights fastest in one pass; and from memory, two panels at a time. */
+static void choose_tile(sb_gemm *gemm) {
+    const sb_gemm_problem *problem = &gemm->problem;
+    const int lanes = gemm->kernel->lanes, accumulators = gemm->kernel->accumulators;
+    const bool streams = gemm->intel && problem->packed;
+    const bool tall = streams && gemm->rows <= SB_TALL_ROWS && 2 * gemm->rows <= accumulators;
+    gemm->tile_rows = tall ? gemm->rows : sb_min(gemm->rows, SB_TILE_ROWS);
+    gemm->tile_columns =
+        lanes * (accumulators / gemm->tile_rows >= SB_TILE_VECTORS ? SB_TILE_VECTORS : 2);
+    if (streams && gemm->rows == gemm->tile_rows &&
+        gemm->columns * gemm->depth > sb_this_cpu()->level2_bytes)
+        gemm->tile_columns = sb_min(gemm->tile_columns, 2 * sb_panel_width(problem->dtypes[B]));
+}
+
 /* A block of b stays in the second-level cache while all the rows pass over it. */
 static void choose_block(sb_gemm *gemm) {
     const sb_gemm_problem *problem = &gemm->problem;
@@ -37,11 +52,10 @@ static void choose_block(sb_gemm *gemm) {
     /* Under few rows, the next block arrives while this one is still in use. */
     const int share =
         gemm->rows > 2 * SB_TILE_ROWS && gemm->rows <= 128 && !problem->packed ? 4 : 2;
-    const int64_t budget = sb_this_cpu()->level2_bytes / share / (gemm->pair_dot ? 2 : bytes);
-    const int64_t vectors = gemm->kernel->accumulators / sb_min(gemm->rows, SB_TILE_ROWS);
-    const int64_t tile = gemm->tile_columns =
-        (int64_t)gemm->kernel->lanes * (vectors >= SB_TILE_VECTORS ? SB_TILE_VECTORS : 2);
-    const int64_t unit = sb_max(tile, 16);
+    /* Pairs are small, but the scratch may have to hold their widened form too. */
+    const int64_t budget = sb_min(
+        sb_this_cpu()->level2_bytes / share / (gemm->pair_dot ? 2 : bytes), BLOCK_BYTES / bytes);
+    const int64_t unit = sb_max(gemm->tile_columns, 16);
 
     int64_t columns;
     if (gemm->rows > 2 * SB_TILE_ROWS) {
@@ -50,7 +64,8 @@ static void choose_block(sb_gemm *gemm) {
         columns = budget / gemm->block_depth;
     } else if (problem->packed) {
         /* With few rows there is little to reuse, so follow the order of b's memory. */
-        gemm->block_depth = fit_depth(gemm->depth, 1024);
+        const bool streams = gemm->intel && gemm->rows == gemm->tile_rows;
+        gemm->block_depth = fit_depth(gemm->depth, streams ? MAX_BLOCK_DEPTH : 1024);
         columns = unit;
     } else if (problem->depth.axis[0].strides[B] == 1) {
         gemm->block_depth = fit_depth(gemm->depth, 512);
@@ -152,6 +167,7 @@ static void split_depth(sb_gemm *gemm, int64_t shares, int workers, int64_t leas
 }
 
 static void divide_tiles(sb_gemm *gemm, int workers) {
+    choose_tile(gemm);
     choose_block(gemm);
     /* Adding up the parts has to be small beside the work of each. */
     const int64_t shares = gemm->batches * sb_divide_up(gemm->rows, 96) *

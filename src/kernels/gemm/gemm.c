@@ -19,14 +19,15 @@ static void describe(const sb_gemm *gemm, sb_planner *planner) {
                  "gemm in %s%s%s%s, tile %" PRId64 "x%" PRId64 ", block %" PRId64 "x%" PRId64
                  ", task %" PRId64 "x%" PRId64 ", %" PRId64 " subtrees",
                  work, gemm->pair_dot ? " with vdpbf16ps" : "", gemm->swapped ? ", swapped" : "",
-                 gemm->a_in_place ? ", rows in place" : "", sb_min(gemm->rows, SB_TILE_ROWS),
-                 gemm->tile_columns, gemm->block_depth, gemm->block_columns, gemm->task_rows,
-                 gemm->task_columns, gemm->parts);
+                 gemm->a_in_place ? ", rows in place" : "", gemm->tile_rows, gemm->tile_columns,
+                 gemm->block_depth, gemm->block_columns, gemm->task_rows, gemm->task_columns,
+                 gemm->parts);
 }
 
 sb_status sb_gemm_plan(sb_gemm *gemm, const sb_gemm_problem *problem, sb_planner *planner) {
     *gemm = (sb_gemm){.problem = *problem,
-                      .kernel = sb_gemm_kernels[planner->settings.isa][problem->work]};
+                      .kernel = sb_gemm_kernels[planner->settings.isa][problem->work],
+                      .intel = sb_this_cpu()->intel};
     if (problem->packed && problem->work == SB_WORK_F64 && problem->dtypes[SB_GEMM_B] != SB_F64)
         return SB_FAIL(SB_ERROR_UNSUPPORTED, "packed %s weights cannot be used with f64 operands",
                        sb_dtype_name(problem->dtypes[SB_GEMM_B]));

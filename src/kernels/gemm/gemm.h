@@ -14,7 +14,9 @@
 /* The operands of the axes. */
 enum { SB_GEMM_A, SB_GEMM_B, SB_GEMM_OUT, SB_GEMM_C };
 
-enum { SB_TILE_ROWS = 6, SB_TILE_VECTORS = 4, SB_THIN_ROWS = 8, SB_BAND_ROWS = 48 };
+/* A tall tile serves only where it takes all the rows in one pass. */
+enum { SB_TILE_ROWS = 6, SB_TALL_ROWS = 8, SB_TILE_VECTORS = 4 };
+enum { SB_THIN_ROWS = 8, SB_BAND_ROWS = 48 };
 
 typedef struct sb_gemm_problem {
     sb_work work;
@@ -55,7 +57,8 @@ typedef struct sb_gemm {
 
     /* Within it: a is packed `a_depth` at a time, or read in place; b a block at a time. */
     bool a_in_place, pair_dot;
-    int64_t a_depth, block_depth, block_columns, tile_columns;
+    bool intel; /* see sb_cpu */
+    int64_t a_depth, block_depth, block_columns, tile_rows, tile_columns;
     int64_t held_columns; /* the width of the stack of unfinished trees */
 
     int64_t tasks;

@@ -58,14 +58,14 @@ typedef struct tile_lookahead {
  * the tile at held + l * level_pitch (rows * vectors vectors, row after row); and stores vector v
  * of row r at to[r] + to_offsets[v]. With `finish` it first adds +0 and makes NaNs canonical. */
 typedef struct gemm_tile {
-    const real *a[SB_TILE_ROWS];
+    const real *a[SB_TALL_ROWS];
     const char *b; /* in the layout of core/packed.h */
     int64_t panel_bytes;
     int64_t depth;
     const real *held;
     int64_t level_pitch;
     uint64_t merges;
-    real *to[SB_TILE_ROWS];
+    real *to[SB_TALL_ROWS];
     int64_t to_offsets[SB_TILE_VECTORS];
     bool finish;
     tile_lookahead ahead;
@@ -73,7 +73,7 @@ typedef struct gemm_tile {
 
 typedef void tile_kernel(const gemm_tile *tile);
 
-/* rows * vectors is at most ACCUMULATORS. */
+/* rows * vectors is at most ACCUMULATORS, and a tall tile has at most two vectors. */
 tile_kernel *SB_KERNEL(sb_gemm_find_tile)(tile_kind kind, int rows, int vectors);
 
 #endif

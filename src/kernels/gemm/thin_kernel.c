@@ -10,6 +10,7 @@ typedef struct thin_tile {
     const real *a[SB_THIN_ROWS];
     const char *b[LANES];
     uintptr_t ahead;
+    bool prefetches; /* Intel's cores follow all the columns by themselves */
     vec held[SB_MAX_TREE_LEVELS][SB_THIN_ROWS];
     int64_t leaf, leaves;
 } thin_tile;
@@ -87,12 +88,14 @@ SB_INLINE void push_leaf(int rows, vec *sums, thin_tile *tile) {
 SB_INLINE int64_t multiply_leaves(sb_dtype dtype, int rows, int together, thin_tile *tile,
                                   int64_t first, int64_t depth) {
     uintptr_t ahead = tile->ahead;
+    const bool prefetches = tile->prefetches;
     for (; first + together * SB_LEAF <= depth; first += together * SB_LEAF) {
         vec sums[MAX_TOGETHER][SB_THIN_ROWS] = {{vec_zero()}};
         for (int64_t k = first; k < first + SB_LEAF; k += terms_per_load(dtype)) {
             SB_UNROLL
             for (int i = 0; i < together; i++) {
-                look_ahead(dtype, &ahead);
+                if (prefetches)
+                    look_ahead(dtype, &ahead);
                 multiply_terms(dtype, rows, sums[i], tile, k + i * SB_LEAF);
             }
         }
@@ -175,6 +178,7 @@ void SB_KERNEL(sb_gemm_multiply_thin)(const void *context, int64_t index, int wo
     gemm_task task;
     SB_KERNEL(sb_gemm_open_task)(&task, context, index, worker);
     thin_tile tile;
+    tile.prefetches = !task.gemm->intel;
     tile.leaves = sb_divide_up(task.depth, SB_LEAF);
     for (int64_t batch = 0; batch < task.batches; batch++) {
         SB_KERNEL(sb_gemm_enter_batch)(&task, task.first_batch + batch);

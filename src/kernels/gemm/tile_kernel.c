@@ -5,7 +5,7 @@
 
 enum { UNROLL = 4, LOCAL_LEVELS = 6 };
 
-typedef vec tile_sums[SB_TILE_ROWS][SB_TILE_VECTORS];
+typedef vec tile_sums[SB_TALL_ROWS][SB_TILE_VECTORS];
 
 /* Runs the statement for each row r and vector v of the tile. */
 #define EACH_SUM(statement)                                                                        \
@@ -77,7 +77,7 @@ SB_INLINE void multiply_tile(tile_kind kind, int rows, int vectors, const gemm_t
     const int64_t ahead_step = tile->ahead.step, level_pitch = rows * vectors * LANES;
     uintptr_t ahead = tile->ahead.address;
     const char *b = tile->b;
-    const real *a[SB_TILE_ROWS];
+    const real *a[SB_TALL_ROWS];
     SB_UNROLL
     for (int r = 0; r < rows; r++)
         a[r] = tile->a[r];
@@ -131,7 +131,9 @@ SB_INLINE void multiply_tile(tile_kind kind, int rows, int vectors, const gemm_t
 #define EACH_SIZE(X, kind)                                                                         \
     EACH_WIDTH(X, kind, 1)                                                                         \
     EACH_WIDTH(X, kind, 2)                                                                         \
-    EACH_WIDTH(X, kind, 3) EACH_WIDTH(X, kind, 4) EACH_WIDTH(X, kind, 5) EACH_WIDTH(X, kind, 6)
+    EACH_WIDTH(X, kind, 3)                                                                         \
+    EACH_WIDTH(X, kind, 4) EACH_WIDTH(X, kind, 5) EACH_WIDTH(X, kind, 6) X(kind, 7, 1)             \
+        X(kind, 7, 2) X(kind, 8, 1) X(kind, 8, 2)
 
 #if defined(SB_HAS_PAIR_DOT)
 #define EACH_TILE(X)                                                                               \
@@ -147,6 +149,6 @@ SB_INLINE void multiply_tile(tile_kind kind, int rows, int vectors, const gemm_t
 EACH_TILE(DEFINE_TILE)
 
 tile_kernel *SB_KERNEL(sb_gemm_find_tile)(tile_kind kind, int rows, int vectors) {
-    static tile_kernel *const tiles[][SB_TILE_ROWS][SB_TILE_VECTORS] = {EACH_TILE(LIST_TILE)};
+    static tile_kernel *const tiles[][SB_TALL_ROWS][SB_TILE_VECTORS] = {EACH_TILE(LIST_TILE)};
     return tiles[kind][rows - 1][vectors - 1];
 }
