@@ -13,7 +13,7 @@ static bool has_all(unsigned word, unsigned bits) { return (word & bits) == bits
 
 static void detect_instruction_sets(void) {
     enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6 };
-    unsigned a, b, c, d, saved, saved_high;
+    unsigned a = 0, b = 0, c = 0, d = 0, saved, saved_high;
     cpu.intel = __get_cpuid(0, &a, &b, &c, &d) && b == signature_INTEL_ebx;
     if (!__get_cpuid(1, &a, &b, &c, &d) || !has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C))
         return;

@@ -75,6 +75,8 @@ SB_INLINE vec from_bits(words bits) { return (lanes_or_bits){.bits = bits}.lanes
 
 /* For loops of constant length whose arrays must become registers. */
 #ifdef __clang__
+/* Below -O2, it may give up on one of them, which costs only speed. */
+#pragma clang diagnostic ignored "-Wpass-failed"
 #define SB_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define SB_UNROLL _Pragma("GCC unroll 32")

@@ -35,7 +35,8 @@ def test_every_translation_has_cases():
 
 
 def marked(case):
-    rounds_away = "_small_log_probability_" in case.name or "_small_loss_" in case.name
+    small = "_small_log_probability_" in case.name or "_small_loss_" in case.name
+    rounds_away = small and "_float16_" not in case.name
     reason = "log(sum(exp(d))) is 0 where the sum rounds to 1"
     known = pytest.mark.xfail(rounds_away, reason=reason, raises=AssertionError, strict=True)
     return pytest.param(case, id=case.name, marks=known)

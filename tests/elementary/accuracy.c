@@ -135,7 +135,7 @@ static void search_batch(const void *context, int64_t batch, int worker) {
     for (int i = 0; i < BATCH; i++) {
         const double truth = job->function->quick(x.f32[i]);
         /* A correctly rounded result is within half an ULP, and never the worst. */
-        if (memcmp(&(float){(float)truth}, (char *)&out.f32[i], sizeof(float)) == 0)
+        if ((float)truth == out.f32[i] && !signbit(truth) == !signbit(out.f32[i]))
             continue;
         const double ulps = oracle_ulps(job->function, SB_F32, out.f32[i], truth, 0);
         if (ulps > found.ulps)

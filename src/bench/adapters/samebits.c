@@ -10,8 +10,8 @@
     X(sb_version)                                                                                  \
     X(sb_last_error)                                                                               \
     X(sb_plan_op)                                                                                  \
-    X(sb_plan_workspace) X(sb_plan_release) X(sb_run) X(sb_call) X(sb_packed_init)                 \
-        X(sb_tensor_bytes) X(sb_pack)
+    X(sb_plan_workspace)                                                                           \
+    X(sb_plan_release) X(sb_run) X(sb_call) X(sb_packed_init) X(sb_tensor_bytes) X(sb_pack)
 #define FIELD(name) __typeof__(name) *name;
 #define OWN(name) .name = name,
 #define LOAD(name) BENCH_TRY(bench_find_symbol(library, #name, &build->name));

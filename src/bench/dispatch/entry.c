@@ -149,7 +149,7 @@ static void record_framework(run *self) {
     const char *framework = adapter ? adapter->framework : "samebits", *name = self->test.name;
     const bool replaced = name && strcasecmp(framework, self->framework) != 0 &&
                           (adapter || bench_is_replaced(self->framework));
-    if (adapter || replaced)
+    if (name && (adapter || replaced))
         json_object_set_new(
             self->result, "testcase",
             json_sprintf("%s.%s%s%s", self->category, framework, *name ? "." : "", name));

@@ -66,7 +66,10 @@ TORCH: Forms = {
 
 # In ONNX's text syntax, with the attributes' names in braces.
 ONNX: Forms = {
-    **{name: f"out = {name.title()}(a)" for name in "exp log sigmoid tanh erf softplus".split()},
+    **{
+        name: f"out = {name.title()}(a)"
+        for name in ["exp", "log", "sigmoid", "tanh", "erf", "softplus"]
+    },
     "gelu": "out = Gelu(a)",
     "gelu_tanh": 'out = Gelu<approximate="tanh">(a)',
     "silu": "s = Sigmoid(a) out = Mul(a, s)",

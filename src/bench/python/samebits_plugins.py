@@ -33,6 +33,7 @@ class Plugin:
 
     def describe(self, request: Json) -> Json:
         module = import_file(request["path"])
+        classes: list[tuple[str, Any]] = inspect.getmembers(module, inspect.isclass)
         adapters = [
             {
                 "path": request["path"],
@@ -42,7 +43,7 @@ class Plugin:
                 "summary": (inspect.getdoc(each) or "").partition("\n")[0],
                 "keys": [str(key) for key in getattr(each, "keys", ())],
             }
-            for name, each in inspect.getmembers(module, inspect.isclass)
+            for name, each in classes
             if each.__module__ == module.__name__
             and all(hasattr(each, needed) for needed in ("category", "framework", "process"))
         ]

@@ -12,9 +12,12 @@
     X(SIGMOID, sigmoid)                                                                            \
     X(TANH, tanh)                                                                                  \
     X(ERF, erf)                                                                                    \
-    X(GELU, gelu) X(GELU_TANH, gelu_tanh) X(SILU, silu) X(SOFTPLUS, softplus) X(SIN, sin)          \
-        X(COS, cos) X(TAN, tan) X(SINH, sinh) X(COSH, cosh) X(ASIN, asin) X(ACOS, acos)            \
-            X(ATAN, atan)
+    X(GELU, gelu)                                                                                  \
+    X(GELU_TANH, gelu_tanh)                                                                        \
+    X(SILU, silu)                                                                                  \
+    X(SOFTPLUS, softplus)                                                                          \
+    X(SIN, sin)                                                                                    \
+    X(COS, cos) X(TAN, tan) X(SINH, sinh) X(COSH, cosh) X(ASIN, asin) X(ACOS, acos) X(ATAN, atan)
 
 #define SB_FUNCTION_CONSTANT(NAME, name) SB_##NAME,
 typedef enum sb_function {

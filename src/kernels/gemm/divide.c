@@ -28,7 +28,8 @@ static bool widens(const sb_gemm *gemm, int operand) {
 
 /* The scratch that one element of a takes. */
 static int packed_a_bytes(const sb_gemm *gemm) {
-    return (widens(gemm, A) ? sb_work_bytes(gemm->problem.work) : 0) + (gemm->pair_dot ? 2 : 0);
+    const int wide = sb_work_bytes(gemm->problem.work);
+    return !gemm->pair_dot ? wide : widens(gemm, A) ? wide + 2 : 2;
 }
 
 /* Intel's cores read packed weights fastest in one pass; and from memory, two panels at a time. */
@@ -133,17 +134,25 @@ static double finishing_time(const sb_gemm *gemm, int64_t rows, int64_t columns,
     return ((double)sb_divide_up(tasks, workers) + 0.1) * ((double)(rows * columns) + packing);
 }
 
+/* Steps through counts of blocks ever more coarsely, but never past one for each worker. */
+static int64_t next_count(int64_t count, int workers) {
+    const int64_t next = count + 1 + count / 16;
+    return count < workers ? sb_min(next, workers) : next;
+}
+
 static void share_out(sb_gemm *gemm, int workers) {
     const int64_t unit = sb_max(gemm->tile_columns, 16);
     const int64_t row_blocks = sb_divide_up(gemm->rows, gemm->task_rows);
     const int64_t column_blocks = sb_divide_up(gemm->columns, gemm->task_columns);
     const bool whole_blocks = sb_axes_neighbour(&gemm->problem.columns, B) != 0;
     double best = __builtin_inf();
-    for (int64_t down = 0; down <= workers; down += 1 + down / 16) {
-        for (int64_t across = 0; across <= 8 * workers; across += 1 + across / 16) {
-            const int64_t rows = sb_min(
-                sb_round_up(sb_divide_up(gemm->rows, row_blocks + down), SB_TILE_ROWS), gemm->rows);
-            const int64_t columns = sb_round_up(sb_divide_up(gemm->columns, column_blocks + across),
+    for (int64_t down = row_blocks; down <= row_blocks + workers;
+         down = next_count(down, workers)) {
+        for (int64_t across = column_blocks; across <= column_blocks + 8 * workers;
+             across = next_count(across, workers)) {
+            const int64_t rows =
+                sb_min(sb_round_up(sb_divide_up(gemm->rows, down), SB_TILE_ROWS), gemm->rows);
+            const int64_t columns = sb_round_up(sb_divide_up(gemm->columns, across),
                                                 whole_blocks ? gemm->block_columns : unit);
             const double time = finishing_time(gemm, rows, columns, workers);
             if (time < best) {

@@ -128,12 +128,12 @@ SB_INLINE void multiply_tile(tile_kind kind, int rows, int vectors, const gemm_t
 
 #define EACH_WIDTH(X, kind, rows)                                                                  \
     X(kind, rows, 1) X(kind, rows, 2) X(kind, rows, 3) X(kind, rows, 4)
+#define EACH_TALL(X, kind) X(kind, 7, 1) X(kind, 7, 2) X(kind, 8, 1) X(kind, 8, 2)
 #define EACH_SIZE(X, kind)                                                                         \
     EACH_WIDTH(X, kind, 1)                                                                         \
     EACH_WIDTH(X, kind, 2)                                                                         \
     EACH_WIDTH(X, kind, 3)                                                                         \
-    EACH_WIDTH(X, kind, 4) EACH_WIDTH(X, kind, 5) EACH_WIDTH(X, kind, 6) X(kind, 7, 1)             \
-        X(kind, 7, 2) X(kind, 8, 1) X(kind, 8, 2)
+    EACH_WIDTH(X, kind, 4) EACH_WIDTH(X, kind, 5) EACH_WIDTH(X, kind, 6) EACH_TALL(X, kind)
 
 #if defined(SB_HAS_PAIR_DOT)
 #define EACH_TILE(X)                                                                               \

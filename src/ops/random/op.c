@@ -50,7 +50,6 @@ static sb_status plan_fill(const sb_problem *problem, sb_planner *planner) {
 }
 
 static sb_status infer_sample(const sb_problem *problem, sb_tensor *outputs) {
-    static const char *const names[] = {"logits", "seeds", "counters"};
     const sb_tensor *logits = problem->operands[0];
     if (!logits->rank || !logits->shape[logits->rank - 1] ||
         logits->shape[logits->rank - 1] > SB_MAX_TOKENS)
@@ -60,10 +59,11 @@ static sb_status infer_sample(const sb_problem *problem, sb_tensor *outputs) {
         return SB_INVALID("seeds need counters beside them");
     SB_TRY(sb_tensor_init(outputs, NULL, SB_I64, logits->rank - 1, logits->shape));
     for (int i = 1; i < problem->input_count; i++) {
+        const char *name = i == 1 ? "seeds" : "counters";
         if (!sb_is_integer(problem->operands[i]->dtype))
-            return SB_INVALID("%s must be integers, not %s", names[i],
+            return SB_INVALID("%s must be integers, not %s", name,
                               sb_dtype_name(problem->operands[i]->dtype));
-        SB_TRY(sb_check_broadcasts(names[i], problem->operands[i], outputs));
+        SB_TRY(sb_check_broadcasts(name, problem->operands[i], outputs));
     }
     return SB_OK;
 }
