@@ -86,8 +86,14 @@ SB_INLINE vec vec_odds(int level, vec a, vec b) {
     return level < 2 ? _mm256_shuffle_ps(a, b, 0xdd) : _mm256_permute2f128_ps(a, b, 0x31);
 }
 #else
+/* Not the intrinsic, for the reason that avx512.h gives. */
+SB_INLINE vec unpack_low(vec a, vec b) {
+    vec low;
+    __asm__("vunpcklpd %2, %1, %0" : "=x"(low) : "x"(a), "x"(b));
+    return low;
+}
 SB_INLINE vec vec_evens(int level, vec a, vec b) {
-    return level < 1 ? _mm256_unpacklo_pd(a, b) : _mm256_permute2f128_pd(a, b, 0x20);
+    return level < 1 ? unpack_low(a, b) : _mm256_permute2f128_pd(a, b, 0x20);
 }
 SB_INLINE vec vec_odds(int level, vec a, vec b) {
     return level < 1 ? _mm256_unpackhi_pd(a, b) : _mm256_permute2f128_pd(a, b, 0x31);

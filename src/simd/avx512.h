@@ -90,8 +90,18 @@ SB_INLINE vec vec_odds(int level, vec a, vec b) {
     return level < 2 ? _mm512_shuffle_ps(a, b, 0xdd) : _mm512_shuffle_f32x4(a, b, 0xdd);
 }
 #else
+/* Short of registers, GCC 12 can compile the intrinsic to vmovddup, which ignores b. */
+SB_INLINE vec unpack_low(vec a, vec b) {
+#ifdef SB_EMULATE_AVX512
+    return _mm512_unpacklo_pd(a, b);
+#else
+    vec low;
+    __asm__("vunpcklpd %2, %1, %0" : "=v"(low) : "v"(a), "v"(b));
+    return low;
+#endif
+}
 SB_INLINE vec vec_evens(int level, vec a, vec b) {
-    return level < 1 ? _mm512_unpacklo_pd(a, b) : _mm512_shuffle_f64x2(a, b, 0x88);
+    return level < 1 ? unpack_low(a, b) : _mm512_shuffle_f64x2(a, b, 0x88);
 }
 SB_INLINE vec vec_odds(int level, vec a, vec b) {
     return level < 1 ? _mm512_unpackhi_pd(a, b) : _mm512_shuffle_f64x2(a, b, 0xdd);

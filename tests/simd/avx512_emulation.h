@@ -27,6 +27,14 @@
             abort();                                                                               \
         memcpy(to, &x, sizeof x);                                                                  \
     }                                                                                              \
+    /* Two bits choose each 128-bit quarter: the low two from a, and the high two from b. */       \
+    static inline vector emulated_quarters_##suffix(vector a, vector b, int choice) {              \
+        vector result;                                                                             \
+        for (int i = 0; i < 4; i++)                                                                \
+            memcpy((char *)&result + 16 * i,                                                       \
+                   (char *)(i < 2 ? &a : &b) + 16 * (choice >> 2 * i & 3), 16);                    \
+        return result;                                                                             \
+    }                                                                                              \
     /* Out of line, or the unrolled tiles take minutes to compile. */                              \
     __attribute__((unused)) static vector emulated_fma_##suffix(vector a, vector b, vector c) {    \
         return simde_mm512_fmadd_##suffix(a, b, c);                                                \
@@ -106,6 +114,8 @@ emulated_pair_dot(simde__m512 sum, simde__m512 a, simde__m512 b) {
 #define _mm512_stream_pd emulated_stream_pd
 #define _mm512_fmadd_ps emulated_fma_ps
 #define _mm512_fmadd_pd emulated_fma_pd
+#define _mm512_shuffle_f32x4 emulated_quarters_ps
+#define _mm512_shuffle_f64x2 emulated_quarters_pd
 #define _mm512_cvtepu16_epi32 emulated_widen_u16
 #define _mm512_cvtepi32_epi16 emulated_truncate_to_16
 #define _mm512_cvtph_ps emulated_from_f16
