@@ -337,7 +337,7 @@ typedef struct sb_plan_info {
     int device;
     int64_t tasks; /* in the widest parallel step */
     double flops;
-    double bytes; /* read and written, each operand counted once */
+    double bytes; /* read and written, each element once; of a table or cache, the part in use */
     size_t workspace;
 } sb_plan_info;
 

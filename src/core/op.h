@@ -70,11 +70,21 @@ typedef struct sb_planner {
     int64_t workspace;
     int64_t tasks;
     double flops;
+    /* For an operand that a run uses only part of, the most elements of it that it touches. */
+    struct {
+        bool partly;
+        int64_t elements;
+    } touched[SB_MAX_OPERANDS];
     uint32_t in_place[SB_MAX_OUTPUTS]; /* bit i: input i may lie exactly under that output */
     bool whole_scalars; /* the arithmetic is in integers, so alpha = 0.5 is an error */
     sb_status (*check_scalars)(const double *scalars); /* before each run; may be NULL */
     char kernel[SB_KERNEL_TEXT_BYTES];
 } sb_planner;
+
+static inline void sb_plan_touches(sb_planner *planner, int operand, int64_t elements) {
+    planner->touched[operand].partly = true;
+    planner->touched[operand].elements = elements;
+}
 
 /* Zeroed memory for the plan's own data, freed with it. NULL, with the message set, on failure. */
 void *sb_plan_state(sb_planner *planner, size_t bytes);

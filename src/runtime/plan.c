@@ -107,7 +107,10 @@ sb_status sb_plan_describe(const sb_plan *plan, sb_plan_info *info) {
                            .workspace = sb_plan_workspace(plan)};
     for (int i = 0; i < plan->operand_count; i++) {
         const sb_tensor *tensor = &plan->operands[i].tensor;
-        info->bytes += (double)sb_min(sb_tensor_count(tensor) * sb_element_bytes(tensor->dtype),
+        int64_t count = sb_tensor_count(tensor);
+        if (made->touched[i].partly)
+            count = sb_min(count, made->touched[i].elements);
+        info->bytes += (double)sb_min(count * sb_element_bytes(tensor->dtype),
                                       (int64_t)sb_tensor_bytes(tensor));
     }
     return SB_OK;

@@ -141,6 +141,44 @@ static void test_division_of_work(test_stats *stats) {
     TEST_CASE_PASS();
 }
 
+static void test_bytes_moved(test_stats *stats) {
+    const sb_tensor list = TEST_TENSOR(NULL, SB_I32, 2), table = TEST_TENSOR(NULL, SB_F32, 1000, 4),
+                    rows = TEST_TENSOR(NULL, SB_F32, 2, 4),
+                    tokens = TEST_TENSOR(NULL, SB_F32, 2, 1, 4),
+                    cache = TEST_TENSOR(NULL, SB_F32, 1000, 1, 5, 4),
+                    blocks = TEST_TENSOR(NULL, SB_I32, 2, 3);
+    const struct {
+        const char *op;
+        int count, words;
+        const sb_tensor *operands[7];
+    } calls[] = {
+        {"embedding", 3, 2 + 8 + 8, {&list, &table, &rows}},
+        {"paged_append",
+         7,
+         2 * 8 + 2 + 2 * 8,
+         {&tokens, &tokens, &cache, &cache, &list, &cache, &cache}},
+        {"paged_attention",
+         6,
+         8 + 2 * 6 * 20 + 6 + 2 + 8,
+         {&tokens, &cache, &cache, &blocks, &list, &tokens}},
+    };
+    for (int i = 0; i < SB_COUNT(calls); i++) {
+        const sb_op_info *built;
+        if (sb_op_find(calls[i].op, &built) == SB_ERROR_NOT_BUILT)
+            continue;
+        TEST_CASE_BEGIN("%s counts only the bytes that it uses", calls[i].op);
+        sb_plan *plan;
+        sb_plan_info info = {.size = sizeof info};
+        if (!TEST_ASSERT_OK(
+                sb_plan_op(&plan, calls[i].op, calls[i].operands, calls[i].count, NULL, 0, NULL)))
+            continue;
+        TEST_ASSERT_OK(sb_plan_describe(plan, &info));
+        TEST_ASSERT(info.bytes == 4 * calls[i].words);
+        sb_plan_release(plan);
+        TEST_CASE_PASS();
+    }
+}
+
 static void test_slicing(test_stats *stats) {
     TEST_CASE_BEGIN("the library says which input axes run along an axis of the output");
     const sb_tensor x = TEST_TENSOR(NULL, SB_F32, 4, 4), bias = TEST_TENSOR(NULL, SB_F32, 4),
@@ -165,6 +203,7 @@ static void test_plans(sb_stream *stream, test_stats *stats) {
     test_overlap(stats);
     test_bad_tensors(stats);
     test_division_of_work(stats);
+    test_bytes_moved(stats);
     test_slicing(stats);
 }
 REGISTER_TEST(plans, test_plans)

@@ -48,12 +48,13 @@ static int report_ceiling(sb_bench_test *test, const bench_yardsticks *yardstick
     const bench_lane *fma = &yardsticks->lanes[BENCH_FMA], *read = &yardsticks->lanes[BENCH_READ];
     const double peak_flops = yardsticks->peak->flops * yardsticks->threads;
     const double of_fma = bench_lane_ratio(fma, subject, yardsticks->flops / peak_flops).median;
-    const double of_read = bench_lane_ratio(read, subject, 1).median;
-    const int bound = of_fma > of_read ? BENCH_FMA : BENCH_READ;
-    const double share = bound == BENCH_FMA ? of_fma : of_read;
     double bytes = 0;
     for (int i = 0; i < yardsticks->operand_count; i++)
         bytes += (double)sb_tensor_bytes(&yardsticks->operands[i]);
+    const double used = yardsticks->bytes < bytes ? yardsticks->bytes / bytes : 1;
+    const double of_read = bench_lane_ratio(read, subject, used).median;
+    const int bound = of_fma > of_read ? BENCH_FMA : BENCH_READ;
+    const double share = bound == BENCH_FMA ? of_fma : of_read;
     json_object_set_new(test->details, "ceiling",
                         json_pack("{s:f,s:s,s:f,s:s,s:f}", "gflops",
                                   peak_flops / bench_lane_time(fma).median / 1e9, "fma_dtype",

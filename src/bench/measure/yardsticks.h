@@ -10,10 +10,10 @@ enum { BENCH_CALIBRATION_VERSION = 1 };
 
 enum { BENCH_FMA, BENCH_READ, BENCH_SCALAR, BENCH_YARDSTICK_COUNT };
 
-/* The caller fills in the first five fields, and zeroes the rest. */
+/* The caller fills in the first six fields, and zeroes the rest. */
 typedef struct bench_yardsticks {
     int threads;
-    double flops; /* of the subject's call */
+    double flops, bytes; /* of the subject's call */
     sb_dtype dtype;
     const sb_tensor *operands; /* the memory that the subject touches, if that is known */
     int operand_count;

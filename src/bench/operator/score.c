@@ -91,6 +91,7 @@ static sb_bench_code race(sb_bench_test *test, bench_contest *contest, const sb_
     contest->yardsticks =
         (bench_yardsticks){.threads = test->settings.threads,
                            .flops = plan->flops,
+                           .bytes = plan->bytes,
                            .dtype = dtype,
                            .operands = problem->operands,
                            .operand_count = problem->input_count + problem->output_count};

@@ -83,6 +83,17 @@ static double visible_pairs(const sb_attention *call) {
     return (double)(call->batches * call->heads) * queries * keys;
 }
 
+/* Of each cache, only the blocks in the table are read. */
+static void count_blocks_read(const sb_problem *problem, const sb_attention *call,
+                              sb_planner *planner) {
+    const int64_t entries = sb_tensor_count(problem->operands[call->operands[SB_BLOCK_TABLE]]);
+    for (int operand = 1; operand <= 2; operand++) {
+        const sb_tensor *cache = problem->operands[operand];
+        if (entries < cache->shape[0])
+            sb_plan_touches(planner, operand, sb_tensor_count(cache) / cache->shape[0] * entries);
+    }
+}
+
 sb_status sb_attention_plan(const sb_problem *problem, sb_planner *planner) {
     sb_attention_tiling *plan = sb_plan_state(planner, sizeof *plan);
     if (!plan)
@@ -96,6 +107,8 @@ sb_status sb_attention_plan(const sb_problem *problem, sb_planner *planner) {
     plan->group = call->heads / call->kv_heads;
     planner->flops = 2 * visible_pairs(call) * (double)(call->depth + call->value_depth);
     plan->workers = sb_useful_workers(planner->settings.threads, planner->flops / 16);
+    if (call->layout == SB_PAGED)
+        count_blocks_read(problem, call, planner);
     choose_tiles(plan);
     planner->tasks = plan->tiles * plan->pieces;
     plan->workers = (int)sb_min(plan->workers, planner->tasks);

@@ -109,6 +109,7 @@ sb_status sb_lookup_plan(const sb_problem *problem, sb_planner *planner) {
     const sb_tensor *out = sb_output(problem);
     sb_lookup of;
     SB_TRY(sb_read_lookup(problem, &of));
+    sb_plan_touches(planner, table_input(problem), sb_tensor_count(out));
     if (of.x->format == SB_PACKED) {
         const sb_tensor indices = sb_with_axis(of.indices, of.indices->rank);
         sb_lines_init(&plan->rows, out, 1U << of.indices->rank,

@@ -63,6 +63,10 @@ static sb_status plan(const sb_problem *problem, sb_planner *planner) {
         side->slot_stride = out->strides[2] * bytes;
         planner->in_place[i] = (uint32_t)sb_same_layout(out, operands[SB_APPEND_CACHES + i])
                                << (SB_APPEND_CACHES + i);
+        if (planner->in_place[i]) {
+            sb_plan_touches(planner, SB_APPEND_CACHES + i, 0);
+            sb_plan_touches(planner, SB_APPEND_OUTPUTS + i, sb_tensor_count(added));
+        }
     }
     made->tokens = slots->shape[0];
     made->block_size = operands[SB_APPEND_CACHES]->shape[2];
