@@ -252,7 +252,7 @@ typedef struct sb_attr_info {
     const char *name;
     sb_attr_kind kind;
     int required;
-    double default_value; /* of an integer or a scalar */
+    double default_value; /* of an integer or a scalar; NaN if no one number stands for it */
     const char *summary;
 } sb_attr_info;
 

@@ -7,6 +7,9 @@ static sb_status refuse(const sb_tensor *place, const sb_index_rule *rule, int64
     if (high < low)
         return SB_INVALID("%s%s is %" PRId64 ", but there is nothing to choose from", rule->name,
                           sb_shape_of(place).text, value);
+    if (high == low)
+        return SB_INVALID("%s%s is %" PRId64 ", but must be %" PRId64, rule->name,
+                          sb_shape_of(place).text, value, low);
     return SB_INVALID("%s%s is %" PRId64 ", which is not from %" PRId64 " to %" PRId64, rule->name,
                       sb_shape_of(place).text, value, low, high);
 }

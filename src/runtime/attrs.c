@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <locale.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -139,10 +140,11 @@ sb_status sb_read_attrs(sb_problem *problem, const sb_attr *attrs, int attr_coun
         value->count = 0;
         value->text = NULL;
         any_required |= info->attrs[i]->required;
+        const double usual = info->attrs[i]->default_value;
         if (info->attrs[i]->kind == SB_ATTR_INT)
-            value->integers[0] = (int64_t)info->attrs[i]->default_value;
+            value->integers[0] = isnan(usual) ? 0 : (int64_t)usual;
         if (info->attrs[i]->kind == SB_ATTR_SCALAR)
-            problem->scalars[scalars++] = info->attrs[i]->default_value;
+            problem->scalars[scalars++] = usual;
     }
     while (scalars < SB_MAX_SCALARS)
         problem->scalars[scalars++] = 1;

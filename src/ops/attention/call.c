@@ -11,7 +11,9 @@ static sb_status assign_roles(const sb_problem *problem, sb_attention *call) {
         [SB_PAGED] = {SB_BLOCK_TABLE, SB_KEY_LENGTHS, SB_QUERY_STARTS}};
     const int no_mask = call->layout == SB_DENSE && problem->input_count > 3 &&
                         sb_is_integer(problem->operands[3]->dtype);
-    if (no_mask && problem->input_count == 6)
+    /* Masks are often kept in bytes, and lengths never are. */
+    if (no_mask &&
+        (problem->input_count == 6 || sb_element_bytes(problem->operands[3]->dtype) == 1))
         return SB_INVALID("the mask must be bool or a float, not %s",
                           sb_dtype_name(problem->operands[3]->dtype));
     for (int role = 0; role < SB_ROLE_COUNT; role++)
@@ -70,8 +72,9 @@ static sb_status read_sizes(const sb_problem *problem, sb_attention *call) {
     call->kv_heads = of_k[0], call->keys = of_k[1], call->value_depth = of_v[2];
     if (of_k[2] != call->depth)
         return refuse_shapes(problem, "q and k must have one width");
-    if (of_v[0] != of_k[0] || of_v[1] != of_k[1] ||
-        (call->layout == SB_PAGED && k->shape[0] != v->shape[0]))
+    if (call->layout == SB_PAGED && k->shape[0] != v->shape[0])
+        return refuse_shapes(problem, "k and v must have the same number of blocks");
+    if (of_v[0] != of_k[0] || of_v[1] != of_k[1])
         return refuse_shapes(problem, "k and v must have the same heads and tokens");
     if (call->kv_heads ? call->heads % call->kv_heads : call->heads)
         return refuse_shapes(problem, "the heads of q must be a multiple of those of k");
@@ -97,8 +100,10 @@ static sb_status read_dense(const sb_problem *problem, sb_attention *call) {
     }
     for (int role = SB_KEY_LENGTHS; role <= SB_QUERY_LENGTHS && sb_has_role(call, (sb_role)role);
          role++) {
-        SB_TRY(sb_check_broadcasts(role == SB_KEY_LENGTHS ? "key_lengths" : "query_lengths",
-                                   &views[role], &batch));
+        const char *name = role == SB_QUERY_LENGTHS     ? "query_lengths"
+                           : sb_has_role(call, SB_MASK) ? "key_lengths"
+                                                        : "key_lengths (a mask is bool or a float)";
+        SB_TRY(sb_check_broadcasts(name, &views[role], &batch));
         views[role] = sb_with_rank(&views[role], call->batch_rank);
     }
     return SB_OK;

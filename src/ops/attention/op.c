@@ -76,7 +76,7 @@ static const sb_attr_info
     causal = {"causal", SB_ATTR_INT, false, 0, "a query sees no key after its own position"},
     usually_causal = {"causal", SB_ATTR_INT, false, 1,
                       "a query sees no key after its own position"},
-    offset = {"offset", SB_ATTR_INT, false, 0,
+    offset = {"offset", SB_ATTR_INT, false, NAN,
               "the first query's position; if not given, the last query is at the last key"},
     window = {"window", SB_ATTR_INT, false, 0,
               "a query sees only this many keys, its own included; 0 for all"};

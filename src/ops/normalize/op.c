@@ -1,6 +1,8 @@
 #include "kernels/rows/rows.h"
 #include "ops/normalize/normalize.h"
 
+#include <math.h>
+
 typedef struct normalize_plan {
     int input_count;
     sb_rows rows;
@@ -9,18 +11,34 @@ typedef struct normalize_plan {
 sb_status sb_normalized_axes(const sb_problem *problem, uint32_t *along) {
     const sb_tensor *x = problem->operands[0];
     *along = 1U << x->rank >> 1;
-    if (problem->op->variant != SB_CAUSAL_SOFTMAX)
-        return sb_attr_axes(problem, *along, along);
-    return x->rank >= 2 ? SB_OK
-                        : SB_INVALID("x is %s, not [..., queries, keys]", sb_shape_of(x).text);
+    if (problem->op->variant == SB_CAUSAL_SOFTMAX)
+        return x->rank >= 2 ? SB_OK
+                            : SB_INVALID("x is %s, not [..., queries, keys]", sb_shape_of(x).text);
+    SB_TRY(sb_attr_axes(problem, *along, along));
+    return *along || !x->rank ? SB_OK : SB_INVALID("axis is an empty list");
 }
 
 static sb_status infer(const sb_problem *problem, sb_tensor *outputs) {
     const sb_tensor *x = problem->operands[0];
-    SB_TRY(sb_normalized_axes(problem, &(uint32_t){0}));
-    for (int i = 1; i < problem->input_count; i++)
-        SB_TRY(sb_check_broadcasts(i == 1 ? "weight" : "bias", problem->operands[i], x));
+    uint32_t along;
+    SB_TRY(sb_normalized_axes(problem, &along));
+    for (int i = 1; i < problem->input_count; i++) {
+        const char *name = i == 1 ? "weight" : "bias";
+        const sb_tensor *factor = problem->operands[i];
+        SB_TRY(sb_check_broadcasts(name, factor, x));
+        if (factor->rank == 1 && x->rank > 1 && factor->shape[0] > 1 &&
+            !(along >> (x->rank - 1) & 1))
+            return SB_INVALID("%s, %s, would run along the last axis, which is not normalized; "
+                              "give it the rank of x",
+                              name, sb_shape_of(factor).text);
+    }
     return sb_tensor_init(outputs, NULL, x->dtype, x->rank, x->shape);
+}
+
+static sb_status check_eps(const double *scalars) {
+    return scalars[0] >= 0 && isfinite(scalars[0])
+               ? SB_OK
+               : SB_INVALID("eps must be finite and not negative, not %g", scalars[0]);
 }
 
 static sb_status plan(const sb_problem *problem, sb_planner *planner) {
@@ -35,6 +53,8 @@ static sb_status plan(const sb_problem *problem, sb_planner *planner) {
     uint32_t along;
     SB_TRY(sb_normalized_axes(problem, &along));
     made->input_count = problem->input_count;
+    if (problem->op->variant == SB_LAYER_NORM || problem->op->variant == SB_RMS_NORM)
+        planner->check_scalars = check_eps;
     made->rows.queries = problem->op->variant == SB_CAUSAL_SOFTMAX ? x->shape[x->rank - 2] : 0;
     sb_rows_plan(&made->rows, kinds[problem->op->variant], operands, along,
                  sb_working_type(problem->operands, problem->input_count + 1), planner);

@@ -3,6 +3,7 @@
 #include "ops/random/random.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 SB_KERNEL_TABLE(sb_random_kernel, sb_fill_kernels);
 SB_KERNEL_TABLE(sb_random_kernel, sb_sample_kernels);
@@ -16,6 +17,29 @@ static sb_status check_whole(const char *name, double value) {
 static sb_status check_fill_scalars(const double *scalars) {
     SB_TRY(check_whole("seed", scalars[SB_FILL_SEED]));
     return check_whole("offset", scalars[SB_FILL_OFFSET]);
+}
+
+static sb_status check_range(const double *scalars, double width) {
+    if (!(scalars[SB_FILL_FIRST] <= scalars[SB_FILL_SECOND] && isfinite(width)))
+        return SB_INVALID("low=%g and high=%g must be in order, and a finite distance apart",
+                          scalars[SB_FILL_FIRST], scalars[SB_FILL_SECOND]);
+    return check_fill_scalars(scalars);
+}
+
+static sb_status check_f32_range(const double *scalars) {
+    return check_range(scalars, (float)scalars[SB_FILL_SECOND] - (float)scalars[SB_FILL_FIRST]);
+}
+
+static sb_status check_f64_range(const double *scalars) {
+    return check_range(scalars, scalars[SB_FILL_SECOND] - scalars[SB_FILL_FIRST]);
+}
+
+static sb_status check_normal_scalars(const double *scalars) {
+    const double mean = scalars[SB_FILL_FIRST], deviation = scalars[SB_FILL_SECOND];
+    if (!(isfinite(mean) && isfinite(deviation) && deviation >= 0))
+        return SB_INVALID("mean=%g and std=%g must be finite, and std not negative", mean,
+                          deviation);
+    return check_fill_scalars(scalars);
 }
 
 static sb_status check_sample_scalars(const double *scalars) {
@@ -44,7 +68,9 @@ static sb_status plan_fill(const sb_problem *problem, sb_planner *planner) {
     sb_lines_init(&made->lines, out, UINT32_MAX, (const sb_tensor *[]){out, NULL, NULL, NULL});
     made->shares = sb_share_out(made->lines.length, made->kind == SB_NORMAL ? 6 : 3, 0, planner);
     made->body = sb_fill_kernels[planner->settings.isa][sb_working_type(&out, 1)]->body;
-    planner->check_scalars = check_fill_scalars;
+    planner->check_scalars = made->kind == SB_NORMAL ? check_normal_scalars
+                             : out->dtype == SB_F64  ? check_f64_range
+                                                     : check_f32_range;
     sb_plan_note(planner, "Philox4x32-10");
     return SB_OK;
 }

@@ -50,6 +50,12 @@ static sb_status infer(const sb_problem *problem, sb_tensor *outputs) {
     return sb_tensor_init(outputs, NULL, x->dtype, x->rank, x->shape);
 }
 
+static sb_status check_theta(const double *scalars) {
+    return scalars[0] >= 1e-30 && scalars[0] <= 1e30
+               ? SB_OK
+               : SB_INVALID("theta must be from 1e-30 to 1e30, not %g", scalars[0]);
+}
+
 static sb_status plan(const sb_problem *problem, sb_planner *planner) {
     sb_rope_plan *made = sb_plan_state(planner, sizeof *made);
     if (!made)
@@ -79,6 +85,8 @@ static sb_status plan(const sb_problem *problem, sb_planner *planner) {
         sb_reserve(&planner->workspace, made->lines.length * (int64_t)sizeof(float));
     made->isa = (sb_isa)planner->settings.isa;
     made->body = sb_rope_kernels[made->isa][made->rotation.work]->body;
+    if (made->rotation.source == SB_BY_POSITIONS)
+        planner->check_scalars = check_theta;
     planner->in_place[0] = sb_same_layout(x, out);
     planner->flops = 6 * (double)(made->lines.count * made->rotation.pairs);
     sb_plan_note(planner, "%" PRId64 " pairs in each row", made->rotation.pairs);

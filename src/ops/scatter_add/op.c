@@ -10,6 +10,10 @@ static sb_status infer(const sb_problem *problem, sb_tensor *outputs) {
     SB_TRY(sb_attr_axis(problem, &axis));
     SB_TRY(sb_check_fits_across("source", source, x, axis));
     SB_TRY(sb_check_broadcasts("indices", problem->operands[1], source));
+    if (problem->operands[1]->rank && problem->operands[1]->rank != source->rank)
+        return SB_INVALID("the indices, %s, need the rank of the source, %s; give them length 1 "
+                          "where they repeat",
+                          sb_shape_of(problem->operands[1]).text, sb_shape_of(source).text);
     if (sb_is_float(source->dtype) && !sb_is_float(x->dtype))
         return SB_INVALID("x is %s, so the source cannot be %s", sb_dtype_name(x->dtype),
                           sb_dtype_name(source->dtype));

@@ -118,6 +118,9 @@ static void test_attention(sb_stream *stream, test_stats *stats) {
     test_refused(stats, "attention", "[3,2,4] [2,3,4] [2,3,4]", "a multiple of those of k");
     test_refused(stats, "attention", "[2,4] [3,5] [3,4]", "q and k must have one width");
     test_refused(stats, "attention", "[2,4] [3,4] [3,4] window=2", "need causal=1");
+    test_refused(stats, "attention", "[2,1,1,4] [2,1,2,4] [2,1,2,4] u8[2]",
+                 "mask must be bool or a float");
+    test_refused(stats, "attention", "[2,4] [3,4] [3,4] i64[2,3]", "a mask is bool or a float");
     test_refused_with(
         stats, (test_config){"attention", "[2,4] [3,4] [3,4] i64[]", {[3] = (int64_t[]){4}}, NULL},
         "key_lengths[] is 4, which is not from 0 to 3");

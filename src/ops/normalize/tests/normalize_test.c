@@ -31,6 +31,7 @@ static void test_softmax(sb_stream *stream, test_stats *stats) {
     test_sweep(stream, stats, "softmax", "bf16[3,1500] ->f64");
     test_refused(stats, "softmax", "[3,4] axis=2", "axis 2 is out of range");
     test_refused(stats, "softmax", "i32[3]", "dtype i32");
+    test_refused(stats, "softmax", "[3,4] axis=", "axis is an empty list");
 }
 REGISTER_OP_TEST(softmax, test_softmax)
 
@@ -70,6 +71,8 @@ static void test_norm(sb_stream *stream, test_stats *stats) {
     TEST_CASE_PASS();
     test_sweep(stream, stats, stats->test, "[2,2100] f16[2100]");
     test_refused(stats, stats->test, "[3,4] [3]", "weight, [3], does not broadcast to [3,4]");
+    test_refused(stats, stats->test, "[3,3] [3] axis=0", "would run along the last axis");
+    test_refused(stats, stats->test, "[3] eps=-1", "eps must be finite and not negative");
 }
 REGISTER_OP_TEST(layer_norm, test_norm)
 REGISTER_OP_TEST(rms_norm, test_norm)

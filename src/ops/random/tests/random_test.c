@@ -36,6 +36,8 @@ static void test_uniform(sb_stream *stream, test_stats *stats) {
     TEST_CASE_PASS();
     test_refused(stats, "uniform", "shape=3 seed=-1", "seed must be a whole number");
     test_refused(stats, "uniform", "shape=3 ->i32", "must be a float");
+    test_refused(stats, "uniform", "shape=3 low=2 high=1", "must be in order");
+    test_refused(stats, "uniform", "shape=3 low=-3e38 high=3e38", "a finite distance apart");
 }
 REGISTER_OP_TEST(uniform, test_uniform)
 
@@ -48,6 +50,7 @@ static void test_normal(sb_stream *stream, test_stats *stats) {
     assert_moments(stats, out, -1, 9);
     TEST_ASSERT_ARRAY_EQ(rest, out + 7, 2);
     TEST_CASE_PASS();
+    test_refused(stats, "normal", "shape=3 std=-1", "std not negative");
 }
 REGISTER_OP_TEST(normal, test_normal)
 

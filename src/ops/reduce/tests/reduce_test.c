@@ -1,5 +1,6 @@
 #include "framework/op_test.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static void test_sum(sb_stream *stream, test_stats *stats) {
@@ -79,6 +80,22 @@ static void test_extreme(sb_stream *stream, test_stats *stats) {
     float out[3];
     test_run(stream, stats, (test_config){stats->test, "[3,4] axis=1", {contested}, out});
     TEST_ASSERT_ARRAY_EQ(out, ((float[]){NAN, largest ? 0.0F : -0.0F, largest ? 5 : 1}), 3);
+    TEST_CASE_PASS();
+    TEST_CASE_BEGIN("one zero of the winning sign wins, at any length and place");
+    const float winner = largest ? 0.0F : -0.0F;
+    for (int length = 1; length <= 65; length++) {
+        float zeros[65 * 65], extremes[65], winners[65];
+        for (int i = 0; i < length * length; i++)
+            zeros[i] = -winner;
+        for (int i = 0; i < length; i++)
+            zeros[i * length + i] = winners[i] = winner;
+        for (int axis = 0; axis < 2; axis++) {
+            char arguments[32];
+            snprintf(arguments, sizeof arguments, "[%d,%d] axis=%d", length, length, axis);
+            test_run(stream, stats, (test_config){stats->test, arguments, {zeros}, extremes});
+            TEST_ASSERT_ARRAY_EQ(extremes, winners, length);
+        }
+    }
     TEST_CASE_PASS();
     test_refused(stats, stats->test, "[2,0] axis=1", "axis 1 of shape [2,0] is empty");
 }

@@ -18,6 +18,7 @@ static void test_rope(sb_stream *stream, test_stats *stats) {
     TEST_ASSERT_ARRAY_NEAR(out, neighbours, 4, 1e-6);
     TEST_CASE_PASS();
     test_refused(stats, "rope", "[3,5] i64[3]", "cannot rotate 5 columns");
+    test_refused(stats, "rope", "[3,4] i64[3] theta=0", "theta must be from");
     test_refused(stats, "rope", "[3,2,4] i64[3]", "positions, [3], does not broadcast to [3,2]");
 }
 REGISTER_OP_TEST(rope, test_rope)

@@ -14,5 +14,6 @@ static void test_scatter_add(sb_stream *stream, test_stats *stats) {
                       (test_config){"scatter_add", "[4] i64[1] [1]", {x, (int64_t[]){4}}, NULL},
                       "indices[0] is 4, which is not from 0 to 3");
     test_refused(stats, "scatter_add", "[4,2] i64[3] [3,2]", "indices, [3], does not broadcast");
+    test_refused(stats, "scatter_add", "[2,2] i64[2] [2,2]", "need the rank of the source");
 }
 REGISTER_OP_TEST(scatter_add, test_scatter_add)
