@@ -39,6 +39,12 @@ typedef int64_t real;
 #define REAL_DTYPE SB_I64
 #endif
 
+#ifdef SB_IN_F32
+#define WORKS_IN_F32 true
+#else
+#define WORKS_IN_F32 false
+#endif
+
 #if defined(SB_FOR_AVX512)
 #include "simd/avx512.h"
 #elif defined(SB_FOR_AVX2)

@@ -4,11 +4,11 @@
 
 /* A line is one row or one column, and the lanes are the other index. */
 typedef struct finisher {
+    vec alpha, beta;
     char *out;
     const char *c; /* NULL if it is not read */
     sb_dtype c_dtype;
     bool one_lane_axis;
-    vec alpha, beta;
     const sb_place *out_lines, *out_lanes, *c_lines, *c_lanes;
 } finisher;
 
@@ -105,7 +105,7 @@ void SB_KERNEL(sb_gemm_finish)(const gemm_task *task, const real *values, int64_
                    values + r * pitch, (size_t)at.columns * sizeof(real));
     else if (dtype == REAL_DTYPE)
         finish_as(task, REAL_DTYPE, values, pitch, at);
-    else if (REAL_DTYPE == SB_F32 && dtype == SB_BF16)
+    else if (WORKS_IN_F32 && dtype == SB_BF16)
         finish_as(task, SB_BF16, values, pitch, at);
     else
         finish_as(task, dtype, values, pitch, at);

@@ -7,16 +7,16 @@
 enum { MAX_TOGETHER = LANES < 16 ? 2 : 1 };
 
 typedef struct thin_tile {
+    vec held[SB_MAX_TREE_LEVELS][SB_THIN_ROWS];
     const real *a[SB_THIN_ROWS];
     const char *b[LANES];
     uintptr_t ahead;
     bool prefetches; /* Intel's cores follow all the columns by themselves */
-    vec held[SB_MAX_TREE_LEVELS][SB_THIN_ROWS];
     int64_t leaf, leaves;
 } thin_tile;
 
 /* Two bf16 values travel through the transposition as one lane. */
-SB_INLINE bool in_pairs(sb_dtype dtype) { return REAL_DTYPE == SB_F32 && dtype == SB_BF16; }
+SB_INLINE bool in_pairs(sb_dtype dtype) { return WORKS_IN_F32 && dtype == SB_BF16; }
 
 SB_INLINE int terms_per_load(sb_dtype dtype) {
     return dtype == REAL_DTYPE ? SLICE : in_pairs(dtype) ? 2 * SLICE : LANES;
@@ -163,9 +163,9 @@ static void multiply_columns(thin_tile *tile, const gemm_task *task, int64_t col
             tile->b[j] = sb_offset(task->data[B], dtype,
                                    task->column_places[B][column + sb_min(j, columns - 1)].offset +
                                        task->first_k + k);
-        if (REAL_DTYPE == SB_F32 && dtype == SB_BF16)
+        if (WORKS_IN_F32 && dtype == SB_BF16)
             multiply_chunk_of(SB_BF16, task->rows, tile, depth);
-        else if (REAL_DTYPE == SB_F32 && dtype == SB_F16)
+        else if (WORKS_IN_F32 && dtype == SB_F16)
             multiply_chunk_of(SB_F16, task->rows, tile, depth);
         else
             multiply_chunk_of(REAL_DTYPE, task->rows, tile, depth);

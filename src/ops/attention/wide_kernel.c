@@ -27,7 +27,7 @@ static bool start_alike(const key_list *a, const key_list *b) {
     if (both == 0 || !a->positions)
         return both == 0 || a->first == b->first;
     return a->positions == b->positions ||
-           !memcmp(a->positions, b->positions, (size_t)both * sizeof(int64_t));
+           (b->positions && !memcmp(a->positions, b->positions, (size_t)both * sizeof(int64_t)));
 }
 
 static bool list_keys(wide_tile *work) {

@@ -16,7 +16,8 @@ static void draw(real *u, uint64_t seed, int64_t first, int64_t count, sb_drawin
     const int shift = 8 * REAL_BYTES - digits;
     const real unit = 1 / (real)((int64_t)1 << digits);
     real_bits bits[BATCH];
-    for (int64_t i = 0; i < count / PER_BLOCK; i++) {
+    int64_t drawn = 0;
+    for (int64_t i = 0; i < count / PER_BLOCK; i++, drawn += PER_BLOCK) {
         const philox_block x = philox(seed, (uint64_t)(first / PER_BLOCK + i), kind);
 #ifdef SB_IN_F32
         bits[4 * i] = x.a, bits[4 * i + 1] = x.b, bits[4 * i + 2] = x.c, bits[4 * i + 3] = x.d;
@@ -24,7 +25,7 @@ static void draw(real *u, uint64_t seed, int64_t first, int64_t count, sb_drawin
         bits[2 * i] = (uint64_t)x.a << 32 | x.b, bits[2 * i + 1] = (uint64_t)x.c << 32 | x.d;
 #endif
     }
-    for (int64_t i = 0; i < count / PER_BLOCK * PER_BLOCK; i++)
+    for (int64_t i = 0; i < drawn; i++)
         u[i] = (real)(BY_TYPE(int32_t, int64_t))(bits[i] >> shift) * unit;
 }
 
