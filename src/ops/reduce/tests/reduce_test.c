@@ -90,7 +90,7 @@ static void test_extreme(sb_stream *stream, test_stats *stats) {
         for (int i = 0; i < length; i++)
             zeros[i * length + i] = winners[i] = winner;
         for (int axis = 0; axis < 2; axis++) {
-            char arguments[32];
+            char arguments[64];
             snprintf(arguments, sizeof arguments, "[%d,%d] axis=%d", length, length, axis);
             test_run(stream, stats, (test_config){stats->test, arguments, {zeros}, extremes});
             TEST_ASSERT_ARRAY_EQ(extremes, winners, length);
