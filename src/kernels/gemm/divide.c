@@ -32,17 +32,20 @@ static int packed_a_bytes(const sb_gemm *gemm) {
     return !gemm->pair_dot ? wide : widens(gemm, A) ? wide + 2 : 2;
 }
 
+static bool streams_in_one_pass(const sb_gemm *gemm) {
+    return gemm->intel && gemm->problem.packed && gemm->rows == gemm->tile_rows;
+}
+
 /* Intel's cores read packed weights fastest in one pass; and from memory, two panels at a time. */
 static void choose_tile(sb_gemm *gemm) {
     const sb_gemm_problem *problem = &gemm->problem;
     const int lanes = gemm->kernel->lanes, accumulators = gemm->kernel->accumulators;
-    const bool streams = gemm->intel && problem->packed;
-    const bool tall = streams && gemm->rows <= SB_TALL_ROWS && 2 * gemm->rows <= accumulators;
+    const bool tall = gemm->intel && problem->packed && gemm->rows <= SB_TALL_ROWS &&
+                      2 * gemm->rows <= accumulators;
     gemm->tile_rows = tall ? gemm->rows : sb_min(gemm->rows, SB_TILE_ROWS);
     gemm->tile_columns =
         lanes * (accumulators / gemm->tile_rows >= SB_TILE_VECTORS ? SB_TILE_VECTORS : 2);
-    if (streams && gemm->rows == gemm->tile_rows &&
-        gemm->columns * gemm->depth > sb_this_cpu()->level2_bytes)
+    if (streams_in_one_pass(gemm) && gemm->columns * gemm->depth > sb_this_cpu()->level2_bytes)
         gemm->tile_columns = sb_min(gemm->tile_columns, 2 * sb_panel_width(problem->dtypes[B]));
 }
 
@@ -65,8 +68,8 @@ static void choose_block(sb_gemm *gemm) {
         columns = budget / gemm->block_depth;
     } else if (problem->packed) {
         /* With few rows there is little to reuse, so follow the order of b's memory. */
-        const bool streams = gemm->intel && gemm->rows == gemm->tile_rows;
-        gemm->block_depth = fit_depth(gemm->depth, streams ? MAX_BLOCK_DEPTH : 1024);
+        gemm->block_depth =
+            fit_depth(gemm->depth, streams_in_one_pass(gemm) ? MAX_BLOCK_DEPTH : 1024);
         columns = unit;
     } else if (problem->depth.axis[0].strides[B] == 1) {
         gemm->block_depth = fit_depth(gemm->depth, 512);
