@@ -22,11 +22,17 @@ include(cmake/kernels.cmake)
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 
+# xxHash is used as a header alone. A copy of it keeps the build machine's other headers out of a
+# cross build.
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED CMAKE_FIND_ROOT_PATH_BOTH)
+configure_file(${XXHASH_INCLUDE_DIR}/xxhash.h xxhash/xxhash.h COPYONLY)
+
 # These come after any flags of the parent project, which therefore cannot change the bits.
 function(samebits_warnings target)
   set_target_properties(${target} PROPERTIES C_STANDARD 11 C_STANDARD_REQUIRED ON C_EXTENSIONS OFF)
   target_include_directories(${target} PRIVATE ${samebits_SOURCE_DIR}/src
                                                ${samebits_SOURCE_DIR}/include)
+  target_include_directories(${target} SYSTEM PRIVATE ${samebits_BINARY_DIR}/xxhash)
   target_compile_definitions(${target} PRIVATE _GNU_SOURCE _DARWIN_C_SOURCE)
   target_compile_options(${target} PRIVATE
     -fno-fast-math -ffp-contract=off -fno-math-errno -fno-strict-aliasing
@@ -44,7 +50,8 @@ endfunction()
 
 samebits_choose_operators(folders)
 list(TRANSFORM folders REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0/*.c" OUTPUT_VARIABLE patterns)
-file(GLOB sources CONFIGURE_DEPENDS src/base/*.c src/core/*.c src/runtime/*.c ${patterns})
+file(GLOB sources CONFIGURE_DEPENDS src/base/*.c src/core/*.c src/runtime/*.c src/runtime/trace/*.c
+     ${patterns})
 set(kernels ${sources})
 list(FILTER kernels INCLUDE REGEX "kernel\\.c$")
 list(FILTER sources EXCLUDE REGEX "kernel\\.c$")

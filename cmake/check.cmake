@@ -1,5 +1,4 @@
 # The sweep and the recorded digests, which the command and the operator tests share.
-find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/check/digests.txt)
 file(READ ${PROJECT_SOURCE_DIR}/src/check/digests.txt bytes HEX)

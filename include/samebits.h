@@ -34,7 +34,8 @@ typedef enum sb_status {
     SB_ERROR_UNSUPPORTED = 2, /* a sound request that this machine or operator cannot serve */
     SB_ERROR_NOT_BUILT = 3,   /* an operator or device that this build leaves out */
     SB_ERROR_MEMORY = 4,
-    SB_ERROR_SYSTEM = 5 /* the operating system refused something */
+    SB_ERROR_SYSTEM = 5,  /* the operating system refused something */
+    SB_ERROR_OVERFLOW = 6 /* see SB_SETTING_OVERFLOW */
 } sb_status;
 
 /* The message of the calling thread's latest failure. Success does not clear it. */
@@ -125,7 +126,12 @@ typedef enum sb_setting {
     SB_SETTING_ISA = 2,     /* an sb_isa; SAMEBITS_ISA; default: the widest available */
     SB_SETTING_DEVICE = 3,  /* an sb_device; SAMEBITS_DEVICE; default: SB_CPU */
     /* The older strong-consistency switch, 0 or 1. It raises level 1 to 2 and does nothing else. */
-    SB_SETTING_STRONG_CONSISTENCY = 4
+    SB_SETTING_STRONG_CONSISTENCY = 4,
+    /* 0 keeps operators out of a dump that is in progress. Default: 1. */
+    SB_SETTING_DUMP = 5,
+    /* 1 fails an operator that makes a NaN or an infinity from finite inputs, after it has written
+     * its outputs; SAMEBITS_OVERFLOW; default: 0. */
+    SB_SETTING_OVERFLOW = 6
 } sb_setting;
 
 typedef enum sb_scope { SB_SCOPE_THREAD = 0, SB_SCOPE_PROCESS = 1 } sb_scope;
@@ -186,6 +192,19 @@ SB_API sb_status sb_stream_destroy(sb_stream *stream);
 /* Queues a function of the caller's. It may call the library, but not with this stream. */
 SB_API sb_status sb_stream_host_task(sb_stream *stream, sb_status (*task)(void *context),
                                      void *context);
+
+#define SB_MAX_TASK_NAME 95
+
+typedef struct sb_task_info {
+    size_t size;      /* sizeof(sb_task_info) */
+    const char *name; /* copied; at most SB_MAX_TASK_NAME bytes */
+    double flops;     /* the task's work, for its rates; 0 if unknown */
+    double bytes;
+} sb_task_info;
+
+/* A host task that profiles show under a name of its own. */
+SB_API sb_status sb_stream_named_task(sb_stream *stream, const sb_task_info *info,
+                                      sb_status (*task)(void *context), void *context);
 
 SB_API sb_status sb_event_create(sb_event **event);
 
@@ -419,6 +438,71 @@ SB_API sb_status sb_cache_set_capacity(int64_t plans);
 
 /* Frees the cached plans and the idle workspaces of the one-call forms. */
 SB_API void sb_cache_clear(void);
+
+/* ---- Graphs: capture a stream's work once, replay it often -------------------------------- */
+
+#define SB_MAX_GRAPH_BUFFERS 32
+#define SB_MAX_GRAPH_SCALARS 16
+
+/* A graph is immutable. Its operators keep the settings that they were captured with. */
+typedef struct sb_graph sb_graph;
+
+typedef struct sb_buffer {
+    void *address;
+    size_t bytes;
+} sb_buffer;
+
+/* From here on the stream collects operators, copies, host tasks and replays, and runs none.
+ * `buffers` is the memory that a replay may move: each operand, end of a copy and host task's
+ * context that lies in one moves with it. Every other address stays as captured. */
+SB_API sb_status sb_capture_begin(sb_stream *stream, const sb_buffer *buffers, int buffer_count);
+
+/* Lets replays set the scalar `name` of the operator just captured, as their scalars[slot]. */
+SB_API sb_status sb_capture_scalar(sb_stream *stream, const char *name, int slot);
+
+/* Ends the capture. With a NULL `graph`, it discards the work. */
+SB_API sb_status sb_capture_end(sb_stream *stream, sb_graph **graph);
+
+SB_API void sb_graph_retain(sb_graph *graph);
+SB_API void sb_graph_release(sb_graph *graph);
+
+/* The bytes of workspace that each replay in progress needs, at any alignment. Often 0. */
+SB_API size_t sb_graph_workspace(const sb_graph *graph);
+
+/* Replays the graph with new addresses for its first `buffer_count` buffers and new values for its
+ * first `scalar_count` slots; the rest are as captured. It checks every task's addresses and
+ * scalars before it runs any, copies its arguments, plans nothing and allocates nothing. */
+SB_API sb_status sb_graph_run(sb_graph *graph, void *const *buffers, int buffer_count,
+                              const double *scalars, int scalar_count, void *workspace,
+                              sb_stream *stream);
+
+/* ---- Profiles and dumps (docs/profiler.md, docs/dumps.md) --------------------------------- */
+
+typedef enum sb_prof_level {
+    SB_PROF_L0 = 0, /* names, times, and the shapes that plans know anyway */
+    SB_PROF_L1 = 1, /* also types, block counts and a hash of the attributes */
+    SB_PROF_L2 = 2  /* also attributes, and hardware counters where the system grants them */
+} sb_prof_level;
+
+/* Records the tasks of every thread under `directory`, which is made if need be, until the stop or
+ * the end of the process. `samebits prof --export` decodes them. Under `samebits prof`, which
+ * records the whole run, both calls do nothing. */
+SB_API sb_status sb_prof_start(const char *directory, sb_prof_level level);
+SB_API sb_status sb_prof_stop(void);
+
+/* Records digests of each operator's operands, for `samebits diff`. `tensors` may be NULL, or
+ * choose the calls whose tensors are saved too: "softmax,17,40-45" or "all". While SAMEBITS_DUMP
+ * is set, both calls do nothing. */
+SB_API sb_status sb_dump_start(const char *directory, const char *tensors);
+SB_API sb_status sb_dump_stop(void);
+
+#define SB_MAX_RANGE_PATH 511
+#define SB_MAX_RANGE_DEPTH 64
+
+/* Names the work that the calling thread launches from here to the matching pop. Ranges nest into
+ * a path, as "layer 3/attention". A push that fails past the limits still needs its pop. */
+SB_API sb_status sb_range_push(const char *name);
+SB_API sb_status sb_range_pop(void);
 
 /* ---- Embedding ---------------------------------------------------------------------------- */
 

@@ -9,7 +9,6 @@ add_executable(op_tests ${test_sources} $<TARGET_OBJECTS:samebits_check>
                         ../src/io/array.c ../src/io/digest.c ../src/io/mapping.c)
 samebits_warnings(op_tests)
 target_include_directories(op_tests PRIVATE .)
-target_include_directories(op_tests SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
 target_link_libraries(op_tests PRIVATE samebits_static Threads::Threads m)
 add_test(NAME op_tests COMMAND op_tests)
 

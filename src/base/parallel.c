@@ -22,6 +22,8 @@ typedef struct dealt_tasks {
     const void *context;
 } dealt_tasks;
 
+_Thread_local int sb_widest_step;
+
 static void work_through(void *argument, int worker) {
     dealt_tasks *tasks = argument;
     const sb_float_state state = sb_float_state_enter();
@@ -43,6 +45,7 @@ void sb_parallel(int workers, int64_t count, sb_task *run, const void *context) 
             run(context, task, 0);
         return;
     }
+    sb_widest_step = (int)sb_max(sb_widest_step, workers);
     dealt_tasks tasks;
     tasks.share_count = (int)sb_min(workers, MAX_SHARES);
     tasks.run = run;

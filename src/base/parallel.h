@@ -11,6 +11,10 @@ typedef void sb_task(const void *context, int64_t task, int worker);
  * default floating-point state, and so is every task. */
 void sb_parallel(int workers, int64_t count, sb_task *run, const void *context);
 
+/* The most workers that a step launched by this thread has had. The profiler resets and reads it.
+ * A step on one worker leaves it alone. */
+extern _Thread_local int sb_widest_step;
+
 /* How many of `threads` are worth waking for work that takes one core about `cycles`. */
 static inline int sb_useful_workers(int threads, double cycles) {
     const double worth = cycles / sb_cycles_per_worker;

@@ -15,7 +15,6 @@ add_executable(samebits_cli ${tool_sources} ${tool_objects} $<TARGET_OBJECTS:sam
                             $<TARGET_OBJECTS:samebits_objects> ${objects})
 samebits_warnings(samebits_cli)
 target_include_directories(samebits_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_include_directories(samebits_cli SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
 target_link_libraries(samebits_cli PRIVATE PkgConfig::JANSSON Threads::Threads m ${CMAKE_DL_LIBS})
 set_target_properties(samebits_cli PROPERTIES
   OUTPUT_NAME samebits

@@ -76,7 +76,9 @@ typedef struct sb_planner {
         int64_t elements;
     } touched[SB_MAX_OPERANDS];
     uint32_t in_place[SB_MAX_OUTPUTS]; /* bit i: input i may lie exactly under that output */
-    bool whole_scalars; /* the arithmetic is in integers, so alpha = 0.5 is an error */
+    uint32_t repacked;       /* bit i: each run packs input i, a matrix, as sb_pack would once */
+    uint32_t scaled_by_beta; /* bit i: input i is not read when the second scalar is 0 */
+    bool whole_scalars;      /* the arithmetic is in integers, so alpha = 0.5 is an error */
     sb_status (*check_scalars)(const double *scalars); /* before each run; may be NULL */
     char kernel[SB_KERNEL_TEXT_BYTES];
 } sb_planner;

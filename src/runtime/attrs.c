@@ -3,6 +3,7 @@
 #include "runtime/problem.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <locale.h>
 #include <math.h>
 #include <stdio.h>
@@ -155,4 +156,30 @@ sb_status sb_read_attrs(sb_problem *problem, const sb_attr *attrs, int attr_coun
             return SB_INVALID("attribute %s is required: %s", info->attrs[i]->name,
                               info->attrs[i]->summary);
     return SB_OK;
+}
+
+size_t sb_print_attrs(const sb_problem *problem, char text[SB_ATTRS_TEXT_BYTES]) {
+    const sb_op_info *info = &problem->op->info;
+    const int64_t last = SB_ATTRS_TEXT_BYTES - 1;
+    int64_t used = 0;
+    text[0] = '\0';
+    for (int i = 0; i < info->attr_count; i++) {
+        const sb_value *value = &problem->values[i];
+        if (!value->given || info->attrs[i]->kind == SB_ATTR_SCALAR)
+            continue;
+        used += snprintf(text + used, (size_t)(last - used) + 1, "%s%s=%s", used ? " " : "",
+                         info->attrs[i]->name, value->text ? value->text : "");
+        for (int j = 0; j < value->count && !value->text && used < last; j++)
+            used += snprintf(text + used, (size_t)(last - used) + 1, "%s%" PRId64, j ? "," : "",
+                             value->integers[j]);
+        used = sb_min(used, last);
+    }
+    return (size_t)used;
+}
+
+const sb_attr_info *sb_scalar_info(const sb_op *op, int index) {
+    const sb_attr_info *const *attr = op->info.attrs;
+    while ((*attr)->kind != SB_ATTR_SCALAR || index-- > 0)
+        attr++;
+    return *attr;
 }

@@ -71,13 +71,15 @@ static uint64_t *append_value(uint64_t *word, int position, const sb_value *valu
     return word + text_bytes / 8 + 1;
 }
 
-static void make_key(key *made, const sb_problem *problem, const sb_options *settings) {
+static void make_key(key *made, const sb_problem *problem, const sb_settings *settings) {
     const sb_op_info *info = &problem->op->info;
+    const sb_options *options = &settings->options;
     uint64_t *word = made->words;
     *word++ = (uintptr_t)problem->op;
-    *word++ = (uint64_t)settings->threads << 32 | (uint64_t)problem->input_count << 24 |
-              (uint64_t)settings->device << 16 | (uint64_t)settings->isa << 8 |
-              (uint64_t)settings->level;
+    *word++ = (uint64_t)settings->overflow << 49 | (uint64_t)settings->dump << 48 |
+              (uint64_t)options->threads << 32 | (uint64_t)problem->input_count << 24 |
+              (uint64_t)options->device << 16 | (uint64_t)options->isa << 8 |
+              (uint64_t)options->level;
     for (int i = 0; i < sb_operand_count(problem); i++)
         word = append_tensor(word, problem->operands[i]);
     for (int i = 0; i < info->attr_count; i++)
@@ -157,11 +159,13 @@ static sb_status insert(const key *wanted, sb_plan *plan) {
     return SB_OK;
 }
 
-sb_status sb_cached_plan(sb_plan **plan, const sb_problem *problem, const sb_options *settings) {
+sb_status sb_cached_plan(sb_plan **plan, const sb_problem *problem, const sb_settings *settings,
+                         bool *missed) {
     key wanted;
     make_key(&wanted, problem, settings);
     lock_cache();
     entry *found = find(&wanted);
+    *missed = !found;
     if (found) {
         cache.counts.hits++;
         unlink_use(found);

@@ -1,7 +1,7 @@
 /* The one-call forms. Each names an operator of the table, so it links in any build. */
 #include "base/float_state.h"
 #include "runtime/cache.h"
-#include "runtime/settings.h"
+#include "runtime/trace/profile.h"
 
 static sb_status check_addresses(const sb_plan *plan, const sb_problem *problem, void **data) {
     for (int i = 0; i < plan->operand_count; i++)
@@ -13,22 +13,29 @@ sb_status sb_call(const char *name, const sb_tensor *const *operands, int operan
                   const sb_attr *attrs, int attr_count, const sb_options *options,
                   sb_stream *stream) {
     sb_problem problem;
-    sb_options settings;
+    sb_entry entry = sb_prof_enter(SB_CALLED_CALL);
+    sb_settings settings;
+    bool missed;
     sb_plan *plan;
     void *data[SB_MAX_OPERANDS];
     SB_TRY(sb_problem_read(&problem, name, operands, operand_count, attrs, attr_count));
     SB_TRY(sb_resolve_settings(options, &settings));
-    SB_TRY(sb_cached_plan(&plan, &problem, &settings));
+    SB_TRY(sb_cached_plan(&plan, &problem, &settings, &missed));
+    if (missed && entry.ticks) {
+        sb_prof_leave((sb_entry){entry.ticks, SB_CALLED_CACHE_MISS}, plan);
+        entry = sb_prof_enter(SB_CALLED_CALL);
+    }
     sb_status status = check_addresses(plan, &problem, data);
     if (status == SB_OK)
-        status = sb_plan_submit(plan, data, problem.scalars, NULL, stream);
+        status = sb_plan_submit(plan, data, problem.scalars, NULL, stream, entry);
     sb_plan_release(plan);
     return status;
 }
 
 sb_status sb_call_reference(const char *name, const sb_tensor *const *operands, int operand_count,
                             const sb_attr *attrs, int attr_count) {
-    static const sb_options plain = {sizeof(sb_options), SB_LEVEL_OFF, 1, SB_ISA_SCALAR, SB_CPU};
+    static const sb_settings plain = {
+        .options = {sizeof(sb_options), SB_LEVEL_OFF, 1, SB_ISA_SCALAR, SB_CPU}};
     sb_problem problem;
     sb_plan *plan; /* only so that the reference refuses just what the kernel does */
     void *data[SB_MAX_OPERANDS];

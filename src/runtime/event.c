@@ -2,6 +2,7 @@
  * that is already queued is not moved by a later record. */
 #include "base/host.h"
 #include "runtime/stream.h"
+#include "runtime/trace/profile.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -57,11 +58,14 @@ void sb_event_destroy(sb_event *event) {
 }
 
 /* It completes even on a stream that has failed, or its waiters would never wake. */
-static sb_status complete(const void *arguments, sb_turn turn) {
+static sb_status complete(const void *arguments, const sb_turn *turn) {
     record *point = *(record *const *)arguments;
+    sb_timing timing;
+    sb_prof_begin(&timing, turn); /* and ended first, since a waiter may stop the profile */
+    sb_prof_end_other(&timing, SB_OK, &(sb_other){SB_TASK_EVENT, "event record", 0, 0});
     pthread_mutex_lock(&point->lock);
     point->done = true;
-    point->failure = turn.skip;
+    point->failure = turn->skip;
     point->seconds = sb_clock();
     pthread_cond_broadcast(&point->completed);
     pthread_mutex_unlock(&point->lock);
@@ -79,23 +83,31 @@ sb_status sb_event_record(sb_event *event, sb_stream *stream) {
     pthread_mutex_init(&point->lock, NULL);
     pthread_cond_init(&point->completed, NULL);
     /* Queued before it is published, so that no wait for it can get ahead of it. */
-    const sb_status status = sb_stream_submit(stream, complete, &point, sizeof(record *));
+    const sb_status status = sb_stream_submit(stream, complete, &point, sizeof(record *),
+                                              sb_prof_enter(SB_CALLED_EVENT_RECORD));
+    if (status != SB_OK) {
+        release(point);
+        return status;
+    }
     pthread_mutex_lock(&event->lock);
     record *replaced = event->latest;
     event->latest = point;
     pthread_mutex_unlock(&event->lock);
     release(replaced);
-    return status;
+    return SB_OK;
 }
 
-static sb_status await(const void *arguments, sb_turn turn) {
+static sb_status await(const void *arguments, const sb_turn *turn) {
     record *point = *(record *const *)arguments;
+    sb_timing timing;
+    sb_prof_begin(&timing, turn);
     pthread_mutex_lock(&point->lock);
-    while (!turn.skip && !point->done)
+    while (!turn->skip && !point->done)
         pthread_cond_wait(&point->completed, &point->lock);
-    const sb_status failure = turn.skip ? SB_OK : point->failure;
+    const sb_status failure = turn->skip ? SB_OK : point->failure;
     pthread_mutex_unlock(&point->lock);
     release(point);
+    sb_prof_end_other(&timing, failure, &(sb_other){SB_TASK_EVENT, "event wait", 0, 0});
     if (failure != SB_OK)
         return SB_FAIL(failure, "the stream that recorded the event had failed before it");
     return SB_OK;
@@ -105,7 +117,10 @@ sb_status sb_event_wait(sb_event *event, sb_stream *stream) {
     if (!event)
         return SB_INVALID("the event is NULL");
     record *point = latest_record(event);
-    return point ? sb_stream_submit(stream, await, &point, sizeof(record *)) : SB_OK;
+    if (!point)
+        return SB_OK;
+    return sb_stream_submit(stream, await, &point, sizeof(record *),
+                            sb_prof_enter(SB_CALLED_EVENT_WAIT));
 }
 
 /* False if the latest record is still to come. Without any record, *seconds is negative. */

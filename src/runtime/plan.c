@@ -3,7 +3,7 @@
 
 #include "base/float_state.h"
 #include "base/host.h"
-#include "runtime/settings.h"
+#include "runtime/trace/profile.h"
 
 #include <string.h>
 
@@ -37,11 +37,16 @@ static void copy_problem(sb_plan *plan, const sb_problem *problem) {
     memcpy(plan->scalars, problem->scalars, sizeof plan->scalars);
 }
 
-sb_status sb_plan_problem(sb_plan **plan, const sb_problem *problem, const sb_options *settings) {
+sb_status sb_plan_problem(sb_plan **plan, const sb_problem *problem, const sb_settings *in_force) {
+    static atomic_uint_fast64_t plans_made;
+    const sb_options *settings = &in_force->options;
     SB_TRY(sb_problem_check(problem));
     SB_TRY(sb_blame(problem->op, check_settings(problem, settings)));
     const int operand_count = sb_operand_count(problem);
-    sb_plan *made = sb_allocate(sizeof(sb_plan) + (size_t)operand_count * sizeof(sb_plan_operand));
+    char attrs[SB_ATTRS_TEXT_BYTES];
+    const size_t attrs_bytes = sb_print_attrs(problem, attrs) + 1,
+                 attrs_at = sizeof(sb_plan) + (size_t)operand_count * sizeof(sb_plan_operand);
+    sb_plan *made = sb_allocate(attrs_at + attrs_bytes);
     if (!made)
         return SB_ERROR_MEMORY;
     const sb_kernel *kernel = &problem->op->kernels[settings->device];
@@ -49,6 +54,10 @@ sb_status sb_plan_problem(sb_plan **plan, const sb_problem *problem, const sb_op
                       .op = problem->op,
                       .input_count = problem->input_count,
                       .operand_count = operand_count,
+                      .dump = in_force->dump,
+                      .overflow = in_force->overflow,
+                      .serial = atomic_fetch_add_explicit(&plans_made, 1, memory_order_relaxed) + 1,
+                      .attrs = memcpy((char *)made + attrs_at, attrs, attrs_bytes),
                       .made = {.settings = *settings, .run = kernel->run}};
     copy_problem(made, problem);
 
@@ -69,10 +78,13 @@ sb_status sb_plan_op(sb_plan **plan, const char *name, const sb_tensor *const *o
         return SB_INVALID("sb_plan_op was given NULL for its result");
     *plan = NULL;
     sb_problem problem;
-    sb_options settings;
+    sb_settings settings;
+    const sb_entry entry = sb_prof_enter(SB_CALLED_PLAN);
     SB_TRY(sb_problem_read(&problem, name, operands, operand_count, attrs, attr_count));
     SB_TRY(sb_resolve_settings(options, &settings));
-    return sb_plan_problem(plan, &problem, &settings);
+    SB_TRY(sb_plan_problem(plan, &problem, &settings));
+    sb_prof_leave(entry, *plan);
+    return SB_OK;
 }
 
 void sb_plan_retain(sb_plan *plan) {

@@ -7,6 +7,12 @@
 /* Fills in the problem's values and scalars from `attrs` and the descriptor's defaults. */
 sb_status sb_read_attrs(sb_problem *problem, const sb_attr *attrs, int attr_count);
 
+enum { SB_ATTRS_TEXT_BYTES = 1024 };
+
+/* Writes the attributes that were given, scalars aside, as "axis=0,2 spec=ij->j", cut to fit.
+ * Returns the length. */
+size_t sb_print_attrs(const sb_problem *problem, char text[SB_ATTRS_TEXT_BYTES]);
+
 /* The quick part, enough to look up a plan: finds the operator, counts the operands and reads the
  * attributes. Afterwards no operand is NULL, and each has a rank in range. */
 sb_status sb_problem_read(sb_problem *problem, const char *name, const sb_tensor *const *operands,
@@ -14,6 +20,9 @@ sb_status sb_problem_read(sb_problem *problem, const char *name, const sb_tensor
 
 /* The rest: each tensor, and how they fit together. */
 sb_status sb_problem_check(const sb_problem *problem);
+
+/* The attribute behind the operator's scalar number `index`, which it must have. */
+const sb_attr_info *sb_scalar_info(const sb_op *op, int index);
 
 static inline int sb_operand_count(const sb_problem *problem) {
     return problem->input_count + problem->op->info.output_count;

@@ -1,7 +1,7 @@
 /* Phase 2. */
 #include "base/float_state.h"
-#include "runtime/plan.h"
-#include "runtime/stream.h"
+#include "runtime/job.h"
+#include "runtime/trace/profile.h"
 #include "runtime/workspace.h"
 
 #include <string.h>
@@ -74,8 +74,8 @@ sb_status sb_plan_check_indices(const sb_plan *plan, void *const *data) {
     return SB_OK;
 }
 
-static sb_status execute(const sb_plan *plan, void *const *data, const double *scalars,
-                         char *workspace, int thread_limit) {
+sb_status sb_plan_execute(const sb_plan *plan, void *const *data, const double *scalars,
+                          char *workspace, int thread_limit) {
     if (plan->op->index_rule)
         SB_TRY(sb_plan_check_indices(plan, data));
     if (!plan->has_output)
@@ -86,10 +86,9 @@ static sb_status execute(const sb_plan *plan, void *const *data, const double *s
             return sb_blame(plan->op, SB_ERROR_MEMORY);
         workspace = borrowed->memory;
     }
-    const int threads = plan->made.settings.threads;
     const sb_launch launch = {data, scalars,
                               workspace ? workspace + -(uintptr_t)workspace % SB_CACHE_LINE : NULL,
-                              thread_limit && thread_limit < threads ? thread_limit : threads};
+                              sb_tighter_limit(plan->made.settings.threads, thread_limit)};
     const sb_float_state state = sb_float_state_enter();
     const sb_status status = plan->made.run(plan->made.state, &launch);
     sb_float_state_leave(state);
@@ -98,37 +97,24 @@ static sb_status execute(const sb_plan *plan, void *const *data, const double *s
     return status == SB_OK ? SB_OK : sb_blame(plan->op, status);
 }
 
-typedef struct queued_run {
-    sb_plan *plan;
-    void *workspace;
-    double scalars[SB_MAX_SCALARS];
-    void *data[SB_MAX_OPERANDS];
-} queued_run;
-
-_Static_assert(sizeof(queued_run) <= SB_TASK_BYTES, "a run fits in a stream's slot");
-
-static sb_status take_turn(const void *arguments, sb_turn turn) {
-    const queued_run *run = arguments;
-    const sb_status status =
-        turn.skip ? SB_OK
-                  : execute(run->plan, run->data, run->scalars, run->workspace, turn.thread_limit);
-    sb_plan_release(run->plan);
-    return status;
+static sb_status queue(sb_plan *plan, void *const *data, const double *scalars, void *workspace,
+                       sb_stream *stream, sb_entry entry) {
+    sb_job job = {SB_JOB_RUN, plan->operand_count, .run = {plan, workspace}};
+    memcpy(job.run.scalars, scalars, sizeof job.run.scalars);
+    memcpy(job.addresses, data, (size_t)plan->operand_count * sizeof(void *));
+    return sb_job_submit(&job, stream, entry);
 }
 
 sb_status sb_plan_submit(sb_plan *plan, void *const *data, const double *scalars, void *workspace,
-                         sb_stream *stream) {
-    if (!stream)
-        return execute(plan, data, scalars, workspace, 0);
-    queued_run run = {.plan = plan, .workspace = workspace};
-    memcpy(run.scalars, scalars, sizeof run.scalars);
-    memcpy(run.data, data, (size_t)plan->operand_count * sizeof(void *));
-    sb_plan_retain(plan);
-    return sb_stream_submit(stream, take_turn, &run, sizeof run);
+                         sb_stream *stream, sb_entry entry) {
+    if (stream)
+        return queue(plan, data, scalars, workspace, stream, entry);
+    return sb_plan_take_turn(plan, data, scalars, workspace, &(sb_turn){.entry = entry});
 }
 
 sb_status sb_run_scaled(sb_plan *plan, void *const *data, const double *scalars, int scalar_count,
                         void *workspace, sb_stream *stream) {
+    const sb_entry entry = sb_prof_enter(SB_CALLED_RUN);
     if (!plan || !data || (scalar_count && !scalars))
         return SB_INVALID("a run was given a NULL plan, list of addresses or list of scalars");
     if (scalar_count < 0 || scalar_count > plan->scalar_count)
@@ -142,7 +128,7 @@ sb_status sb_run_scaled(sb_plan *plan, void *const *data, const double *scalars,
     for (int i = 0; i < scalar_count; i++)
         all[i] = scalars[i];
     SB_TRY(sb_plan_check_run(plan, data, all));
-    return sb_plan_submit(plan, data, all, workspace, stream);
+    return sb_plan_submit(plan, data, all, workspace, stream, entry);
 }
 
 sb_status sb_run(sb_plan *plan, void *const *data, void *workspace, sb_stream *stream) {

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SETTING_COUNT = SB_SETTING_STRONG_CONSISTENCY + 1 };
+enum { SETTING_COUNT = SB_SETTING_OVERFLOW + 1 };
 
 static const struct {
     const char *name, *variable, *choices;
@@ -21,10 +21,12 @@ static const struct {
     {"isa", "SAMEBITS_ISA", "scalar, avx2, avx512 or neon", 0, SB_ISA_COUNT - 1},
     {"device", "SAMEBITS_DEVICE", "cpu, cuda or opencl", 0, SB_DEVICE_COUNT - 1},
     {"strong consistency", NULL, "0 or 1", 0, 1},
+    {"dump", NULL, "0 or 1", 0, 1},
+    {"overflow", "SAMEBITS_OVERFLOW", "0 or 1", 0, 1},
 };
 
 #define NOTHING_SET                                                                                \
-    { SB_INHERIT, SB_INHERIT, SB_INHERIT, SB_INHERIT, SB_INHERIT }
+    { SB_INHERIT, SB_INHERIT, SB_INHERIT, SB_INHERIT, SB_INHERIT, SB_INHERIT, SB_INHERIT }
 
 static _Thread_local int thread_values[SETTING_COUNT] = NOTHING_SET;
 static atomic_int process_values[SETTING_COUNT] = NOTHING_SET;
@@ -73,6 +75,7 @@ static void read_environment(void) {
     fallback.cpu = sb_this_cpu();
     fallback.values[SB_SETTING_LEVEL] = SB_LEVEL_BATCH;
     fallback.values[SB_SETTING_THREADS] = fallback.cpu->cores;
+    fallback.values[SB_SETTING_DUMP] = 1;
     for (int isa = 0; isa < SB_ISA_COUNT; isa++)
         if (fallback.cpu->isa[isa])
             fallback.values[SB_SETTING_ISA] = isa;
@@ -122,7 +125,7 @@ sb_status sb_get(sb_scope scope, sb_setting setting, int *value) {
     return SB_OK;
 }
 
-sb_status sb_resolve_settings(const sb_options *options, sb_options *resolved) {
+sb_status sb_resolve_settings(const sb_options *options, sb_settings *resolved) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, read_environment);
     int values[SETTING_COUNT] = NOTHING_SET;
@@ -149,16 +152,19 @@ sb_status sb_resolve_settings(const sb_options *options, sb_options *resolved) {
     if (values[SB_SETTING_STRONG_CONSISTENCY] && values[SB_SETTING_LEVEL] == SB_LEVEL_DETERMINISTIC)
         values[SB_SETTING_LEVEL] = SB_LEVEL_STRONG;
     *resolved =
-        (sb_options){sizeof(sb_options), values[SB_SETTING_LEVEL], values[SB_SETTING_THREADS],
-                     values[SB_SETTING_ISA], values[SB_SETTING_DEVICE]};
+        (sb_settings){{sizeof(sb_options), values[SB_SETTING_LEVEL], values[SB_SETTING_THREADS],
+                       values[SB_SETTING_ISA], values[SB_SETTING_DEVICE]},
+                      values[SB_SETTING_DUMP],
+                      values[SB_SETTING_OVERFLOW]};
     return SB_OK;
 }
 
 sb_status sb_options_resolve(sb_options *options) {
     if (!options)
         return SB_INVALID("sb_options_resolve was given NULL");
-    const size_t size = options->size;
-    SB_TRY(sb_resolve_settings(options, options));
-    options->size = size;
+    sb_settings resolved;
+    SB_TRY(sb_resolve_settings(options, &resolved));
+    resolved.options.size = options->size;
+    *options = resolved.options;
     return SB_OK;
 }

@@ -3,7 +3,12 @@
 
 #include "base/base.h"
 
+typedef struct sb_settings {
+    sb_options options;
+    bool dump, overflow;
+} sb_settings;
+
 /* The settings in force for a call with these options, which may be NULL. */
-sb_status sb_resolve_settings(const sb_options *options, sb_options *resolved);
+sb_status sb_resolve_settings(const sb_options *options, sb_settings *resolved);
 
 #endif

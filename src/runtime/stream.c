@@ -5,6 +5,8 @@
 #include "base/host.h"
 #include "base/pool.h"
 #include "core/device.h"
+#include "runtime/trace/profile.h"
+#include "runtime/trace/range.h"
 
 #include <string.h>
 
@@ -13,6 +15,9 @@ enum { SLOTS = 1024 };
 typedef struct slot {
     sb_stream_task *task;
     int thread_limit;
+    uint32_t launcher;
+    sb_entry entry;
+    bool has_range;
     _Alignas(16) char arguments[SB_TASK_BYTES];
 } slot;
 
@@ -22,11 +27,14 @@ struct sb_stream {
     bool has_thread, closing;
     pthread_t thread;
     unsigned forks; /* when it was made */
+    uint32_t number;
     int thread_limit;
+    _Atomic(sb_graph *) capture; /* changed under the lock */
     uint64_t queued, finished;
     sb_status failure;
     char message[SB_MESSAGE_BYTES];
     slot ring[SLOTS];
+    char ranges[SLOTS][SB_MAX_RANGE_PATH + 1]; /* each task's launcher's; untouched without any */
 };
 
 /* The streams whose tasks this thread is in. Those without threads can nest. */
@@ -60,11 +68,15 @@ static sb_status check_thread_limit(int thread_limit) {
 /* Entered and left with the lock held. */
 static void run_next(sb_stream *stream) {
     const slot *next = &stream->ring[stream->finished % SLOTS];
-    const sb_turn turn = {stream->failure, next->thread_limit};
+    const char *range = next->has_range ? stream->ranges[stream->finished % SLOTS] : "";
+    const sb_turn turn = {stream->failure, next->thread_limit, next->entry, next->launcher,
+                          .stream = stream->number};
     const nesting inside = {stream, running};
     pthread_mutex_unlock(&stream->lock);
+    if (stream->has_thread)
+        sb_range_adopt(range);
     running = &inside;
-    const sb_status status = next->task(next->arguments, turn);
+    const sb_status status = next->task(next->arguments, &turn);
     running = inside.outer;
     pthread_mutex_lock(&stream->lock);
     if (status != SB_OK && !turn.skip) {
@@ -89,6 +101,7 @@ static void *serve(void *argument) {
 }
 
 static void free_stream(sb_stream *stream) {
+    sb_graph_release(stream->capture);
     pthread_cond_destroy(&stream->finished_more);
     pthread_cond_destroy(&stream->queued_more);
     pthread_mutex_destroy(&stream->lock);
@@ -97,6 +110,7 @@ static void free_stream(sb_stream *stream) {
 
 sb_status sb_stream_create(sb_stream **stream, sb_device device, int thread_limit) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static atomic_uint streams_made;
     const sb_driver *driver;
     if (!stream)
         return SB_INVALID("sb_stream_create was given NULL for its result");
@@ -113,6 +127,7 @@ sb_status sb_stream_create(sb_stream **stream, sb_device device, int thread_limi
     pthread_cond_init(&made->queued_more, NULL);
     pthread_cond_init(&made->finished_more, NULL);
     made->forks = forks;
+    made->number = ++streams_made;
     made->thread_limit = thread_limit;
     made->has_thread = !sb_current_host()->parallel_for;
     const int error = made->has_thread ? sb_start_thread(&made->thread, serve, made) : 0;
@@ -135,34 +150,85 @@ sb_status sb_stream_set_thread_limit(sb_stream *stream, int thread_limit) {
     return SB_OK;
 }
 
+static sb_status check_not_capturing(const sb_stream *stream, const char *refused) {
+    if (stream->capture)
+        return SB_INVALID("the stream is capturing a graph, so it cannot %s", refused);
+    return SB_OK;
+}
+
 sb_status sb_stream_submit(sb_stream *stream, sb_stream_task *task, const void *arguments,
-                           size_t bytes) {
+                           size_t bytes, sb_entry entry) {
     if (!stream)
-        return task(arguments, (sb_turn){SB_OK, 0});
-    const sb_status refusal = check_usable(stream);
+        return task(arguments, &(sb_turn){.entry = entry});
+    sb_status refusal = check_usable(stream);
+    if (refusal == SB_OK)
+        refusal = check_not_capturing(stream, "record or wait for an event");
     if (refusal != SB_OK) {
-        task(arguments, (sb_turn){refusal, 0});
+        task(arguments, &(sb_turn){.skip = refusal});
         return refusal;
     }
+    const uint32_t launcher = entry.ticks ? sb_prof_thread() : 0;
+    const sb_ranges *ranges = &sb_thread_ranges;
     pthread_mutex_lock(&stream->lock);
     while (stream->queued - stream->finished >= (stream->has_thread ? SLOTS : 1))
         pthread_cond_wait(&stream->finished_more, &stream->lock);
-    slot *next = &stream->ring[stream->queued++ % SLOTS];
+    const uint64_t place = stream->queued++ % SLOTS;
+    slot *next = &stream->ring[place];
     next->task = task;
     next->thread_limit = stream->thread_limit;
+    next->launcher = launcher;
+    next->entry = entry;
+    if ((next->has_range = ranges->length > 0))
+        memcpy(stream->ranges[place], ranges->path, (size_t)ranges->length + 1);
     memcpy(next->arguments, arguments, bytes);
     if (stream->has_thread)
         pthread_cond_signal(&stream->queued_more);
     else
         run_next(stream);
     pthread_mutex_unlock(&stream->lock);
+    sb_prof_leave(entry, NULL);
     return SB_OK;
 }
 
-sb_status sb_stream_wait(sb_stream *stream) {
+/* Stores `graph` unless both it and *held, which receives what was there, are captures. */
+static sb_status swap_capture(sb_stream *stream, sb_graph *graph, sb_graph **held) {
     if (!stream)
-        return SB_OK;
+        return SB_INVALID("the NULL stream cannot capture; make one with sb_stream_create");
     SB_TRY(check_usable(stream));
+    pthread_mutex_lock(&stream->lock);
+    *held = stream->capture;
+    if (!*held || !graph)
+        stream->capture = graph;
+    pthread_mutex_unlock(&stream->lock);
+    return SB_OK;
+}
+
+sb_status sb_stream_start_capture(sb_stream *stream, sb_graph *graph) {
+    sb_graph *held;
+    SB_TRY(swap_capture(stream, graph, &held));
+    return held ? SB_INVALID("the stream is already capturing a graph") : SB_OK;
+}
+
+sb_status sb_stream_take_capture(sb_stream *stream, sb_graph **graph) {
+    SB_TRY(swap_capture(stream, NULL, graph));
+    return *graph ? SB_OK : SB_INVALID("the stream is not capturing a graph");
+}
+
+sb_graph *sb_stream_lock_capture(sb_stream *stream) {
+    if (!stream || !stream->capture || check_usable(stream) != SB_OK)
+        return NULL;
+    pthread_mutex_lock(&stream->lock);
+    sb_graph *graph = stream->capture;
+    if (!graph)
+        pthread_mutex_unlock(&stream->lock);
+    return graph;
+}
+
+void sb_stream_unlock_capture(sb_stream *stream) { pthread_mutex_unlock(&stream->lock); }
+
+int sb_stream_thread_limit(const sb_stream *stream) { return stream->thread_limit; }
+
+static sb_status drain(sb_stream *stream) {
     pthread_mutex_lock(&stream->lock);
     for (const uint64_t target = stream->queued; stream->finished < target;)
         pthread_cond_wait(&stream->finished_more, &stream->lock);
@@ -174,6 +240,17 @@ sb_status sb_stream_wait(sb_stream *stream) {
     return failure;
 }
 
+sb_status sb_stream_wait(sb_stream *stream) {
+    if (!stream)
+        return SB_OK;
+    SB_TRY(check_usable(stream));
+    SB_TRY(check_not_capturing(stream, "be waited for: its work runs only when replayed"));
+    const sb_entry entry = sb_prof_enter(SB_CALLED_STREAM_WAIT);
+    const sb_status status = drain(stream);
+    sb_prof_leave(entry, NULL);
+    return status;
+}
+
 sb_status sb_stream_destroy(sb_stream *stream) {
     if (!stream)
         return SB_OK;
@@ -182,7 +259,7 @@ sb_status sb_stream_destroy(sb_stream *stream) {
         return SB_OK;
     }
     SB_TRY(check_usable(stream));
-    const sb_status status = sb_stream_wait(stream);
+    const sb_status status = drain(stream);
     if (stream->has_thread) {
         pthread_mutex_lock(&stream->lock);
         stream->closing = true;

@@ -124,7 +124,11 @@ static sb_status add_gemm(builder *with, const sb_pair *pair, const value *a, co
     added->a = a->where;
     added->b = b->where;
     added->out = out->where;
-    return sb_gemm_plan(&added->gemm, &problem, with->planner);
+    SB_TRY(sb_gemm_plan(&added->gemm, &problem, with->planner));
+    if (added->gemm.method == SB_GEMM_TILES && !problem.packed &&
+        b->where.operand != INTERMEDIATE && b->tensor.rank == 2)
+        with->planner->repacked |= 1U << b->where.operand;
+    return SB_OK;
 }
 
 static sb_status add_pair(builder *with, const sb_pair *pair, const value *values, const value *out,
@@ -197,6 +201,7 @@ sb_status sb_contraction_plan(const sb_problem *problem, sb_planner *planner) {
     with.plan->c = chain.c ? inputs : -1;
     with.plan->intermediates = sb_reserve(&planner->workspace, with.intermediate_bytes);
     planner->in_place[0] = chain.c && sb_same_layout(chain.c, &out.tensor) ? 1U << inputs : 0;
+    planner->scaled_by_beta = chain.c ? 1U << inputs : 0;
     planner->whole_scalars = with.work == SB_WORK_I64;
     return SB_OK;
 }

@@ -34,6 +34,7 @@ static sb_status plan(const sb_problem *problem, sb_planner *planner) {
     made->mover = sb_find_mover((sb_isa)planner->settings.isa, sb_element_bytes(weight->dtype));
     made->panels = planner->tasks = sb_divide_up(weight->shape[0], sb_panel_width(weight->dtype));
     made->workers = sb_useful_workers(planner->settings.threads, (double)sb_tensor_count(weight));
+    planner->repacked = 1;
     sb_plan_note(planner, "%" PRId64 " panels", made->panels);
     return SB_OK;
 }

@@ -1,0 +1,35 @@
+/* A graph is a list of jobs, each of which knows what a replay may change in it. */
+#ifndef SB_RUNTIME_GRAPH_H
+#define SB_RUNTIME_GRAPH_H
+
+#include "runtime/job.h"
+
+enum { SB_FIXED = -1 };
+
+typedef struct sb_node {
+    int thread_limit;
+    uint32_t buffers, slots; /* a bit for each that the arrays below name */
+    int8_t buffer_of[SB_MAX_OPERANDS], slot_of[SB_MAX_SCALARS]; /* or SB_FIXED */
+    char *range; /* the ranges pushed since the capture began; NULL for none */
+    sb_job job;
+} sb_node;
+
+struct sb_graph {
+    atomic_long references;
+    uint32_t number;
+    atomic_uint replays; /* those that were profiled or dumped */
+    int node_count, node_room, buffer_count, slot_count;
+    size_t workspace;
+    sb_node *nodes;
+    sb_buffer buffers[SB_MAX_GRAPH_BUFFERS];
+    char first_range[SB_MAX_RANGE_PATH + 1]; /* in force when the capture began */
+};
+
+/* Appends a checked job, under the thread's ranges and then `inner_range`. */
+sb_status sb_capture_job(sb_graph *graph, const sb_job *job, int thread_limit,
+                         const char *inner_range);
+
+/* Drops the nodes from `count` on. */
+void sb_graph_truncate(sb_graph *graph, int count);
+
+#endif

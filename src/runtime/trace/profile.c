@@ -1,0 +1,164 @@
+/* The records of a profile. A task that says nothing new takes one unit and two clock readings. */
+#include "runtime/trace/profile.h"
+
+#include "base/parallel.h"
+#include "runtime/trace/range.h"
+#include "runtime/trace/recorder.h"
+
+uint64_t sb_prof_now(void) {
+    if (sb_recorder_of(&sb_my_recorders, false) || sb_watching() & SB_WATCH_PROFILE)
+        return sb_ticks();
+    return 0;
+}
+
+static char *put_value(char *at, sb_record_type type, uint64_t value) {
+    const sb_value_record record = {{(uint8_t)type, 0, 1}, 0, value};
+    return sb_put(at, &record, sizeof record);
+}
+
+/* Where the next record goes, after saying whose it is. NULL if it is dropped. */
+SB_INLINE char *open_record(sb_recorder *recorder, uint64_t now) {
+    char *at = sb_lane_room(&recorder->lane);
+    if (at && now >= recorder->next_calibration)
+        sb_recorder_calibrate(recorder);
+    if (!at || recorder->thread)
+        return at;
+    recorder->thread = sb_prof_thread();
+    recorder->range_version = UINT64_MAX;
+    return put_value(at, SB_RECORD_THREAD, recorder->thread);
+}
+
+static void record_span(sb_head head, uint64_t start, const sb_plan *plan, const char *name) {
+    const uint64_t now = sb_ticks();
+    sb_recorder *recorder = sb_recorder_of(&sb_my_recorders, true);
+    char *at = recorder ? open_record(recorder, now) : NULL;
+    if (!at)
+        return;
+    if (plan)
+        at = sb_put_plan(at, &recorder->lane, plan);
+    const sb_span_record record = {head, plan ? sb_plan_slot(plan) : SB_NO_PLAN, start,
+                                   now > start ? now - start : 0};
+    sb_lane_commit(&recorder->lane, sb_put_record(at, &record, sizeof record, name));
+}
+
+void sb_prof_call(sb_entry entry, const sb_plan *made) {
+    record_span((sb_head){SB_RECORD_CALL, (uint8_t)entry.called, 0}, entry.ticks, made, NULL);
+}
+
+void sb_prof_range(uint64_t start, const char *name) {
+    record_span((sb_head){.type = SB_RECORD_RANGE}, start, NULL, name);
+}
+
+SB_INLINE void begin(sb_timing *timing, const sb_turn *turn, sb_thread_recorders *mine) {
+    sb_recorder *recorder = timing->recorder = sb_recorder_of(mine, true);
+    if (!recorder)
+        return;
+    mine->depth++;
+    timing->turn = turn;
+    if (recorder->counters.open)
+        sb_counters_read(&recorder->counters, timing->counters);
+    const bool has_begun = sb_is_direct(turn) && turn->entry.ticks && !recorder->counters.open;
+    timing->start = has_begun ? turn->entry.ticks : sb_ticks();
+}
+
+static char *put_launch(char *at, sb_recorder *recorder, const sb_turn *turn) {
+    const sb_launch_record record = {.head = {SB_RECORD_LAUNCH, 0, sizeof record / SB_UNIT},
+                                     .stream = turn->stream,
+                                     .graph = turn->graph,
+                                     .replay = turn->replay,
+                                     .launcher = turn->launcher,
+                                     .launched = turn->entry.ticks};
+    if (!memcmp(&record, &recorder->launch, sizeof record))
+        return at;
+    recorder->launch = record;
+    return sb_put(at, &record, sizeof record);
+}
+
+/* Writes what a task of any kind says before its own record. */
+SB_INLINE char *put_context(const sb_timing *timing, uint64_t now) {
+    sb_recorder *recorder = timing->recorder;
+    sb_counters_record counted = {.head = {.type = SB_RECORD_COUNTERS}};
+    if (recorder->counters.open)
+        sb_counters_read(&recorder->counters, counted.values);
+    char *at = open_record(recorder, now);
+    if (!at)
+        return NULL;
+    const sb_ranges *ranges = &sb_thread_ranges;
+    if (recorder->range_version != ranges->version) {
+        recorder->range_version = ranges->version;
+        at = sb_put_record(at, &(sb_head){.type = SB_RECORD_PATH}, sizeof(sb_head), ranges->path);
+    }
+    if (!sb_is_direct(timing->turn))
+        at = put_launch(at, recorder, timing->turn);
+    if (!recorder->counters.open)
+        return at;
+    for (int i = 0; i < SB_COUNTER_COUNT; i++)
+        counted.values[i] -= timing->counters[i];
+    return sb_put_record(at, &counted, sizeof counted, NULL);
+}
+
+SB_INLINE void commit_task(const sb_timing *timing, char *at, uint64_t now, uint16_t slot,
+                           int workers, sb_status status) {
+    const uint64_t ticks = now > timing->start ? now - timing->start : 0;
+    if (ticks > UINT32_MAX || workers > 1 || status != SB_OK) {
+        const sb_value_record outcome = {
+            {SB_RECORD_OUTCOME, (uint8_t)status, 1}, (uint32_t)workers, ticks};
+        at = sb_put(at, &outcome, sizeof outcome);
+    }
+    const sb_called called =
+        sb_is_direct(timing->turn) ? timing->turn->entry.called : SB_CALLED_EARLIER;
+    /* An sb_task_record as two words, which the checksum can load back without a stall. */
+    const uint64_t words[] = {
+        SB_RECORD_TASK | (uint64_t)called << 8 | (uint64_t)slot << 16 | ticks << 32, timing->start};
+    sb_lane_commit(&timing->recorder->lane, sb_put(at, words, sizeof words));
+}
+
+SB_INLINE sb_status execute(const sb_plan *plan, const sb_launch *launch) {
+    return sb_plan_execute(plan, launch->data, launch->scalars, launch->workspace, launch->threads);
+}
+
+sb_status sb_prof_run(const sb_plan *plan, const sb_launch *launch, const sb_turn *turn) {
+    sb_thread_recorders *mine = &sb_my_recorders;
+    sb_timing timing;
+    begin(&timing, turn, mine);
+    if (!timing.recorder)
+        return execute(plan, launch);
+    int *widest = &sb_widest_step;
+    *widest = 1;
+    const sb_status status = execute(plan, launch);
+    const uint64_t now = sb_ticks();
+    mine->depth--;
+    char *at = put_context(&timing, now);
+    if (!at)
+        return status;
+    at = sb_put_plan(at, &timing.recorder->lane, plan);
+    if (plan->made.repacked)
+        at = put_value(at, SB_RECORD_REPACKED,
+                       (uintptr_t)launch->data[__builtin_ctz(plan->made.repacked)]);
+    if (timing.recorder->level == SB_PROF_L2 && plan->scalar_count) {
+        sb_scalars_record scalars = {.head = {.type = SB_RECORD_SCALARS}};
+        memcpy(scalars.values, launch->scalars, sizeof scalars.values);
+        at = sb_put_record(at, &scalars, sizeof scalars, NULL);
+    }
+    commit_task(&timing, at, now, sb_plan_slot(plan), *widest, status);
+    return status;
+}
+
+void sb_prof_begin(sb_timing *timing, const sb_turn *turn) {
+    timing->recorder = NULL;
+    if (sb_watching() && !turn->skip)
+        begin(timing, turn, &sb_my_recorders);
+}
+
+void sb_prof_end_other(const sb_timing *timing, sb_status status, const sb_other *task) {
+    if (!timing->recorder)
+        return;
+    const uint64_t now = sb_ticks();
+    sb_my_recorders.depth--;
+    char *at = put_context(timing, now);
+    const sb_other_record other = {
+        {SB_RECORD_OTHER, (uint8_t)task->kind, 0}, 0, task->flops, task->bytes};
+    if (at)
+        commit_task(timing, sb_put_record(at, &other, sizeof other, task->name), now, SB_NO_PLAN, 1,
+                    status);
+}

@@ -1,0 +1,27 @@
+/* What a task is told when its turn comes, whether it was queued, replayed or called directly. */
+#ifndef SB_RUNTIME_TURN_H
+#define SB_RUNTIME_TURN_H
+
+#include "base/base.h"
+#include "runtime/trace/records.h"
+
+/* A call into the library, and when it began. `ticks` is 0 unless a profile is being taken. */
+typedef struct sb_entry {
+    uint64_t ticks;
+    sb_called called;
+} sb_entry;
+
+typedef struct sb_turn {
+    sb_status skip;   /* the earlier failure, if any: the task then only lets go of what it holds */
+    int thread_limit; /* 0 for none */
+    sb_entry entry;   /* the call that launched the task */
+    uint32_t launcher;              /* the thread that made that call, if it only queued the task */
+    uint32_t stream, graph, replay; /* each counted from 1; 0 for none */
+} sb_turn;
+
+/* Whether the task is the whole of its call. */
+static inline bool sb_is_direct(const sb_turn *turn) { return !turn->stream && !turn->graph; }
+
+static inline int sb_tighter_limit(int a, int b) { return !a || (b && b < a) ? b : a; }
+
+#endif
