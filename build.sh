@@ -61,7 +61,7 @@ if ((clean)); then
 fi
 
 if ((deps)); then
-    packages=(gcc libc6-dev cmake ninja-build pkg-config libjansson-dev libxxhash-dev)
+    packages=(gcc libc6-dev cmake ninja-build pkg-config libjansson-dev libsqlite3-dev libxxhash-dev)
     ((run == 0)) || packages+=(g++ libmpfr-dev python3-numpy python3-pytest)
     scripts/install-packages "${packages[@]}"
 fi

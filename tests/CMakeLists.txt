@@ -22,6 +22,12 @@ if(NOT SAMEBITS_OPS AND NOT CMAKE_CROSSCOMPILING)
   add_test(NAME accuracy COMMAND accuracy)
 endif()
 
+if(NOT SAMEBITS_OPS)
+  add_executable(workload cli/workload.c)
+  samebits_warnings(workload)
+  target_link_libraries(workload PRIVATE samebits_static Threads::Threads)
+endif()
+
 # It counts allocations and threads through GNU ld's --wrap.
 if(NOT SAMEBITS_OPS AND NOT CMAKE_CROSSCOMPILING AND NOT APPLE)
   enable_language(CXX)

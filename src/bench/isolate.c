@@ -97,7 +97,7 @@ static _Noreturn void serve(bench_job *job, void *context, FILE *reply) {
     sb_fail(SB_OK, "it failed, and gave no message");
     const sb_bench_code code = job(context, answer);
     json_t *whole = json_pack("{s:i,s:o,s:o}", "code", (int)code, "message",
-                              bench_json_text(sb_last_error()), "answer", answer);
+                              io_json_text(sb_last_error()), "answer", answer);
     const bool failed = json_dumpf(whole, reply, JSON_COMPACT) || fflush(NULL);
     _exit(failed);
 }

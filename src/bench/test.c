@@ -50,22 +50,10 @@ sb_bench_code sb_bench_text(const sb_bench_test *test, const char *key, const ch
 
 json_t *bench_json_number(double value) { return isfinite(value) ? json_real(value) : json_null(); }
 
-json_t *bench_json_text(const char *text) {
-    json_t *valid = json_string(text ? text : "");
-    if (valid || !text)
-        return valid;
-    char plain[SB_MESSAGE_BYTES];
-    snprintf(plain, sizeof plain, "%s", text);
-    for (char *letter = plain; *letter; letter++)
-        if (*letter & 0x80)
-            *letter = '?';
-    return json_string(plain);
-}
-
 json_t *bench_metric(sb_bench_test *test, const char *name, json_t *value, const char *unit) {
     json_t *metric =
-        json_pack("{s:o,s:s,s:o,s:s,s:o}", "name", bench_json_text(name), "type", "scalar", "value",
-                  value, "raw_data_url", "", "unit", bench_json_text(unit));
+        json_pack("{s:o,s:s,s:o,s:s,s:o}", "name", io_json_text(name), "type", "scalar", "value",
+                  value, "raw_data_url", "", "unit", io_json_text(unit));
     json_array_append_new(test->metrics, metric);
     return metric;
 }
@@ -79,7 +67,7 @@ void sb_bench_series(sb_bench_test *test, const char *name, const char *unit,
                      int64_t row_count) {
     json_t *names = json_array(), *rows = json_array();
     for (int column = 0; column < column_count; column++)
-        names = io_json_append(names, bench_json_text(columns[column]));
+        names = io_json_append(names, io_json_text(columns[column]));
     for (int64_t i = 0; i < row_count; i++) {
         json_t *row = json_array();
         for (int column = 0; column < column_count; column++)
@@ -87,8 +75,8 @@ void sb_bench_series(sb_bench_test *test, const char *name, const char *unit,
         rows = io_json_append(rows, row);
     }
     json_array_append_new(test->metrics,
-                          json_pack("{s:o,s:s,s:o,s:o,s:o}", "name", bench_json_text(name), "type",
-                                    "timeseries", "unit", bench_json_text(unit), "columns", names,
+                          json_pack("{s:o,s:s,s:o,s:o,s:o}", "name", io_json_text(name), "type",
+                                    "timeseries", "unit", io_json_text(unit), "columns", names,
                                     "rows", rows));
 }
 
@@ -98,5 +86,5 @@ void sb_bench_warn(sb_bench_test *test, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    json_array_append_new(test->warnings, bench_json_text(message));
+    json_array_append_new(test->warnings, io_json_text(message));
 }

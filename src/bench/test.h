@@ -4,6 +4,7 @@
 
 #include "base/base.h"
 #include "io/json.h"
+#include "io/text.h"
 #include "samebits_bench.h"
 
 /* As sb_bench_fail, with a value that the static analyser can see is a failure. */
@@ -37,8 +38,5 @@ json_t *bench_metric(sb_bench_test *test, const char *name, json_t *value, const
 
 /* Null, where JSON has no such number. */
 json_t *bench_json_number(double value);
-
-/* Text that may not be UTF-8, such as a path or a message that was cut short. */
-json_t *bench_json_text(const char *text);
 
 #endif

@@ -1,8 +1,9 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
+pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3>=3.25)
 include(${PROJECT_SOURCE_DIR}/cmake/bench.cmake)
 
-file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS ../io/*.c ../html/*.c ../bench/*.c *.c)
+file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS ../io/*.c ../html/*.c ../prof/*.c ../bench/*.c *.c)
 set(tool_kernels ${tool_sources})
 list(FILTER tool_kernels INCLUDE REGEX "kernel\\.c$")
 list(FILTER tool_sources EXCLUDE REGEX "kernel\\.c$")
@@ -15,7 +16,8 @@ add_executable(samebits_cli ${tool_sources} ${tool_objects} $<TARGET_OBJECTS:sam
                             $<TARGET_OBJECTS:samebits_objects> ${objects})
 samebits_warnings(samebits_cli)
 target_include_directories(samebits_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(samebits_cli PRIVATE PkgConfig::JANSSON Threads::Threads m ${CMAKE_DL_LIBS})
+target_link_libraries(samebits_cli PRIVATE PkgConfig::JANSSON PkgConfig::SQLITE Threads::Threads m
+                                           ${CMAKE_DL_LIBS})
 set_target_properties(samebits_cli PROPERTIES
   OUTPUT_NAME samebits
   RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"

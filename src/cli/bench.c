@@ -33,7 +33,7 @@ static cli_exit list_adapters(const cli_arguments *arguments) {
         if (as_json)
             list = io_json_append(list, json_pack("{s:s,s:s,s:o}", "category", adapter->category,
                                                   "framework", adapter->framework, "summary",
-                                                  bench_json_text(summary)));
+                                                  io_json_text(summary)));
         else
             printf("%-20s %s\n", name, summary);
     }
@@ -65,7 +65,7 @@ static cli_exit read_overrides(const cli_arguments *arguments, json_t *overrides
         json_object_set_new(overrides, "min_ratio", json_real(min_ratio));
     if (cli_value(arguments, &option_library))
         json_object_set_new(overrides, "library",
-                            bench_json_text(cli_value(arguments, &option_library)));
+                            io_json_text(cli_value(arguments, &option_library)));
     return CLI_SUCCESS;
 }
 

@@ -8,9 +8,9 @@
 #include <stdio.h>
 #include <string.h>
 
-static const cli_command *const commands[] = {&cli_einsum,        &cli_op,    &cli_ops,
-                                              &cli_check_command, &cli_demo,  &cli_bench,
-                                              &cli_compare,       &cli_report};
+static const cli_command *const commands[] = {
+    &cli_einsum, &cli_op,   &cli_ops,   &cli_check_command, &cli_demo,
+    &cli_prof,   &cli_diff, &cli_bench, &cli_compare,       &cli_report};
 
 static void print_overview(FILE *stream) {
     fputs("usage: samebits COMMAND [ARGUMENT...]\n\n"
@@ -55,7 +55,7 @@ static cli_exit dispatch(int argc, char **argv) {
 }
 
 static void end_without_partial_file(int number) {
-    io_abandon_write(); /* NOLINT(bugprone-signal-handler): it calls only unlink */
+    io_abandon_writes(); /* NOLINT(bugprone-signal-handler): it calls only unlink */
     signal(number, SIG_DFL);
     raise(number);
 }

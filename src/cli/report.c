@@ -1,20 +1,31 @@
 #include "cli/report.h"
 
+#include "io/text.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+__attribute__((format(printf, 3, 0))) static void
+print_line(FILE *to, const char *start, const char *format, va_list arguments) {
+    char line[8192];
+    vsnprintf(line, sizeof line, format, arguments);
+    io_defuse(line);
+    fprintf(to, "%s%s\n", start, line);
+}
+
 void cli_complain(const char *format, ...) {
-    char message[8192];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    print_line(stderr, "samebits: ", format, arguments);
     va_end(arguments);
-    /* Messages quote the contents of files, which must not get to control the terminal. */
-    for (char *c = message; *c; c++)
-        if ((unsigned char)*c < ' ' || *c == '\x7f')
-            *c = '?';
-    fprintf(stderr, "samebits: %s\n", message);
+}
+
+void cli_say(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(stdout, "", format, arguments);
+    va_end(arguments);
 }
 
 cli_exit cli_print_json(json_t *value) {

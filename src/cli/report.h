@@ -31,6 +31,9 @@ static inline cli_exit cli_check_usage(sb_status status) {
                                       : cli_check(status);
 }
 
+/* Prints one line to stdout. It may hold names from files, whose control characters become '?'. */
+void cli_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
 /* Prints `value` on one line and releases it. NULL means that memory ran out. */
 cli_exit cli_print_json(json_t *value);
 

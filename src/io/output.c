@@ -4,9 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,10 +13,17 @@
 
 enum {
     LARGEST_WRITE = 1 << 30, /* macOS refuses a write of 2 GiB instead of shortening it */
-    NAME_ATTEMPTS = 1000
+    NAME_ATTEMPTS = 1000,
+    MOST_AT_ONCE = 8
 };
 
-static const char *_Atomic unfinished_path;
+static const char *_Atomic unfinished[MOST_AT_ONCE];
+
+static void replace_unfinished(const char *old, const char *new) {
+    for (int i = 0; i < MOST_AT_ONCE; i++)
+        if (atomic_compare_exchange_strong(&unfinished[i], &(const char *){old}, new))
+            return;
+}
 
 static sb_status cannot_write(const char *path) {
     return IO_FAIL(SB_ERROR_SYSTEM, "cannot write %s: %s", path, strerror(errno));
@@ -41,54 +46,83 @@ static int create_beside(const char *target, mode_t mode, char temporary[PATH_MA
     return -1;
 }
 
-static bool write_pieces(int descriptor, const io_piece *pieces, int piece_count) {
-    for (const io_piece *piece = pieces; piece < pieces + piece_count; piece++) {
-        for (size_t done = 0; done < piece->size;) {
-            const size_t left = piece->size - done;
-            const ssize_t written = write(descriptor, (const char *)piece->bytes + done,
-                                          left < LARGEST_WRITE ? left : LARGEST_WRITE);
-            if (written >= 0)
-                done += (size_t)written;
-            else if (errno != EINTR)
-                return false;
-        }
-    }
-    /* EINVAL is a file system that has no notion of syncing. */
-    return fsync(descriptor) == 0 || errno == EINVAL;
-}
-
-sb_status io_write_file(const char *path, const io_piece *pieces, int piece_count) {
-    char resolved[PATH_MAX], temporary[PATH_MAX];
+sb_status io_output_open(io_output *output, const char *path) {
     struct stat old;
+    output->open = false;
+    output->error = 0;
     const bool replacing = stat(path, &old) == 0;
     if (replacing && !S_ISREG(old.st_mode))
         return IO_INVALID("cannot write %s: it is %s", path,
                           S_ISDIR(old.st_mode) ? "a directory" : "not a regular file");
-    /* A rename would replace a read-only file without asking. */
-    if (replacing && (access(path, W_OK) || !realpath(path, resolved)))
+    if (snprintf(output->path, PATH_MAX, "%s", path) >= PATH_MAX) {
+        errno = ENAMETOOLONG;
         return cannot_write(path);
-    const char *target = replacing ? resolved : path;
+    }
+    memcpy(output->target, output->path, PATH_MAX);
+    /* A rename would replace a read-only file without asking. */
+    if (replacing && (access(path, W_OK) || !realpath(path, output->target)))
+        return cannot_write(path);
     const mode_t mode = replacing ? old.st_mode & 0777 : 0666;
 
-    const int descriptor = create_beside(target, mode, temporary);
-    if (descriptor < 0)
+    output->descriptor = create_beside(output->target, mode, output->temporary);
+    if (output->descriptor < 0)
         return cannot_write(path);
-    unfinished_path = temporary;
+    output->open = true;
+    replace_unfinished(NULL, output->temporary);
     if (replacing) /* to undo the umask; a file system without permissions may refuse */
-        (void)fchmod(descriptor, mode);
-    sb_status status = write_pieces(descriptor, pieces, piece_count) ? SB_OK : cannot_write(path);
-    if (close(descriptor) && status == SB_OK)
-        status = cannot_write(path);
-    if (status == SB_OK && rename(temporary, target))
-        status = cannot_write(path);
-    if (status != SB_OK)
-        unlink(temporary);
-    unfinished_path = NULL;
-    return status;
+        (void)fchmod(output->descriptor, mode);
+    return SB_OK;
 }
 
-void io_abandon_write(void) {
-    const char *path = atomic_load(&unfinished_path);
-    if (path)
-        unlink(path);
+void io_output_write(io_output *output, const void *bytes, size_t size) {
+    for (size_t done = 0; done < size && !output->error;) {
+        const size_t left = size - done;
+        const ssize_t written = write(output->descriptor, (const char *)bytes + done,
+                                      left < LARGEST_WRITE ? left : LARGEST_WRITE);
+        if (written >= 0)
+            done += (size_t)written;
+        else if (errno != EINTR)
+            output->error = errno;
+    }
+}
+
+sb_status io_output_finish(io_output *output, bool sync) {
+    /* EINVAL is a file system that has no notion of syncing. */
+    if (!output->error && sync && fsync(output->descriptor) && errno != EINVAL)
+        output->error = errno;
+    if (close(output->descriptor) && !output->error)
+        output->error = errno;
+    if (!output->error && rename(output->temporary, output->target))
+        output->error = errno;
+    if (output->error)
+        unlink(output->temporary);
+    replace_unfinished(output->temporary, NULL);
+    output->open = false;
+    errno = output->error;
+    return output->error ? cannot_write(output->path) : SB_OK;
+}
+
+void io_output_discard(io_output *output) {
+    if (!output->open)
+        return;
+    close(output->descriptor);
+    unlink(output->temporary);
+    replace_unfinished(output->temporary, NULL);
+    output->open = false;
+}
+
+sb_status io_write_file(const char *path, const io_piece *pieces, int piece_count) {
+    io_output output;
+    IO_TRY(io_output_open(&output, path));
+    for (int i = 0; i < piece_count; i++)
+        io_output_write(&output, pieces[i].bytes, pieces[i].size);
+    return io_output_finish(&output, true);
+}
+
+void io_abandon_writes(void) {
+    for (int i = 0; i < MOST_AT_ONCE; i++) {
+        const char *path = atomic_load(&unfinished[i]);
+        if (path)
+            unlink(path);
+    }
 }

@@ -4,6 +4,9 @@
 
 #include "samebits.h"
 
+#include <limits.h>
+#include <stdbool.h>
+
 typedef struct io_piece {
     const void *bytes;
     size_t size;
@@ -14,8 +17,25 @@ typedef struct io_piece {
  * it stays a link, and a mapping of it keeps the old contents. */
 sb_status io_write_file(const char *path, const io_piece *pieces, int piece_count);
 
-/* Removes the temporary file of the latest write, if that is still in progress.
+/* The same in steps, for a file that is too large to hold in memory. It must stay where it is. */
+typedef struct io_output {
+    bool open;
+    int descriptor;
+    int error; /* of the first write that failed */
+    char path[PATH_MAX], target[PATH_MAX], temporary[PATH_MAX];
+} io_output;
+
+sb_status io_output_open(io_output *output, const char *path);
+void io_output_write(io_output *output, const void *bytes, size_t size);
+
+/* Reports any failure so far. A file that can be made again from others need not be synced. */
+sb_status io_output_finish(io_output *output, bool sync);
+
+/* Does nothing to an output that is zeroed or finished. */
+void io_output_discard(io_output *output);
+
+/* Removes the temporary files of the writes in progress.
  * It is for a signal handler that then ends the process. */
-void io_abandon_write(void);
+void io_abandon_writes(void);
 
 #endif

@@ -62,7 +62,7 @@ static void apply_overrides(run *self) {
     if (!bench_get(config, "peers"))
         json_object_set_new(config, "peers", json_array());
     json_array_append_new(json_object_get(config, "peers"),
-                          json_pack("{s:o}", "library", bench_json_text(self->request->against)));
+                          json_pack("{s:o}", "library", io_json_text(self->request->against)));
 }
 
 /* InfiniMetrics names a vendor, as text or as {gpu_platform, cpu_only}. */
@@ -172,7 +172,7 @@ static void record_framework(run *self) {
 static void record_config(run *self, const char *file) {
     json_t *config = self->test.config;
     if (!*bench_text_at(config, "output_dir"))
-        json_object_set_new(config, "output_dir", bench_json_text(self->request->output));
+        json_object_set_new(config, "output_dir", io_json_text(self->request->output));
     if (!strcmp(self->category, "hardware"))
         json_object_set_new(config, "command", json_sprintf("samebits bench %s", file));
     json_object_set(config, "_testcase", json_object_get(self->result, "testcase"));
@@ -204,7 +204,7 @@ json_t *bench_run_entry(const bench_request *request, const json_t *entry) {
     json_object_set_new(self.result, "success", json_integer(code != SB_BENCH_OK));
     json_object_set_new(self.result, "result_code", json_integer(code));
     if (code != SB_BENCH_OK)
-        json_object_set_new(self.result, "error_msg", bench_json_text(sb_last_error()));
+        json_object_set_new(self.result, "error_msg", io_json_text(sb_last_error()));
     json_object_set_new(self.result, "duration", json_real(sb_clock() - start));
     record_framework(&self);
     record_config(&self, bench_text_at(entry, "file"));

@@ -17,7 +17,7 @@ static json_t *cpu_model(const struct utsname *system) {
         sscanf(line, "model name : %255[^\n]", model);
     if (file)
         fclose(file);
-    return bench_json_text(*model ? model : system->machine);
+    return io_json_text(*model ? model : system->machine);
 }
 
 json_t *bench_environment(const char *framework, const char *version, const char *replaced) {

@@ -14,8 +14,8 @@
 #include <sys/stat.h>
 
 static void add_failure(json_t *entries, const char *path) {
-    json_array_append_new(entries, json_pack("{s:o,s:o}", "file", bench_json_text(path), "error",
-                                             bench_json_text(sb_last_error())));
+    json_array_append_new(entries, json_pack("{s:o,s:o}", "file", io_json_text(path), "error",
+                                             io_json_text(sb_last_error())));
 }
 
 static sb_status parse(const char *path, const io_mapping *file, json_t **document) {
@@ -61,7 +61,7 @@ static void load_file(const bench_request *request, const char *path, json_t *en
             add_failure(entries, path);
             continue;
         }
-        json_t *entry = json_pack("{s:o,s:O}", "file", bench_json_text(path), "test", test);
+        json_t *entry = json_pack("{s:o,s:O}", "file", io_json_text(path), "test", test);
         bench_expand(entry, request->overrides, entries);
         json_decref(entry);
     }

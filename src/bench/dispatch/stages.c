@@ -69,7 +69,7 @@ static sb_bench_code run_stages(void *context, json_t *answer) {
     current.process = getpid();
     catch_endings();
     const sb_bench_code code = run_in_order(test, current.stages);
-    json_t *message = bench_json_text(sb_last_error());
+    json_t *message = io_json_text(sb_last_error());
     tear_down();
     sb_fail(SB_OK, "%s", json_string_value(message));
     json_decref(message);

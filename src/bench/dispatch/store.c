@@ -107,15 +107,6 @@ static sb_status write_json(const bench_path *path, const json_t *value) {
     return write_text(path, json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(15)));
 }
 
-/* A spreadsheet would run a cell that starts like a formula. */
-static void print_heading(FILE *csv, const char *text) {
-    const bool quoted = strpbrk(text, ",\"\r\n") != NULL;
-    fprintf(csv, "%s%s", quoted ? "\"" : "", *text && strchr("=+-@\t\r", *text) ? "'" : "");
-    for (; *text; text++)
-        fprintf(csv, *text == '"' ? "\"%c" : "%c", *text);
-    fputs(quoted ? "\"" : "", csv);
-}
-
 static char *csv_of(const json_t *metric) {
     char *text = NULL;
     size_t size, i, j;
@@ -125,7 +116,7 @@ static char *csv_of(const json_t *metric) {
         return NULL;
     json_array_foreach (json_object_get(metric, "columns"), j, cell) {
         fputs(j ? "," : "", csv);
-        print_heading(csv, json_string_value(cell));
+        io_print_csv_cell(csv, json_string_value(cell));
     }
     json_array_foreach (json_object_get(metric, "rows"), i, row) {
         json_array_foreach (row, j, cell) {
@@ -172,7 +163,7 @@ sb_status bench_store_result(json_t *result, json_t **path) {
                         &series));
     IO_TRY(path_of(&file, "%s/%s/%s_results.json", folder, category, stem.text));
     IO_TRY(write_json(&file, result));
-    *path = bench_json_text(file.text);
+    *path = io_json_text(file.text);
     return SB_OK;
 }
 

@@ -138,7 +138,7 @@ static json_t *entry_at(const json_t *model, json_t *sweep, size_t index, size_t
         json_object_set_new(labels, key, label_of(value));
     }
     if (bench_blame("sweep", apply(json_object_get(test, "config"), point)) != SB_BENCH_OK)
-        json_object_set_new(entry, "error", bench_json_text(sb_last_error()));
+        json_object_set_new(entry, "error", io_json_text(sb_last_error()));
     json_object_set_new(
         entry, "sweep",
         json_pack("{s:O,s:o}", "of", json_object_get(test, "run_id"), "point", labels));
@@ -191,7 +191,7 @@ void bench_expand(json_t *entry, const json_t *overrides, json_t *entries) {
     json_t *test = json_object_get(entry, "test"), *sweep = NULL;
     size_t count = 0;
     if (read_sweep(test, overrides, &sweep, &count) != SB_BENCH_OK)
-        json_object_set_new(entry, "error", bench_json_text(sb_last_error()));
+        json_object_set_new(entry, "error", io_json_text(sb_last_error()));
     if (json_object_get(entry, "error") || !json_object_size(sweep)) {
         json_array_append(entries, entry);
         return;

@@ -18,8 +18,8 @@ static sb_bench_code enter(bench_field *field, bench_contender model, const char
         contender->way = *way;
         snprintf(contender->name, sizeof contender->name, "%.120s%s%.32s", name, **way ? "/" : "",
                  *way);
-        contender->record = json_pack("{s:o,s:o}", "name", bench_json_text(contender->name), "peer",
-                                      bench_json_text(name));
+        contender->record = json_pack("{s:o,s:o}", "name", io_json_text(contender->name), "peer",
+                                      io_json_text(name));
     }
     return SB_BENCH_OK;
 }

@@ -59,7 +59,7 @@ static sb_bench_code examine(bench_contest *contest, bench_contender *contender)
     const sb_bench_runner *runner = contender->runner;
     if (runner->version)
         json_object_set_new(contender->record, "version",
-                            bench_json_text(runner->version(contender->lane.state)));
+                            io_json_text(runner->version(contender->lane.state)));
     json_object_set_new(contender->record, "judged", json_boolean(contender->judged));
     if (runner->flags & SB_BENCH_UNCHECKED)
         return SB_BENCH_OK;
@@ -87,7 +87,7 @@ static sb_bench_code start(bench_contest *contest, bench_contender *contender) {
     const sb_bench_code code = bench_contender_start(contender, &contest->trial.problem);
     contender->declined = code == SB_BENCH_INCOMPATIBLE;
     if (contender->declined) {
-        json_object_set_new(contender->record, "unavailable", bench_json_text(sb_last_error()));
+        json_object_set_new(contender->record, "unavailable", io_json_text(sb_last_error()));
         bench_contender_stop(contender);
         return SB_BENCH_OK;
     }

@@ -72,8 +72,8 @@ static sb_bench_code add_adapter(json_t *description) {
 
 static sb_bench_code describe(void *path, json_t *answer) {
     json_t *reply;
-    BENCH_TRY(bench_ask_python(
-        json_pack("{s:s,s:o}", "do", "describe", "path", bench_json_text(path)), NULL, 0, &reply));
+    BENCH_TRY(bench_ask_python(json_pack("{s:s,s:o}", "do", "describe", "path", io_json_text(path)),
+                               NULL, 0, &reply));
     json_object_update(answer, reply);
     json_decref(reply);
     return SB_BENCH_OK;

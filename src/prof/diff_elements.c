@@ -1,0 +1,77 @@
+#include "io/array.h"
+#include "io/json.h"
+#include "prof/diff.h"
+
+#include <math.h>
+
+static const struct {
+    int exponent_bits, fraction_bits;
+} formats[] = {[SB_F32] = {8, 23}, [SB_F64] = {11, 52}, [SB_F16] = {5, 10}, [SB_BF16] = {8, 7}};
+
+static bool is_float(sb_dtype dtype) { return dtype <= SB_BF16; }
+static uint64_t sign_bit(sb_dtype dtype) { return (uint64_t)1 << (8 * sb_dtype_size(dtype) - 1); }
+
+static uint64_t bits_at(const sb_tensor *tensor, int64_t i) {
+    const int size = (int)sb_dtype_size(tensor->dtype);
+    return io_little_endian((const unsigned char *)tensor->data + i * size, size);
+}
+
+static double float_value(sb_dtype dtype, uint64_t bits) {
+    const int fraction_bits = formats[dtype].fraction_bits,
+              top = (1 << formats[dtype].exponent_bits) - 1;
+    const int exponent = (int)(bits >> fraction_bits) & top;
+    const uint64_t one = (uint64_t)1 << fraction_bits, fraction = bits & (one - 1);
+    const double magnitude =
+        exponent == top ? (fraction ? NAN : INFINITY)
+        : exponent      ? ldexp((double)(one + fraction), exponent - top / 2 - fraction_bits)
+                        : ldexp((double)fraction, 1 - top / 2 - fraction_bits);
+    return bits & sign_bit(dtype) ? -magnitude : magnitude;
+}
+
+/* Neighbouring values are 1 apart, and the two zeros are 0 apart. */
+static int64_t position_of(sb_dtype dtype, uint64_t bits) {
+    const uint64_t sign = sign_bit(dtype);
+    if (is_float(dtype))
+        return bits & sign ? -(int64_t)(bits & ~sign) : (int64_t)bits;
+    return dtype >= SB_I8 && dtype <= SB_I64 ? (int64_t)((bits ^ sign) - sign) : (int64_t)bits;
+}
+
+/* NaN if either is. */
+static double distance(sb_dtype dtype, uint64_t a, uint64_t b) {
+    if (is_float(dtype) && (isnan(float_value(dtype, a)) || isnan(float_value(dtype, b))))
+        return NAN;
+    const int64_t from = position_of(dtype, a), to = position_of(dtype, b);
+    return (double)(from < to ? (uint64_t)to - (uint64_t)from : (uint64_t)from - (uint64_t)to);
+}
+
+static json_t *distance_json(double ulp) {
+    return isnan(ulp) ? json_null() : ulp < 0x1p53 ? json_integer((json_int_t)ulp) : json_real(ulp);
+}
+
+/* As text, since JSON has no infinity and its readers round long integers. */
+static json_t *value_json(sb_dtype dtype, uint64_t bits) {
+    if (is_float(dtype))
+        return json_string(prof_exact_number(float_value(dtype, bits), dtype != SB_F64).text);
+    return json_sprintf("%" PRId64, position_of(dtype, bits));
+}
+
+json_t *prof_diff_elements(const sb_tensor *a, const sb_tensor *b) {
+    const int64_t count = sb_tensor_count(a);
+    int64_t first = 0, differing = 0;
+    double greatest = NAN;
+    for (int64_t i = count - 1; i >= 0; i--) {
+        if (bits_at(a, i) == bits_at(b, i))
+            continue;
+        first = i;
+        differing++;
+        greatest = fmax(greatest, distance(a->dtype, bits_at(a, i), bits_at(b, i)));
+    }
+    sb_tensor index = *a;
+    for (int64_t axis = a->rank - 1, rest = first; axis >= 0; rest /= a->shape[axis--])
+        index.shape[axis] = rest % a->shape[axis];
+    const uint64_t x = bits_at(a, first), y = bits_at(b, first);
+    return json_pack("{s:o,s:[o,o],s:o,s:I,s:I,s:o}", "index", io_json_shape(&index), "values",
+                     value_json(a->dtype, x), value_json(a->dtype, y), "ulp",
+                     distance_json(distance(a->dtype, x, y)), "differing", (json_int_t)differing,
+                     "count", (json_int_t)count, "max_ulp", distance_json(greatest));
+}

@@ -1,0 +1,164 @@
+/* Reading one record file, a chunk at a time. It is opened anew for each chunk, so that any number
+ * of files can be read side by side. */
+#include "io/text.h"
+#include "prof/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { SNAPSHOT_ATTEMPTS = 1000 };
+
+/* Reads up to `*bytes`, and says how many there were. */
+static sb_status read_at(const char *path, void *to, size_t *bytes, uint64_t offset) {
+    const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    size_t done = 0;
+    ssize_t got = file < 0 ? -1 : 1;
+    while (got > 0 && done < *bytes)
+        if ((got = pread(file, (char *)to + done, *bytes - done, (off_t)(offset + done))) > 0)
+            done += (size_t)got;
+    const int error = errno;
+    if (file >= 0)
+        close(file);
+    *bytes = done;
+    return got < 0 ? IO_FAIL(SB_ERROR_SYSTEM, "cannot read %s: %s", path, strerror(error)) : SB_OK;
+}
+
+static sb_status read_all(const char *path, void *to, size_t bytes, uint64_t offset) {
+    size_t got = bytes;
+    IO_TRY(read_at(path, to, &got, offset));
+    return got == bytes ? SB_OK : PROF_DAMAGED(path, "it is cut short");
+}
+
+/* Ends it, and makes it UTF-8. */
+static sb_status mend_text(char *text, size_t room) {
+    text[room - 1] = '\0';
+    json_t *valid = io_json_text(text);
+    if (!valid)
+        return PROF_NO_MEMORY;
+    memcpy(text, json_string_value(valid), json_string_length(valid));
+    json_decref(valid);
+    return SB_OK;
+}
+
+sb_status prof_read_header(const char *path, sb_records_header *header) {
+    size_t got = sizeof *header;
+    memset(header, 0, sizeof *header);
+    IO_TRY(read_at(path, header, &got, 0));
+    if (memcmp(header->magic, SB_RECORDS_MAGIC, sizeof header->magic) != 0)
+        return IO_INVALID("%s is not a file of samebits records", path);
+    if (got < sizeof *header)
+        return PROF_DAMAGED(path, "it is cut short");
+    if (header->version > SB_RECORDS_VERSION)
+        return IO_FAIL(SB_ERROR_UNSUPPORTED,
+                       "%s has records of version %" PRIu32 ", but this samebits reads up to %d",
+                       path, header->version, SB_RECORDS_VERSION);
+    if (header->checksum != sb_header_checksum(header) || header->level > SB_PROF_L2 ||
+        header->began_ns < 0 || header->began_ns > INT64_MAX / 2 ||
+        header->rate < header->first_rate - header->first_rate / 16 ||
+        header->rate > header->first_rate + header->first_rate / 16 ||
+        header->dropped > (uint64_t)1 << 48)
+        return PROF_DAMAGED(path, "its header fails its check");
+    IO_TRY(mend_text(header->host, sizeof header->host));
+    IO_TRY(mend_text(header->program, sizeof header->program));
+    return mend_text(header->library, sizeof header->library);
+}
+
+/* A running writer may empty the live block under us, in which case its progress has moved on. */
+static sb_status take_snapshot(prof_reader *reader) {
+    uint64_t previous = 0;
+    for (int attempt = 0; attempt < SNAPSHOT_ATTEMPTS; attempt++) {
+        uint64_t progress;
+        IO_TRY(read_all(reader->path, &progress, sizeof progress,
+                        offsetof(sb_records_header, progress)));
+        if (attempt && progress == previous)
+            break;
+        previous = progress;
+        reader->chunks_left = sb_progress_chunks(progress);
+        reader->live_bytes = sb_progress_units(progress) * SB_UNIT;
+        if (reader->live_bytes > SB_LIVE_BYTES)
+            continue;
+        IO_TRY(read_all(reader->path, reader->live, reader->live_bytes, SB_LIVE_AT));
+        const uint64_t checksum =
+            sb_checksum_units(0, reader->live, reader->live + reader->live_bytes);
+        if (sb_progress(reader->chunks_left, sb_progress_units(progress), checksum) == progress)
+            return SB_OK;
+    }
+    return PROF_DAMAGED(reader->path, "its latest records fail their checksum");
+}
+
+sb_status prof_reader_open(prof_reader *reader, const char *path) {
+    *reader = (prof_reader){
+        .path = path, .offset = SB_CHUNKS_AT, .live = malloc(2 * (size_t)SB_LIVE_BYTES)};
+    if (!reader->live)
+        return PROF_NO_MEMORY;
+    reader->chunk = reader->live + SB_LIVE_BYTES;
+    return take_snapshot(reader);
+}
+
+void prof_reader_close(prof_reader *reader) {
+    free(reader->live);
+    reader->live = NULL;
+}
+
+static sb_status read_chunk(prof_reader *reader) {
+    sb_chunk_header chunk;
+    IO_TRY(read_all(reader->path, &chunk, sizeof chunk, reader->offset));
+    if (!chunk.bytes || chunk.bytes > SB_LIVE_BYTES || chunk.bytes % SB_UNIT)
+        return PROF_DAMAGED(reader->path, "a chunk has an impossible size");
+    IO_TRY(read_all(reader->path, reader->chunk, chunk.bytes, reader->offset + sizeof chunk));
+    reader->next = reader->chunk;
+    reader->end = reader->chunk + chunk.bytes;
+    if (sb_checksum_units(0, reader->next, reader->end) != chunk.checksum)
+        return PROF_DAMAGED(reader->path, "a chunk fails its checksum");
+    reader->offset += sizeof chunk + chunk.bytes;
+    reader->chunks_left--;
+    return SB_OK;
+}
+
+static const struct {
+    size_t bytes;
+    bool has_text;
+} layouts[] = {
+    [SB_RECORD_TASK] = {sizeof(sb_task_record), false},
+    [SB_RECORD_CALL] = {sizeof(sb_span_record), false},
+    [SB_RECORD_RANGE] = {sizeof(sb_span_record), true},
+    [SB_RECORD_DIGESTS] = {sizeof(sb_digests_record), false},
+    [SB_RECORD_THREAD] = {sizeof(sb_value_record), false},
+    [SB_RECORD_PATH] = {sizeof(sb_head), true},
+    [SB_RECORD_LAUNCH] = {sizeof(sb_launch_record), false},
+    [SB_RECORD_PLAN] = {sizeof(sb_plan_record), false},
+    [SB_RECORD_OTHER] = {sizeof(sb_other_record), true},
+    [SB_RECORD_OUTCOME] = {sizeof(sb_value_record), false},
+    [SB_RECORD_SCALARS] = {sizeof(sb_scalars_record), false},
+    [SB_RECORD_COUNTERS] = {sizeof(sb_counters_record), false},
+    [SB_RECORD_REPACKED] = {sizeof(sb_value_record), false},
+};
+
+sb_status prof_read_record(prof_reader *reader, prof_record *record) {
+    *record = (prof_record){0};
+    if (reader->next == reader->end && reader->chunks_left) {
+        IO_TRY(read_chunk(reader));
+    } else if (reader->next == reader->end) {
+        reader->next = reader->live;
+        reader->end = reader->live + reader->live_bytes;
+        reader->live_bytes = 0;
+        if (reader->next == reader->end)
+            return SB_OK;
+    }
+    const sb_head *head = (const sb_head *)reader->next;
+    const size_t size = (size_t)(head->type == SB_RECORD_TASK ? 1 : head->units) * SB_UNIT;
+    if (!head->type || head->type >= sizeof layouts / sizeof *layouts ||
+        size < layouts[head->type].bytes + layouts[head->type].has_text ||
+        size > (size_t)(reader->end - reader->next))
+        return PROF_DAMAGED(reader->path, "a record has an impossible type or size");
+    *record = (prof_record){(sb_record_type)head->type, head->detail, reader->next, size, NULL};
+    reader->next += size;
+    if (layouts[head->type].has_text) {
+        record->text = record->bytes + layouts[head->type].bytes;
+        record->bytes[size - 1] = '\0';
+    }
+    return SB_OK;
+}

@@ -1,0 +1,25 @@
+/* timeline.json, in Chrome's trace format: a track for each thread's calls and ranges, one for each
+ * stream's tasks, and an arrow from each launch to its task. */
+#ifndef SB_PROF_TIMELINE_H
+#define SB_PROF_TIMELINE_H
+
+#include "prof/rows.h"
+
+typedef struct prof_timeline {
+    prof_writer file;
+    int64_t origin; /* viewers read times as doubles, so they count from the profile's start */
+    uint64_t arrows;
+} prof_timeline;
+
+sb_status prof_timeline_open(prof_timeline *timeline, const prof_folder *folder, const char *path);
+sb_status prof_timeline_finish(prof_timeline *timeline);
+
+/* Names the track of a thread's calls, or that of the stream of this row. */
+void prof_timeline_name_thread(prof_timeline *timeline, const prof_event *event);
+void prof_timeline_name_stream(prof_timeline *timeline, const prof_row *row);
+
+/* A call or a range. */
+sb_status prof_timeline_add_span(prof_timeline *timeline, const prof_event *event);
+void prof_timeline_add_task(prof_timeline *timeline, const prof_row *row);
+
+#endif
