@@ -77,6 +77,18 @@ if(NOT APPLE)  # whose linker has neither option, and binds a library to itself 
   target_link_options(samebits PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic)
 endif()
 
+# For benchmarks/profiler.json: the same library with the profiler's and the dump's hooks left out.
+if(PROJECT_IS_TOP_LEVEL AND NOT APPLE)
+  add_library(samebits_unwatched SHARED EXCLUDE_FROM_ALL ${sources} ${objects})
+  samebits_warnings(samebits_unwatched)
+  set_target_properties(samebits_unwatched PROPERTIES C_VISIBILITY_PRESET hidden
+                                                      EXPORT_COMPILE_COMMANDS OFF)
+  target_include_directories(samebits_unwatched PRIVATE ${PROJECT_BINARY_DIR}/generated)
+  target_compile_definitions(samebits_unwatched PRIVATE SB_HOOKS=0)
+  target_link_libraries(samebits_unwatched PRIVATE Threads::Threads m)
+  target_link_options(samebits_unwatched PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic)
+endif()
+
 if(SAMEBITS_CLI OR SAMEBITS_TESTS)
   include(cmake/check.cmake)
 endif()

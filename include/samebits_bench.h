@@ -87,6 +87,7 @@ typedef struct sb_bench_problem {
     uint32_t packed;    /* bit i: input i is constant, so it may be packed in `open` */
     int cached;         /* time the one-call form, not a plan made in `open` */
     const char *source; /* the peer's `library` or `callable`, or NULL */
+    int replayed;       /* time the replay of a graph that holds the call */
 } sb_bench_problem;
 
 enum {

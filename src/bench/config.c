@@ -156,3 +156,29 @@ void bench_check_keys(sb_bench_test *test, const char *where, json_t *object,
                           key, where, near.names[0]);
     }
 }
+
+sb_bench_code bench_read_call_form(const json_t *object, bench_call_form *form) {
+    int choice = (int)*form;
+    BENCH_TRY(
+        bench_read_choice(object, "call", BENCH_NAMES("planned", "cached", "replayed"), &choice));
+    *form = (bench_call_form)choice;
+    return SB_BENCH_OK;
+}
+
+sb_bench_code bench_read_target(sb_bench_test *test) {
+    json_t *target;
+    double geomean = 0, floor = 0;
+    BENCH_TRY(bench_read_object(test->config, "target", &target));
+    if (!target)
+        return SB_BENCH_OK;
+    bench_check_keys(test, "target", target, BENCH_NAMES("set", "geomean", "floor"), NULL);
+    if (!*bench_text_at(target, "set"))
+        return bench_refuse("target", target, "an object that names a set");
+    BENCH_TRY(bench_read_number(target, "geomean", 0, 1e9, &geomean));
+    BENCH_TRY(bench_read_number(target, "floor", 0, 1e9, &floor));
+    json_object_set_new(test->details, "target",
+                        json_pack("{s:s,s:o*,s:o*}", "set", bench_text_at(target, "set"), "geomean",
+                                  geomean ? json_real(geomean) : NULL, "floor",
+                                  floor ? json_real(floor) : NULL));
+    return SB_BENCH_OK;
+}

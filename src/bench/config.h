@@ -31,6 +31,14 @@ sb_bench_code bench_read_object(const json_t *object, const char *key, json_t **
 sb_bench_code bench_read_choice(const json_t *object, const char *key, const char *const *names,
                                 int *choice);
 
+typedef enum bench_call_form { BENCH_PLANNED, BENCH_CACHED, BENCH_REPLAYED } bench_call_form;
+
+/* Reads the key call. */
+sb_bench_code bench_read_call_form(const json_t *object, bench_call_form *form);
+
+/* Reads the key target into the test's result. */
+sb_bench_code bench_read_target(sb_bench_test *test);
+
 /* Reads the keys level, threads and isa. */
 sb_bench_code bench_read_settings(const json_t *object, sb_options *settings);
 

@@ -44,7 +44,9 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
+void bench_remove_tree(const char *path) { nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS); }
+
 void bench_remove_support(void) {
     if (*folder)
-        nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+        bench_remove_tree(folder);
 }

@@ -16,4 +16,7 @@ void bench_remove_support(void);
 
 bench_path bench_support_path(const char *name);
 
+/* For a folder that a test made at such a path. */
+void bench_remove_tree(const char *path);
+
 #endif

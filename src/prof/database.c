@@ -99,6 +99,7 @@ static sb_status create_table(prof_database *database, prof_table table) {
 
 /* No journal is needed, since the file is renamed only when it is whole. */
 sb_status prof_database_create(prof_database *database, const char *path) {
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0); /* which takes a lock for every row */
     IO_TRY(io_output_open(&database->output, path));
     IO_TRY(connect_to(database, database->output.temporary, SQLITE_OPEN_READWRITE));
     IO_TRY(run(database, "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF;"

@@ -93,7 +93,7 @@ sb_status prof_dump_load(prof_dump *dump, const char *directory) {
     for (size_t i = 0; i < dump->folder.file_count; i++) {
         loader state = {.dump = dump, .file = &dump->folder.files[i], .range = ""};
         prof_reader reader;
-        sb_status status = prof_reader_open(&reader, state.file->path);
+        sb_status status = prof_reader_open(&reader, state.file);
         if (status == SB_OK)
             status = take_records(&state, &reader);
         prof_reader_close(&reader);

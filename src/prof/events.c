@@ -195,7 +195,7 @@ static sb_status step(source *first, const prof_folder *folder, prof_kinds *kind
             return PROF_NO_MEMORY;
         first->open->process = &folder->processes[first->file->process];
         first->open->kinds = kinds;
-        IO_TRY(prof_reader_open(&first->open->reader, first->file->path));
+        IO_TRY(prof_reader_open(&first->open->reader, first->file));
     }
     return advance(first->open);
 }
@@ -221,7 +221,7 @@ sb_status prof_for_each_event(const prof_folder *folder, prof_kinds *kinds,
         }
         sift_down(heap, count);
     }
-    if (status != SB_OK) /* so that releasing the kinds inserts nothing, and keeps the message */
+    if (status != SB_OK && kinds->database) /* so that no later insert replaces the message */
         kinds->database->status = status;
     for (size_t i = 0; i < count; i++)
         close_source(&heap[i]);

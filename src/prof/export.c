@@ -1,11 +1,15 @@
 #include "prof/export.h"
 
-#include "prof/decode.h"
+#include "prof/op_summary.h"
 #include "prof/page.h"
 #include "prof/summary.h"
+#include "prof/tables.h"
+#include "prof/timeline.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -37,35 +41,94 @@ static const struct {
     /* clang-format on */
 };
 
-static sb_status write_all(const char *directory, const prof_folder *folder,
-                           const prof_ceilings *ceilings, prof_database *database,
-                           json_t **summary) {
+/* The two long text files take about as long as the database, so they have a pass and a thread of
+ * their own. */
+typedef struct text_pass {
+    const prof_source *source;
+    prof_kinds kinds;
+    prof_writer op_summary;
+    prof_timeline timeline;
+    sb_status status;
+    char message[512];
+} text_pass;
+
+static sb_status write_row(void *context, const prof_row *row) {
+    text_pass *pass = context;
+    if (row->event->type == SB_RECORD_TASK)
+        IO_TRY(prof_op_summary_add(&pass->op_summary, row));
+    if (pass->timeline.file.output.error) /* no use going on with a full disk */
+        return prof_timeline_finish(&pass->timeline);
+    return prof_timeline_add(&pass->timeline, row);
+}
+
+static void *write_texts(void *context) {
+    text_pass *pass = context;
+    pass->status = prof_for_each_row(pass->source, &pass->kinds, write_row, pass);
+    snprintf(pass->message, sizeof pass->message, "%s", sb_last_error());
+    prof_kinds_flush(&pass->kinds);
+    return NULL;
+}
+
+static sb_status run_passes(const prof_source *source, prof_database *database, text_pass *texts) {
     char path[PATH_MAX];
-    IO_TRY(prof_join(path, directory, "profile.db"));
+    pthread_t thread;
+    IO_TRY(prof_join(path, source->directory, "profile.db"));
     IO_TRY(prof_database_create(database, path));
-    IO_TRY(prof_decode(folder, ceilings, database, directory));
+    IO_TRY(prof_join(path, source->directory, "op_summary.csv"));
+    IO_TRY(prof_op_summary_open(&texts->op_summary, path));
+    IO_TRY(prof_join(path, source->directory, "timeline.json"));
+    IO_TRY(prof_timeline_open(&texts->timeline, &source->folder, path));
+    texts->source = source;
+    const int error = pthread_create(&thread, NULL, write_texts, texts);
+    if (error)
+        return IO_FAIL(SB_ERROR_SYSTEM, "cannot start a thread: %s", strerror(error));
+    const sb_status status = prof_fill_tables(source, database);
+    pthread_join(thread, NULL);
+    IO_TRY(status);
+    if (texts->status != SB_OK)
+        return IO_FAIL(texts->status, "%s", texts->message);
+    IO_TRY(prof_writer_finish(&texts->op_summary));
+    return prof_timeline_finish(&texts->timeline);
+}
+
+static sb_status write_totals(const prof_source *source, prof_database *database,
+                              json_t **summary) {
+    char path[PATH_MAX];
     for (size_t i = 0; i < sizeof statistics / sizeof *statistics; i++) {
-        IO_TRY(prof_join(path, directory, statistics[i].file));
+        IO_TRY(prof_join(path, source->directory, statistics[i].file));
         IO_TRY(prof_query_to_csv(database, statistics[i].sql, path));
     }
-    IO_TRY(prof_summarise(database, ceilings, summary));
+    IO_TRY(prof_summarise(database, &source->ceilings, summary));
     IO_TRY(prof_database_commit(database));
-    IO_TRY(prof_join(path, directory, "profile.html"));
-    return prof_write_page(*summary, ceilings, path);
+    IO_TRY(prof_join(path, source->directory, "profile.html"));
+    return prof_write_page(*summary, &source->ceilings, path);
+}
+
+static sb_status write_all(const prof_source *source, json_t **summary) {
+    prof_database database = {0};
+    text_pass *texts = calloc(1, sizeof *texts);
+    if (!texts)
+        return PROF_NO_MEMORY;
+    sb_status status = run_passes(source, &database, texts);
+    if (status == SB_OK)
+        status = write_totals(source, &database, summary);
+    prof_database_close(&database);
+    io_output_discard(&texts->op_summary.output);
+    io_output_discard(&texts->timeline.file.output);
+    free(texts);
+    return status;
 }
 
 static sb_status export_alone(const char *directory, prof_ceiling_meter *measure,
                               json_t **summary) {
-    prof_folder folder;
-    prof_ceilings ceilings;
-    prof_database database = {0};
-    IO_TRY(prof_folder_read(&folder, directory, SB_CONTENT_PROFILE));
-    sb_status status = folder.file_count ? prof_find_ceilings(directory, measure, &ceilings)
-                                         : IO_INVALID("%s holds no profile records", directory);
+    prof_source source = {.directory = directory};
+    IO_TRY(prof_folder_read(&source.folder, directory, SB_CONTENT_PROFILE));
+    sb_status status = source.folder.file_count
+                           ? prof_find_ceilings(directory, measure, &source.ceilings)
+                           : IO_INVALID("%s holds no profile records", directory);
     if (status == SB_OK)
-        status = write_all(directory, &folder, &ceilings, &database, summary);
-    prof_database_close(&database);
-    prof_folder_release(&folder);
+        status = write_all(&source, summary);
+    prof_folder_release(&source.folder);
     return status;
 }
 

@@ -24,6 +24,7 @@ typedef struct prof_process {
 typedef struct prof_file {
     char *path;
     size_t process;
+    uint64_t progress; /* when the folder was read; a running writer may since have added more */
 } prof_file;
 
 /* Sorted by rank, and then by when they began. */
@@ -42,14 +43,12 @@ sb_status prof_read_header(const char *path, sb_records_header *header);
 
 typedef struct prof_reader {
     const char *path;
-    uint64_t chunks_left, offset;
-    char *live, *chunk;
-    size_t live_bytes;
-    char *next, *end;
+    uint64_t progress, chunks_read, offset;
+    char *block, *next, *end;
 } prof_reader;
 
-/* The writer may still be running: this reads what it had committed by now. */
-sb_status prof_reader_open(prof_reader *reader, const char *path);
+/* It reads the records that the file had when the folder was read. */
+sb_status prof_reader_open(prof_reader *reader, const prof_file *file);
 void prof_reader_close(prof_reader *reader);
 
 /* Valid until the next. It is aligned, and its size suits its type. */

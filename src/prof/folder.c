@@ -109,7 +109,8 @@ static sb_status group_files(prof_folder *folder, found_file *found, size_t coun
             whole->rate_ticks = header->rate_ticks;
             whole->rate = header->rate;
         }
-        folder->files[folder->file_count++] = (prof_file){found[i].path, folder->process_count - 1};
+        folder->files[folder->file_count++] =
+            (prof_file){found[i].path, folder->process_count - 1, header->progress};
         found[i].path = NULL;
     }
     return SB_OK;

@@ -29,10 +29,8 @@ static void free_shared(prof_shared *shared) {
     free(shared);
 }
 
-void prof_release(prof_kinds *kinds, void *held) {
-    prof_shared *shared = held;
-    if (!shared || --shared->references)
-        return;
+static void store(prof_kinds *kinds, const void *held) {
+    const prof_shared *shared = held;
     prof_bind(kinds->database, shared->table, 1, "i", shared->id);
     prof_bind_totals(kinds->database, shared->table, &shared->totals);
     if (shared->table == PROF_KIND)
@@ -40,6 +38,14 @@ void prof_release(prof_kinds *kinds, void *held) {
     else
         prof_bind(kinds->database, PROF_RANGE_PATH, 6, "s", ((const prof_path *)held)->text);
     prof_insert(kinds->database, shared->table);
+}
+
+void prof_release(prof_kinds *kinds, void *held) {
+    prof_shared *shared = held;
+    if (!shared || --shared->references)
+        return;
+    if (kinds->database)
+        store(kinds, shared);
     free_shared(shared);
 }
 

@@ -63,7 +63,7 @@ typedef struct prof_kind {
 
 enum { PROF_CACHED = 1 << 14 };
 
-/* Starts zeroed, but for the database. */
+/* Starts zeroed, but for the database, without which the totals are not kept. */
 typedef struct prof_kinds {
     prof_database *database;
     prof_shared *cached[PROF_CACHED];

@@ -9,8 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { SNAPSHOT_ATTEMPTS = 1000 };
-
 /* Reads up to `*bytes`, and says how many there were. */
 static sb_status read_at(const char *path, void *to, size_t *bytes, uint64_t offset) {
     const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -59,48 +57,23 @@ sb_status prof_read_header(const char *path, sb_records_header *header) {
         header->began_ns < 0 || header->began_ns > INT64_MAX / 2 ||
         header->rate < header->first_rate - header->first_rate / 16 ||
         header->rate > header->first_rate + header->first_rate / 16 ||
-        header->dropped > (uint64_t)1 << 48)
+        header->dropped > (uint64_t)1 << 48 ||
+        sb_progress_units(header->progress) * SB_UNIT > SB_LIVE_BYTES)
         return PROF_DAMAGED(path, "its header fails its check");
     IO_TRY(mend_text(header->host, sizeof header->host));
     IO_TRY(mend_text(header->program, sizeof header->program));
     return mend_text(header->library, sizeof header->library);
 }
 
-/* A running writer may empty the live block under us, in which case its progress has moved on. */
-static sb_status take_snapshot(prof_reader *reader) {
-    uint64_t previous = 0;
-    for (int attempt = 0; attempt < SNAPSHOT_ATTEMPTS; attempt++) {
-        uint64_t progress;
-        IO_TRY(read_all(reader->path, &progress, sizeof progress,
-                        offsetof(sb_records_header, progress)));
-        if (attempt && progress == previous)
-            break;
-        previous = progress;
-        reader->chunks_left = sb_progress_chunks(progress);
-        reader->live_bytes = sb_progress_units(progress) * SB_UNIT;
-        if (reader->live_bytes > SB_LIVE_BYTES)
-            continue;
-        IO_TRY(read_all(reader->path, reader->live, reader->live_bytes, SB_LIVE_AT));
-        const uint64_t checksum =
-            sb_checksum_units(0, reader->live, reader->live + reader->live_bytes);
-        if (sb_progress(reader->chunks_left, sb_progress_units(progress), checksum) == progress)
-            return SB_OK;
-    }
-    return PROF_DAMAGED(reader->path, "its latest records fail their checksum");
-}
-
-sb_status prof_reader_open(prof_reader *reader, const char *path) {
-    *reader = (prof_reader){
-        .path = path, .offset = SB_CHUNKS_AT, .live = malloc(2 * (size_t)SB_LIVE_BYTES)};
-    if (!reader->live)
-        return PROF_NO_MEMORY;
-    reader->chunk = reader->live + SB_LIVE_BYTES;
-    return take_snapshot(reader);
+sb_status prof_reader_open(prof_reader *reader, const prof_file *file) {
+    *reader = (prof_reader){file->path, file->progress, .offset = SB_CHUNKS_AT,
+                            .block = malloc(SB_LIVE_BYTES)};
+    return reader->block ? SB_OK : PROF_NO_MEMORY;
 }
 
 void prof_reader_close(prof_reader *reader) {
-    free(reader->live);
-    reader->live = NULL;
+    free(reader->block);
+    reader->block = NULL;
 }
 
 static sb_status read_chunk(prof_reader *reader) {
@@ -108,14 +81,29 @@ static sb_status read_chunk(prof_reader *reader) {
     IO_TRY(read_all(reader->path, &chunk, sizeof chunk, reader->offset));
     if (!chunk.bytes || chunk.bytes > SB_LIVE_BYTES || chunk.bytes % SB_UNIT)
         return PROF_DAMAGED(reader->path, "a chunk has an impossible size");
-    IO_TRY(read_all(reader->path, reader->chunk, chunk.bytes, reader->offset + sizeof chunk));
-    reader->next = reader->chunk;
-    reader->end = reader->chunk + chunk.bytes;
-    if (sb_checksum_units(0, reader->next, reader->end) != chunk.checksum)
-        return PROF_DAMAGED(reader->path, "a chunk fails its checksum");
+    IO_TRY(read_all(reader->path, reader->block, chunk.bytes, reader->offset + sizeof chunk));
+    reader->end = reader->block + chunk.bytes;
     reader->offset += sizeof chunk + chunk.bytes;
-    reader->chunks_left--;
+    if (sb_checksum_units(0, reader->block, reader->end) != chunk.checksum)
+        return PROF_DAMAGED(reader->path, "a chunk fails its checksum");
     return SB_OK;
+}
+
+/* If the writer has emptied the live block since, the same records now start the next chunk. */
+static sb_status read_live(prof_reader *reader) {
+    const uint64_t units = sb_progress_units(reader->progress),
+                   places[] = {SB_LIVE_AT, reader->offset + sizeof(sb_chunk_header)};
+    for (int i = 0; i < 2; i++) {
+        size_t bytes = units * SB_UNIT;
+        IO_TRY(i ? read_at(reader->path, reader->block, &bytes, places[i])
+                 : read_all(reader->path, reader->block, bytes, places[i]));
+        reader->end = reader->block + bytes;
+        if (bytes == units * SB_UNIT &&
+            sb_progress(reader->chunks_read, units,
+                        sb_checksum_units(0, reader->block, reader->end)) == reader->progress)
+            return SB_OK;
+    }
+    return PROF_DAMAGED(reader->path, "its latest records fail their checksum");
 }
 
 static const struct {
@@ -139,14 +127,13 @@ static const struct {
 
 sb_status prof_read_record(prof_reader *reader, prof_record *record) {
     *record = (prof_record){0};
-    if (reader->next == reader->end && reader->chunks_left) {
-        IO_TRY(read_chunk(reader));
-    } else if (reader->next == reader->end) {
-        reader->next = reader->live;
-        reader->end = reader->live + reader->live_bytes;
-        reader->live_bytes = 0;
-        if (reader->next == reader->end)
+    while (reader->next == reader->end) {
+        const uint64_t chunks = sb_progress_chunks(reader->progress);
+        if (reader->chunks_read > chunks)
             return SB_OK;
+        IO_TRY(reader->chunks_read < chunks ? read_chunk(reader) : read_live(reader));
+        reader->next = reader->block;
+        reader->chunks_read++;
     }
     const sb_head *head = (const sb_head *)reader->next;
     const size_t size = (size_t)(head->type == SB_RECORD_TASK ? 1 : head->units) * SB_UNIT;

@@ -57,18 +57,18 @@ static uint64_t track_of(const prof_row *row) {
     return FIRST_STREAM_TRACK + (uint64_t)row->stream_id;
 }
 
-void prof_timeline_name_thread(prof_timeline *timeline, const prof_event *event) {
+static void name_thread(prof_timeline *timeline, const prof_event *event) {
     start_event(&timeline->file, "\"M\"", event, event->thread);
     prof_write_text(&timeline->file,
                     ",\"name\":\"thread_name\",\"args\":{\"name\":\"host calls\"}}");
 }
 
-void prof_timeline_name_stream(prof_timeline *timeline, const prof_row *row) {
+static void name_stream(prof_timeline *timeline, const prof_row *row) {
     prof_writer *file = &timeline->file;
-    start_event(file, "\"M\"", row->task, track_of(row));
+    start_event(file, "\"M\"", row->event, track_of(row));
     prof_write_count(file, ",\"name\":\"thread_name\",\"args\":{\"name\":\"stream ",
                      (uint64_t)row->stream_id);
-    prof_write_text(file, row->task->stream ? "\"}}" : " (direct)\"}}");
+    prof_write_text(file, row->event->stream ? "\"}}" : " (direct)\"}}");
 }
 
 static inline void start_slice(prof_timeline *timeline, const prof_event *event, uint64_t track) {
@@ -85,7 +85,7 @@ static void add_call(prof_timeline *timeline, const prof_event *event) {
     prof_write_text(&timeline->file, "\"}");
 }
 
-sb_status prof_timeline_add_span(prof_timeline *timeline, const prof_event *event) {
+static sb_status add_span(prof_timeline *timeline, const prof_event *event) {
     if (event->type == SB_RECORD_CALL) {
         add_call(timeline, event);
         return SB_OK;
@@ -108,8 +108,8 @@ static inline void add_arrow_end(prof_timeline *timeline, const char *phase, con
 /* Each end of an arrow binds to the slice that is open at its time. At equal times the order in the
  * file decides, so an end comes after its slice; a launch that was recorded apart from its task may
  * come later in the file, and is met a nanosecond in. */
-void prof_timeline_add_task(prof_timeline *timeline, const prof_row *row) {
-    const prof_event *task = row->task;
+static void add_task(prof_timeline *timeline, const prof_row *row) {
+    const prof_event *task = row->event;
     const bool is_direct = task->called != SB_CALLED_EARLIER;
     const bool has_arrow = is_direct || (task->launched && task->launched < task->start);
     if (is_direct)
@@ -123,4 +123,15 @@ void prof_timeline_add_task(prof_timeline *timeline, const prof_row *row) {
     prof_write_text(&timeline->file, "}}");
     if (has_arrow)
         add_arrow_end(timeline, "\"f\",\"bp\":\"e\"", task, track_of(row), task->start);
+}
+
+sb_status prof_timeline_add(prof_timeline *timeline, const prof_row *row) {
+    if (row->is_new_thread)
+        name_thread(timeline, row->event);
+    if (row->event->type != SB_RECORD_TASK)
+        return add_span(timeline, row->event);
+    if (row->task_id == 0)
+        name_stream(timeline, row);
+    add_task(timeline, row);
+    return SB_OK;
 }

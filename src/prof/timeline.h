@@ -4,6 +4,7 @@
 #define SB_PROF_TIMELINE_H
 
 #include "prof/rows.h"
+#include "prof/writer.h"
 
 typedef struct prof_timeline {
     prof_writer file;
@@ -12,14 +13,7 @@ typedef struct prof_timeline {
 } prof_timeline;
 
 sb_status prof_timeline_open(prof_timeline *timeline, const prof_folder *folder, const char *path);
+sb_status prof_timeline_add(prof_timeline *timeline, const prof_row *row);
 sb_status prof_timeline_finish(prof_timeline *timeline);
-
-/* Names the track of a thread's calls, or that of the stream of this row. */
-void prof_timeline_name_thread(prof_timeline *timeline, const prof_event *event);
-void prof_timeline_name_stream(prof_timeline *timeline, const prof_row *row);
-
-/* A call or a range. */
-sb_status prof_timeline_add_span(prof_timeline *timeline, const prof_event *event);
-void prof_timeline_add_task(prof_timeline *timeline, const prof_row *row);
 
 #endif

@@ -11,11 +11,17 @@ sb_status prof_writer_finish(prof_writer *writer) {
 }
 
 void prof_write_digits(prof_writer *writer, uint64_t value, int decimals) {
-    char digits[32], *first = digits + sizeof digits;
-    for (int place = 0; value || place <= decimals; place++, value /= 10) {
-        if (place == decimals && decimals)
-            *--first = '.';
+    enum { MOST = 24 };
+    char digits[2 * MOST], *first = digits + MOST;
+    for (int place = 0; place < decimals; place++, value /= 10)
         *--first = (char)('0' + value % 10);
-    }
-    prof_write(writer, first, (size_t)(digits + sizeof digits - first));
+    if (decimals)
+        *--first = '.';
+    do
+        *--first = (char)('0' + value % 10);
+    while (value /= 10);
+    if (PROF_WRITER_BYTES - writer->used < MOST)
+        prof_writer_flush(writer);
+    memcpy(writer->buffer + writer->used, first, MOST); /* a fixed size needs no call */
+    writer->used += (size_t)(digits + MOST - first);
 }

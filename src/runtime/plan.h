@@ -41,8 +41,8 @@ sb_status sb_plan_check_indices(const sb_plan *plan, void *const *data);
 sb_status sb_plan_execute(const sb_plan *plan, void *const *data, const double *scalars,
                           char *workspace, int thread_limit);
 
-/* Runs, queues or captures a checked run. */
-sb_status sb_plan_submit(sb_plan *plan, void *const *data, const double *scalars, void *workspace,
-                         sb_stream *stream, sb_entry entry);
+/* Queues a checked run, or captures it. */
+sb_status sb_plan_queue(sb_plan *plan, void *const *data, const double *scalars, void *workspace,
+                        sb_stream *stream, sb_entry entry);
 
 #endif

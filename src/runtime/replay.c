@@ -75,25 +75,33 @@ static sb_status check_nodes(const replay *changes) {
     return SB_OK;
 }
 
-SB_INLINE sb_status run_node(const replay *changes, const sb_node *node, const sb_turn *turn) {
-    arguments with;
-    find_arguments(changes, node, &with);
+/* `whole` is the turn of the replay itself. */
+static sb_status run_in_turn(const replay *changes, const sb_node *node, const arguments *with,
+                             const sb_turn *whole, uint32_t number) {
+    sb_turn turn = *whole;
+    turn.thread_limit = sb_tighter_limit(whole->thread_limit, node->thread_limit);
+    turn.graph = changes->graph->number;
+    turn.replay = number;
     if (node->job.kind != SB_JOB_RUN)
-        return sb_job_run_other(&node->job, with.addresses, turn);
-    return sb_plan_take_turn(node->job.run.plan, with.addresses, with.scalars, changes->workspace,
-                             turn);
+        return sb_job_run_other(&node->job, with->addresses, &turn);
+    return sb_plan_take_turn(node->job.run.plan, with->addresses, with->scalars, changes->workspace,
+                             &turn);
 }
 
-static sb_status run_nodes(const replay *changes, sb_turn turn) {
+SB_INLINE sb_status run_nodes(const replay *changes, const sb_turn *turn) {
     sb_graph *graph = changes->graph;
-    const int thread_limit = turn.thread_limit;
-    turn.graph = graph->number;
-    turn.replay = sb_watching() ? ++graph->replays : 0;
+    const uint32_t number = __builtin_expect(sb_watching(), 0) ? ++graph->replays : 0;
     for (int i = 0; i < graph->node_count; i++) {
         const sb_node *node = &graph->nodes[i];
-        turn.thread_limit = sb_tighter_limit(thread_limit, node->thread_limit);
+        arguments with;
+        find_arguments(changes, node, &with);
         const int outside = node->range ? sb_range_extend(node->range) : 0;
-        const sb_status status = run_node(changes, node, &turn);
+        const sb_status status =
+            node->job.kind != SB_JOB_RUN || sb_is_watched(node->job.run.plan)
+                ? run_in_turn(changes, node, &with, turn, number)
+                : sb_plan_execute(node->job.run.plan, with.addresses, with.scalars,
+                                  changes->workspace,
+                                  sb_tighter_limit(turn->thread_limit, node->thread_limit));
         if (node->range)
             sb_range_cut(outside);
         if (status != SB_OK)
@@ -104,7 +112,7 @@ static sb_status run_nodes(const replay *changes, sb_turn turn) {
 
 static sb_status take_turn(const void *queued, const sb_turn *turn) {
     const replay *changes = queued;
-    const sb_status status = turn->skip ? SB_OK : run_nodes(changes, *turn);
+    const sb_status status = turn->skip ? SB_OK : run_nodes(changes, turn);
     sb_graph_release(changes->graph);
     return status;
 }
@@ -175,8 +183,10 @@ sb_status sb_graph_run(sb_graph *graph, void *const *buffers, int buffer_count,
         SB_TRY(check_nodes(&changes));
     if (stream)
         return submit(&changes, stream, entry);
-    const sb_status status = run_nodes(
-        &changes, (sb_turn){.entry = entry, .launcher = entry.ticks ? sb_prof_thread() : 0});
+    if (__builtin_expect(!entry.ticks, 1))
+        return run_nodes(&changes, &(sb_turn){0});
+    const sb_status status =
+        run_nodes(&changes, &(sb_turn){.entry = entry, .launcher = sb_prof_thread()});
     sb_prof_leave(entry, NULL);
     return status;
 }

@@ -97,19 +97,12 @@ sb_status sb_plan_execute(const sb_plan *plan, void *const *data, const double *
     return status == SB_OK ? SB_OK : sb_blame(plan->op, status);
 }
 
-static sb_status queue(sb_plan *plan, void *const *data, const double *scalars, void *workspace,
-                       sb_stream *stream, sb_entry entry) {
+sb_status sb_plan_queue(sb_plan *plan, void *const *data, const double *scalars, void *workspace,
+                        sb_stream *stream, sb_entry entry) {
     sb_job job = {SB_JOB_RUN, plan->operand_count, .run = {plan, workspace}};
     memcpy(job.run.scalars, scalars, sizeof job.run.scalars);
     memcpy(job.addresses, data, (size_t)plan->operand_count * sizeof(void *));
     return sb_job_submit(&job, stream, entry);
-}
-
-sb_status sb_plan_submit(sb_plan *plan, void *const *data, const double *scalars, void *workspace,
-                         sb_stream *stream, sb_entry entry) {
-    if (stream)
-        return queue(plan, data, scalars, workspace, stream, entry);
-    return sb_plan_take_turn(plan, data, scalars, workspace, &(sb_turn){.entry = entry});
 }
 
 sb_status sb_run_scaled(sb_plan *plan, void *const *data, const double *scalars, int scalar_count,

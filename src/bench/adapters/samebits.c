@@ -12,6 +12,10 @@
     X(sb_plan_op)                                                                                  \
     X(sb_plan_workspace)                                                                           \
     X(sb_plan_release) X(sb_run) X(sb_call) X(sb_packed_init) X(sb_tensor_bytes) X(sb_pack)
+/* Looked for only when needed, since an earlier build lacks them. */
+#define GRAPH_FUNCTIONS(X)                                                                         \
+    X(sb_stream_create)                                                                            \
+    X(sb_stream_destroy) X(sb_capture_begin) X(sb_capture_end) X(sb_graph_run) X(sb_graph_release)
 #define FIELD(name) __typeof__(name) *name;
 #define OWN(name) .name = name,
 #define LOAD(name) BENCH_TRY(bench_find_symbol(library, #name, &build->name));
@@ -19,6 +23,7 @@
 
 typedef struct functions {
     FUNCTIONS(FIELD)
+    GRAPH_FUNCTIONS(FIELD)
 } functions;
 
 typedef struct call {
@@ -28,16 +33,20 @@ typedef struct call {
     void *data[SB_MAX_INPUTS + SB_MAX_OUTPUTS];
     void *packed[SB_MAX_INPUTS];
     sb_plan *plan;
+    sb_graph *graph;
     void *workspace;
 } call;
 
-static sb_bench_code load_build(const char *path, functions *build) {
+static sb_bench_code load_build(const char *path, bool with_graphs, functions *build) {
     void *library;
-    *build = (functions){FUNCTIONS(OWN)};
+    *build = (functions){FUNCTIONS(OWN) GRAPH_FUNCTIONS(OWN)};
     if (!path)
         return SB_BENCH_OK;
     BENCH_TRY(bench_open_library(path, &library));
     FUNCTIONS(LOAD)
+    if (with_graphs) {
+        GRAPH_FUNCTIONS(LOAD)
+    }
     return SB_BENCH_OK;
 }
 
@@ -56,12 +65,27 @@ static sb_bench_code pack_input(call *self, int index) {
     return check(self, self->build.sb_pack(&plain, input, NULL));
 }
 
+static sb_status capture(call *self, sb_stream *stream) {
+    SB_TRY(self->build.sb_capture_begin(stream, NULL, 0));
+    SB_TRY(self->build.sb_run(self->plan, self->data, self->workspace, stream));
+    return self->build.sb_capture_end(stream, &self->graph);
+}
+
+static sb_bench_code make_graph(call *self) {
+    sb_stream *stream;
+    BENCH_TRY(check(
+        self, self->build.sb_stream_create(&stream, (sb_device)self->problem.settings.device, 0)));
+    const sb_bench_code code = check(self, capture(self, stream));
+    self->build.sb_stream_destroy(stream);
+    return code;
+}
+
 static sb_bench_code open_call(const sb_bench_problem *problem, const char *way, void **state) {
     (void)way;
     call *self = *state = calloc(1, sizeof *self);
     if (!self)
         return BENCH_NO_MEMORY;
-    BENCH_TRY(load_build(problem->source, &self->build));
+    BENCH_TRY(load_build(problem->source, problem->replayed, &self->build));
     self->problem = *problem;
     self->operands = bench_operands(&self->problem);
     for (int i = 0; i < self->operands.count; i++) {
@@ -72,7 +96,8 @@ static sb_bench_code open_call(const sb_bench_problem *problem, const char *way,
     BENCH_TRY(check(self, self->build.sb_plan_op(&self->plan, problem->op, self->operands.list,
                                                  self->operands.count, problem->attrs,
                                                  problem->attr_count, &problem->settings)));
-    return bench_allocate(self->build.sb_plan_workspace(self->plan), &self->workspace);
+    BENCH_TRY(bench_allocate(self->build.sb_plan_workspace(self->plan), &self->workspace));
+    return problem->replayed ? make_graph(self) : SB_BENCH_OK;
 }
 
 static sb_bench_code run_call(void *state, int64_t calls, double *seconds) {
@@ -85,6 +110,8 @@ static sb_bench_code run_call(void *state, int64_t calls, double *seconds) {
             problem->cached
                 ? self->build.sb_call(problem->op, self->operands.list, self->operands.count,
                                       problem->attrs, problem->attr_count, &problem->settings, NULL)
+            : self->graph
+                ? self->build.sb_graph_run(self->graph, NULL, 0, NULL, 0, self->workspace, NULL)
                 : self->build.sb_run(self->plan, self->data, self->workspace, NULL);
     return check(self, status);
 }
@@ -93,6 +120,8 @@ static const char *version(void *state) { return ((const call *)state)->build.sb
 
 static void close_call(void *state) {
     call *self = state;
+    if (self->graph)
+        self->build.sb_graph_release(self->graph);
     if (self->plan)
         self->build.sb_plan_release(self->plan);
     for (int i = 0; i < SB_MAX_INPUTS; i++)

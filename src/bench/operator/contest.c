@@ -4,30 +4,12 @@
 
 #include <stdlib.h>
 
-static sb_bench_code read_target(sb_bench_test *test) {
-    json_t *target;
-    double geomean = 0, floor = 0;
-    BENCH_TRY(bench_read_object(test->config, "target", &target));
-    if (!target)
-        return SB_BENCH_OK;
-    bench_check_keys(test, "target", target, BENCH_NAMES("set", "geomean", "floor"), NULL);
-    if (!*bench_text_at(target, "set"))
-        return bench_refuse("target", target, "an object that names a set");
-    BENCH_TRY(bench_read_number(target, "geomean", 0, 1e9, &geomean));
-    BENCH_TRY(bench_read_number(target, "floor", 0, 1e9, &floor));
-    json_object_set_new(test->details, "target",
-                        json_pack("{s:s,s:o*,s:o*}", "set", bench_text_at(target, "set"), "geomean",
-                                  geomean ? json_real(geomean) : NULL, "floor",
-                                  floor ? json_real(floor) : NULL));
-    return SB_BENCH_OK;
-}
-
 static sb_bench_code create(sb_bench_test *test, void **state) {
     bench_contest *contest = *state = calloc(1, sizeof *contest);
     if (!contest)
         return BENCH_NO_MEMORY;
     contest->tests_invariances = true;
-    BENCH_TRY(read_target(test));
+    BENCH_TRY(bench_read_target(test));
     BENCH_TRY(bench_read_operation(test, &contest->operation));
     BENCH_TRY(bench_read_field(test, &contest->field));
     BENCH_TRY(bench_read_schedule(test->config, &contest->schedule));

@@ -69,8 +69,10 @@ sb_bench_code bench_read_operation(sb_bench_test *test, bench_operation *operati
     BENCH_TRY(read_tolerance(test, operation));
     BENCH_TRY(sb_bench_integer(test, "seed", 0, INT64_MAX, &operation->seed));
     BENCH_TRY(bench_read_switch(test->config, "check_all", &operation->check_all));
-    BENCH_TRY(bench_read_choice(test->config, "call", BENCH_NAMES("planned", "cached"),
-                                &problem->cached));
+    bench_call_form form = BENCH_PLANNED;
+    BENCH_TRY(bench_read_call_form(test->config, &form));
+    problem->cached = form == BENCH_CACHED;
+    problem->replayed = form == BENCH_REPLAYED;
     double bytes = 0; /* the checks hold up to four copies of an output */
     for (int i = 0; i < problem->input_count + problem->output_count; i++)
         bytes +=

@@ -14,7 +14,7 @@ from samebits_plugins import Plugin
 from samebits_shared import Code, Failure, Json
 
 CHANNEL = 3
-PEER_REQUESTS = ("open", "run", "fetch", "close")
+PEER_REQUESTS = ("open", "run", "fetch", "close", "profile")
 
 
 def code_of(error: Exception, action: str) -> Code:

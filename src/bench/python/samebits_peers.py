@@ -1,8 +1,10 @@
-"""Opens and times the Python peers. Each function *_call answers a request of python_peers.c."""
+"""Opens and times the Python peers. Each function *_call answers a request of the adapters."""
 
+import contextlib
 import importlib
 import importlib.metadata
 import itertools
+import os
 import pkgutil
 import sys
 import timeit
@@ -120,3 +122,15 @@ def fetch_call(request: Json) -> Json:
 def close_call(request: Json) -> Json:
     del calls[request["handle"]]
     return {}
+
+
+def profile_call(request: Json) -> Json:
+    """Times tiny adds, under torch.profiler at its cheapest or without it."""
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or it logs each start and stop
+    torch = importlib.import_module("torch")
+    torch.set_num_threads(1)
+    names = {"add": torch.add, "a": torch.ones(8), "b": torch.ones(8), "out": torch.ones(8)}
+    timer = timeit.Timer("add(a, b, out=out)", globals=names)
+    profile = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU])
+    with profile if request["profiled"] else contextlib.nullcontext():
+        return {"seconds": timer.timeit(request["calls"])}

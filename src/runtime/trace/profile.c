@@ -61,17 +61,20 @@ SB_INLINE void begin(sb_timing *timing, const sb_turn *turn, sb_thread_recorders
     timing->start = has_begun ? turn->entry.ticks : sb_ticks();
 }
 
-static char *put_launch(char *at, sb_recorder *recorder, const sb_turn *turn) {
-    const sb_launch_record record = {.head = {SB_RECORD_LAUNCH, 0, sizeof record / SB_UNIT},
-                                     .stream = turn->stream,
-                                     .graph = turn->graph,
-                                     .replay = turn->replay,
-                                     .launcher = turn->launcher,
-                                     .launched = turn->entry.ticks};
-    if (!memcmp(&record, &recorder->launch, sizeof record))
+/* The tasks of one replay share a launch. */
+SB_INLINE char *put_launch(char *at, sb_recorder *recorder, const sb_turn *turn) {
+    sb_launch_record *said = &recorder->launch;
+    if (said->launched == turn->entry.ticks && said->stream == turn->stream &&
+        said->graph == turn->graph && said->replay == turn->replay &&
+        said->launcher == turn->launcher)
         return at;
-    recorder->launch = record;
-    return sb_put(at, &record, sizeof record);
+    *said = (sb_launch_record){.head = {SB_RECORD_LAUNCH, 0, sizeof *said / SB_UNIT},
+                               .stream = turn->stream,
+                               .graph = turn->graph,
+                               .replay = turn->replay,
+                               .launcher = turn->launcher,
+                               .launched = turn->entry.ticks};
+    return sb_put(at, said, sizeof *said);
 }
 
 /* Writes what a task of any kind says before its own record. */

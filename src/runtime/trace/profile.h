@@ -11,7 +11,7 @@ sb_status sb_profile_close(void);
 uint64_t sb_prof_now(void);
 
 static inline sb_entry sb_prof_enter(sb_called called) {
-    return (sb_entry){sb_watching() ? sb_prof_now() : 0, called};
+    return (sb_entry){__builtin_expect(sb_watching(), 0) ? sb_prof_now() : 0, called};
 }
 
 void sb_prof_call(sb_entry entry, const sb_plan *made);
@@ -28,7 +28,7 @@ uint32_t sb_prof_thread(void);
 /* A range that ends now. */
 void sb_prof_range(uint64_t start, const char *name);
 
-/* sb_plan_execute, timed. */
+/* sb_plan_execute, timed. `launch` holds its arguments. */
 sb_status sb_prof_run(const sb_plan *plan, const sb_launch *launch, const sb_turn *turn);
 
 typedef struct sb_timing {

@@ -99,8 +99,12 @@ static __attribute__((noinline)) sb_status inspect_run(const sb_plan *plan, cons
     return status == SB_OK && was_finite ? sb_check_outputs_finite(plan, launch) : status;
 }
 
-sb_status sb_watch_run(const sb_plan *plan, const sb_launch *launch, const sb_turn *turn) {
+sb_status sb_plan_take_turn(const sb_plan *plan, void *const *data, const double *scalars,
+                            void *workspace, const sb_turn *turn) {
+    const sb_launch launch = {data, scalars, workspace, turn->thread_limit};
+    if (!sb_is_watched(plan))
+        return sb_plan_execute(plan, data, scalars, workspace, turn->thread_limit);
     if (sb_watching() == SB_WATCH_PROFILE && !plan->overflow)
-        return sb_prof_run(plan, launch, turn);
-    return inspect_run(plan, launch, turn);
+        return sb_prof_run(plan, &launch, turn);
+    return inspect_run(plan, &launch, turn);
 }

@@ -13,26 +13,33 @@ enum {
 
 extern atomic_uint sb_watchers;
 
-static inline unsigned sb_watching(void) {
-#ifdef SB_WITHOUT_WATCH /* the baseline for measuring what the hooks cost */
-    return 0;
-#else
-    return atomic_load_explicit(&sb_watchers, memory_order_acquire);
+#ifndef SB_HOOKS /* 0 builds the baseline for measuring what the hooks cost */
+#define SB_HOOKS 1
 #endif
+
+static inline unsigned sb_watching(void) {
+    return SB_HOOKS ? atomic_load_explicit(&sb_watchers, memory_order_acquire) : 0;
 }
 
 /* Starts what SAMEBITS_PROF and SAMEBITS_DUMP ask for, the first time. Returns sb_watching(). */
 unsigned sb_read_watchers(void);
 
-/* `launch` has the caller's workspace, and the turn's thread limit. */
-sb_status sb_watch_run(const sb_plan *plan, const sb_launch *launch, const sb_turn *turn);
+SB_INLINE bool sb_is_watched(const sb_plan *plan) {
+    return SB_HOOKS && __builtin_expect(sb_watching() | plan->overflow, 0);
+}
 
 /* Does a checked run, in sight of the profile, the dump and the overflow switch. */
-SB_INLINE sb_status sb_plan_take_turn(const sb_plan *plan, void *const *data, const double *scalars,
-                                      void *workspace, const sb_turn *turn) {
-    if (__builtin_expect(sb_watching() | plan->overflow, 0))
-        return sb_watch_run(plan, &(sb_launch){data, scalars, workspace, turn->thread_limit}, turn);
-    return sb_plan_execute(plan, data, scalars, workspace, turn->thread_limit);
+sb_status sb_plan_take_turn(const sb_plan *plan, void *const *data, const double *scalars,
+                            void *workspace, const sb_turn *turn);
+
+/* Runs, queues or captures a checked run. An unwatched, direct one goes straight to its kernel. */
+SB_INLINE sb_status sb_plan_submit(sb_plan *plan, void *const *data, const double *scalars,
+                                   void *workspace, sb_stream *stream, sb_entry entry) {
+    if (stream)
+        return sb_plan_queue(plan, data, scalars, workspace, stream, entry);
+    if (sb_is_watched(plan))
+        return sb_plan_take_turn(plan, data, scalars, workspace, &(sb_turn){.entry = entry});
+    return sb_plan_execute(plan, data, scalars, workspace, 0);
 }
 
 #endif
