@@ -1,8 +1,5 @@
 #include "prof/description.h"
 
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 typedef struct cursor {
@@ -56,23 +53,4 @@ sb_status prof_describe(const prof_record *record, const char *path, prof_descri
     cursor from = {record->bytes + sizeof(sb_plan_record), record->bytes + record->size};
     return take_all(&from, described) ? SB_OK
                                       : PROF_DAMAGED(path, "it describes an impossible plan");
-}
-
-prof_number_text prof_exact_number(double value, bool is_single) {
-    prof_number_text made;
-    for (int digits = 6; digits <= 17; digits++) {
-        snprintf(made.text, sizeof made.text, "%.*g", digits, value);
-        if (isnan(value) ||
-            (is_single ? strtof(made.text, NULL) : strtod(made.text, NULL)) == value)
-            break;
-    }
-    return made;
-}
-
-prof_scalars_text prof_word_scalars(const char *const *names, const double *values, int count) {
-    prof_scalars_text made = {""};
-    for (int i = 0, used = 0; i < count; i++)
-        used += snprintf(made.text + used, sizeof made.text - (size_t)used, "%s%.128s=%s",
-                         i ? " " : "", names[i], prof_exact_number(values[i], false).text);
-    return made;
 }

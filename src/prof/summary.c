@@ -47,17 +47,6 @@ const char *prof_text(const json_t *row, const char *key) {
     return text ? text : "";
 }
 
-prof_time_text prof_word_time(double ns) {
-    static const char *const units[] = {"ns", "us", "ms", "s"};
-    prof_time_text made;
-    int unit = 0;
-    for (; unit < 3 && fabs(ns) >= 999.5; unit++)
-        ns /= 1000;
-    snprintf(made.text, sizeof made.text, fabs(ns) < 999.5 ? "%.3g %s" : "%.0f %s", ns,
-             units[unit]);
-    return made;
-}
-
 static json_t *notes_on(const json_t *summary, const prof_ceilings *ceilings) {
     json_t *notes = json_array();
     if (prof_number(summary, "dropped") > 0)

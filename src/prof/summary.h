@@ -10,6 +10,7 @@
 
 #include "prof/ceilings.h"
 #include "prof/database.h"
+#include "prof/spelling.h"
 
 sb_status prof_summarise(prof_database *database, const prof_ceilings *ceilings, json_t **summary);
 
@@ -18,12 +19,5 @@ sb_status prof_advise(prof_database *database, json_t **advice);
 /* A row's fields: NaN and "" for those that are null. */
 double prof_number(const json_t *row, const char *key);
 const char *prof_text(const json_t *row, const char *key);
-
-/* As "3.2 ms". */
-typedef struct prof_time_text {
-    char text[32];
-} prof_time_text;
-
-prof_time_text prof_word_time(double ns);
 
 #endif

@@ -1,15 +1,11 @@
 #include "prof/timeline.h"
 
-#include "io/text.h"
-
 #include <stdlib.h>
 
 enum { FIRST_STREAM_TRACK = 1000000000 }; /* past every thread's id */
 
 static sb_status write_json(prof_writer *file, const char *before, const char *text) {
-    json_t *value = io_json_text(text);
-    char *quoted = value ? json_dumps(value, JSON_ENCODE_ANY) : NULL;
-    json_decref(value);
+    char *quoted = prof_quote(text);
     if (!quoted)
         return PROF_NO_MEMORY;
     prof_write_text(file, before);

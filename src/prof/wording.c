@@ -57,10 +57,10 @@ static void add_text(block *to, const char **pointer, const char *text) {
 }
 
 static void print_json(block *to, const char *before, const char *text) {
-    json_t *valid = io_json_text(text);
-    fputs(before, to->out);
-    to->failed |= !valid || json_dumpf(valid, to->out, JSON_ENCODE_ANY);
-    json_decref(valid);
+    char *quoted = prof_quote(text);
+    to->failed |= !quoted;
+    fprintf(to->out, "%s%s", before, quoted ? quoted : "");
+    free(quoted);
 }
 
 static void add_tensors(block *to, prof_tensor_texts *texts, const sb_tensor *tensors, int count) {

@@ -31,6 +31,14 @@ static const struct {
 static _Thread_local int thread_values[SETTING_COUNT] = NOTHING_SET;
 static atomic_int process_values[SETTING_COUNT] = NOTHING_SET;
 
+/* Calls nearly always ask what their thread last asked. An sb_set outdates the answer. */
+static atomic_uint_fast64_t changes = 1;
+static _Thread_local struct {
+    uint64_t changes;
+    sb_options asked;
+    sb_settings answer;
+} latest;
+
 /* From the environment or the defaults. A bad variable is an error only once it is needed. */
 static struct {
     int values[SETTING_COUNT];
@@ -110,10 +118,13 @@ sb_status sb_set(sb_scope scope, sb_setting setting, int value) {
     SB_TRY(check_scope(scope, setting));
     if (value != SB_INHERIT)
         SB_TRY(check_value(setting, value));
-    if (scope == SB_SCOPE_THREAD)
+    if (scope == SB_SCOPE_THREAD) {
         thread_values[setting] = value;
-    else
+        latest.changes = 0;
+    } else {
         process_values[setting] = value;
+        changes++;
+    }
     return SB_OK;
 }
 
@@ -125,18 +136,14 @@ sb_status sb_get(sb_scope scope, sb_setting setting, int *value) {
     return SB_OK;
 }
 
-sb_status sb_resolve_settings(const sb_options *options, sb_settings *resolved) {
+static sb_status resolve(const sb_options *options, sb_settings *resolved) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, read_environment);
     int values[SETTING_COUNT] = NOTHING_SET;
-    if (options) {
-        if (options->size < sizeof(sb_options))
-            return SB_INVALID("sb_options.size is %zu; start from SB_OPTIONS_INIT", options->size);
-        const int given[] = {options->level, options->threads, options->isa, options->device};
-        for (int i = 0; i < SB_COUNT(given); i++)
-            if ((values[i] = given[i]) != SB_INHERIT)
-                SB_TRY(check_value((sb_setting)i, values[i]));
-    }
+    const int given[] = {options->level, options->threads, options->isa, options->device};
+    for (int i = 0; i < SB_COUNT(given); i++)
+        if ((values[i] = given[i]) != SB_INHERIT)
+            SB_TRY(check_value((sb_setting)i, values[i]));
     const int *mine = thread_values;
     for (int i = 0; i < SETTING_COUNT; i++) {
         if (values[i] == SB_INHERIT && (values[i] = mine[i]) == SB_INHERIT &&
@@ -156,6 +163,24 @@ sb_status sb_resolve_settings(const sb_options *options, sb_settings *resolved) 
                        values[SB_SETTING_ISA], values[SB_SETTING_DEVICE]},
                       values[SB_SETTING_DUMP],
                       values[SB_SETTING_OVERFLOW]};
+    return SB_OK;
+}
+
+sb_status sb_resolve_settings(const sb_options *options, sb_settings *resolved) {
+    static const sb_options inherited = SB_OPTIONS_INIT;
+    options = options ? options : &inherited;
+    if (options->size < sizeof(sb_options))
+        return SB_INVALID("sb_options.size is %zu; start from SB_OPTIONS_INIT", options->size);
+    const uint64_t now = changes;
+    __typeof__(latest) *mine = &latest;
+    if (mine->changes != now || options->level != mine->asked.level ||
+        options->threads != mine->asked.threads || options->isa != mine->asked.isa ||
+        options->device != mine->asked.device) {
+        SB_TRY(resolve(options, &mine->answer));
+        mine->changes = now;
+        mine->asked = *options;
+    }
+    *resolved = mine->answer;
     return SB_OK;
 }
 

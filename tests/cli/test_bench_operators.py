@@ -58,7 +58,8 @@ def test_files_give_the_digest_of_the_same_call_on_the_command_line(cli):
 
 
 def test_the_seed_alone_sets_the_random_data(cli):
-    variants = [{}, {"threads": 3, "call": "cached"}, {"outputs": [{"inplace": 0}]}, {"seed": 1}]
+    calls = [{"threads": 3, "call": "cached"}, {"call": "replayed"}]
+    variants = [{}, *calls, {"outputs": [{"inplace": 0}]}, {"seed": 1}]
     run = Run(cli, [operator(**each) for each in variants])
     run.passed()
     *same, other = [each["operator"]["digest"] for each in run.results]

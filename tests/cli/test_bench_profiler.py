@@ -1,0 +1,29 @@
+"""The benchmark adapter that measures the profiler."""
+
+import pytest
+from benches import QUICK, Run, metrics_of
+
+
+def profiler(name, **config):
+    return {"run_id": "t", "testcase": f"profiler.samebits.{name}", "config": {**QUICK, **config}}
+
+
+@pytest.mark.parametrize("call", ["cached", "planned", "replayed"])
+def test_overhead_is_reported_with_or_without_torch(cli, call):
+    run = Run(cli, [profiler("Overhead", call=call, rounds=2)])
+    metrics = metrics_of(run.passed())
+    assert metrics["profiler.unprofiled"]["value"] > 0 and "profiler.added" in metrics
+    assert ("profiler.torch_added" in metrics) != ("torch.profiler is left out" in run.stderr)
+
+
+@pytest.mark.parametrize(("megabytes", "verdict"), [(1, "missed"), (1e6, "met")])
+def test_an_export_is_judged_against_its_limits(cli, megabytes, verdict):
+    metrics = metrics_of(
+        Run(cli, [profiler("Export", tasks=500, max_megabytes=megabytes)]).passed()
+    )
+    assert metrics["profiler.export_time"]["value"] > 0
+    assert metrics["profiler.export_target"]["value"] == verdict
+
+
+def test_an_unknown_test_is_refused(cli):
+    assert "Overhead and Export" in Run(cli, [profiler("Speed")]).failed(1)
