@@ -45,6 +45,7 @@ typedef struct prof_reader {
     const char *path;
     uint64_t progress, chunks_read, offset;
     char *block, *next, *end;
+    sb_task_record task; /* the latest, in its long form */
 } prof_reader;
 
 /* It reads the records that the file had when the folder was read. */

@@ -136,13 +136,23 @@ sb_status prof_read_record(prof_reader *reader, prof_record *record) {
         reader->chunks_read++;
     }
     const sb_head *head = (const sb_head *)reader->next;
-    const size_t size = (size_t)(head->type == SB_RECORD_TASK ? 1 : head->units) * SB_UNIT;
+    if (head->type & SB_SHORT_TASK) {
+        reader->task = sb_lengthen_task(*(const uint64_t *)head, reader->task.start);
+        *record =
+            (prof_record){SB_RECORD_TASK, 0, (char *)&reader->task, sizeof reader->task, NULL};
+        reader->next += SB_UNIT;
+        return SB_OK;
+    }
+    const size_t size =
+        head->type == SB_RECORD_TASK ? sizeof reader->task : (size_t)head->units * SB_UNIT;
     if (!head->type || head->type >= sizeof layouts / sizeof *layouts ||
         size < layouts[head->type].bytes + layouts[head->type].has_text ||
         size > (size_t)(reader->end - reader->next))
         return PROF_DAMAGED(reader->path, "a record has an impossible type or size");
     *record = (prof_record){(sb_record_type)head->type, head->detail, reader->next, size, NULL};
     reader->next += size;
+    if (head->type == SB_RECORD_TASK)
+        memcpy(&reader->task, head, sizeof reader->task);
     if (layouts[head->type].has_text) {
         record->text = record->bytes + layouts[head->type].bytes;
         record->bytes[size - 1] = '\0';

@@ -140,10 +140,10 @@ def test_the_statistics_add_up_the_tasks(profile):
 def test_threads_processes_and_ranks_share_one_sorted_profile(profile):
     profile.record("add=2", RANK="1")
     profile.record(
-        "stream", "add=9000", "named=outer", "together=1234", "stream=0", "fork=5", "add"
+        "stream", "add=5000", "named=outer", "together=1234", "stream=0", "fork=5", "add"
     )
     lines = profile.export().table("op_summary")
-    assert (len(lines), profile.summary["processes"]) == (2 + 9002 + 400 + 5 + 1, 3)
+    assert (len(lines), profile.summary["processes"]) == (2 + 5002 + 400 + 5 + 1, 3)
     places = [(int(line["Device_id"]), Decimal(line["Task Start Time(us)"])) for line in lines]
     assert places == sorted(places) and places[-2][0] == 1
     for before, after in pairwise(lines[:-2]):

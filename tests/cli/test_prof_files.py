@@ -100,7 +100,7 @@ def test_a_folder_that_is_used_again_says_so(cli, profile):
 
 
 def test_damage_anywhere_is_refused_and_the_last_export_stays(cli, profile):
-    profile.record("add=9000").export()
+    profile.record("add=19000").export()
     (records,) = (profile.folder / "records").iterdir()
     whole, before = records.read_bytes(), profile.table("op_summary")
     chance = random.Random(5)

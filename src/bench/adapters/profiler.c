@@ -135,10 +135,6 @@ static sb_bench_code time_adds(void *state, int64_t calls, double *seconds) {
     return check(status);
 }
 
-static double added_in(const bench_lane pair[2], int64_t round) {
-    return 1e9 * (pair[1].rounds[round] - pair[0].rounds[round]);
-}
-
 static void report_estimate(sb_bench_test *test, const char *name, bench_estimate estimate,
                             const char *unit) {
     json_t *spread = bench_estimate_json(estimate);
@@ -146,20 +142,22 @@ static void report_estimate(sb_bench_test *test, const char *name, bench_estimat
     json_decref(spread);
 }
 
-static void report_pair(sb_bench_test *test, const bench_lane pair[2], const char *plain,
-                        const char *added) {
+/* Reports a pair of lanes, without and with a profiler, and returns what that adds. */
+static bench_estimate report_pair(sb_bench_test *test, const bench_lane pair[2], const char *plain,
+                                  const char *name) {
     double values[BENCH_MAX_ROUNDS];
     for (int64_t round = 0; round < pair->round_count; round++)
-        values[round] = added_in(pair, round);
+        values[round] = 1e9 * (pair[1].rounds[round] - pair[0].rounds[round]);
+    const bench_estimate added = bench_estimate_median(values, pair->round_count);
     report_estimate(test, plain, bench_lane_ratio(pair, NULL, 1e9), "ns");
-    report_estimate(test, added, bench_estimate_median(values, pair->round_count), "ns");
+    report_estimate(test, name, added, "ns");
+    return added;
 }
 
-static void report_ratio(sb_bench_test *test, const bench_lane lanes[4]) {
-    double ratios[BENCH_MAX_ROUNDS];
-    for (int64_t round = 0; round < lanes->round_count; round++) /* noise can hide all of ours */
-        ratios[round] = added_in(lanes + 2, round) / fmax(added_in(lanes, round), 1);
-    const bench_estimate ratio = bench_estimate_median(ratios, lanes->round_count);
+/* Of the medians, since one round's difference can be all noise. Ours counts as at least 1 ns. */
+static void report_ratio(sb_bench_test *test, bench_estimate theirs, bench_estimate ours) {
+    const bench_estimate ratio = {theirs.median / fmax(ours.median, 1),
+                                  theirs.low / fmax(ours.high, 1), theirs.high / fmax(ours.low, 1)};
     json_t *entry = bench_estimate_json(ratio);
     json_object_set_new(entry, "peer", json_string("torch.profiler"));
     json_object_set_new(test->details, "ratio", entry);
@@ -182,11 +180,13 @@ static sb_bench_code measure_overhead(profiled *self) {
     if (code == SB_BENCH_OK) {
         json_object_set_new(self->test->details, "operator",
                             json_pack("{s:s,s:i}", "name", "add", "threads", 1));
-        report_pair(self->test, lanes, "profiler.unprofiled", "profiler.added");
-    }
-    if (code == SB_BENCH_OK && has_torch) {
-        report_pair(self->test, lanes + 2, "profiler.torch_unprofiled", "profiler.torch_added");
-        report_ratio(self->test, lanes);
+        const bench_estimate ours =
+            report_pair(self->test, lanes, "profiler.unprofiled", "profiler.added");
+        if (has_torch)
+            report_ratio(self->test,
+                         report_pair(self->test, lanes + 2, "profiler.torch_unprofiled",
+                                     "profiler.torch_added"),
+                         ours);
     }
     for (int i = 0; i < 4; i++)
         bench_lane_release(&lanes[i]);

@@ -1,18 +1,22 @@
 /* The records of a profile. A task that says nothing new takes one unit and two clock readings. */
 #include "runtime/trace/profile.h"
 
-#include "base/parallel.h"
-#include "runtime/trace/range.h"
 #include "runtime/trace/recorder.h"
 
+SB_INLINE sb_thread_recorders *my_recorders(void) {
+    sb_thread_recorders *mine = &sb_my_recorders;
+    __asm__("" : "+r"(mine)); /* or the compiler would look it up again at each use */
+    return mine;
+}
+
 uint64_t sb_prof_now(void) {
-    if (sb_recorder_of(&sb_my_recorders, false) || sb_watching() & SB_WATCH_PROFILE)
+    if (sb_recorder_of(my_recorders(), false) || sb_watching() & SB_WATCH_PROFILE)
         return sb_ticks();
     return 0;
 }
 
 static char *put_value(char *at, sb_record_type type, uint64_t value) {
-    const sb_value_record record = {{(uint8_t)type, 0, 1}, 0, value};
+    const sb_value_record record = {{(uint8_t)type, 0, sizeof record / SB_UNIT}, 0, value};
     return sb_put(at, &record, sizeof record);
 }
 
@@ -30,7 +34,7 @@ SB_INLINE char *open_record(sb_recorder *recorder, uint64_t now) {
 
 static void record_span(sb_head head, uint64_t start, const sb_plan *plan, const char *name) {
     const uint64_t now = sb_ticks();
-    sb_recorder *recorder = sb_recorder_of(&sb_my_recorders, true);
+    sb_recorder *recorder = sb_recorder_of(my_recorders(), true);
     char *at = recorder ? open_record(recorder, now) : NULL;
     if (!at)
         return;
@@ -80,24 +84,26 @@ SB_INLINE char *put_launch(char *at, sb_recorder *recorder, const sb_turn *turn)
 /* Writes what a task of any kind says before its own record. */
 SB_INLINE char *put_context(const sb_timing *timing, uint64_t now) {
     sb_recorder *recorder = timing->recorder;
-    sb_counters_record counted = {.head = {.type = SB_RECORD_COUNTERS}};
-    if (recorder->counters.open)
-        sb_counters_read(&recorder->counters, counted.values);
+    uint64_t counts[SB_COUNTER_COUNT];
+    const bool counted = recorder->counters.open;
+    if (counted)
+        sb_counters_read(&recorder->counters, counts);
     char *at = open_record(recorder, now);
     if (!at)
         return NULL;
-    const sb_ranges *ranges = &sb_thread_ranges;
+    const sb_ranges *ranges = recorder->ranges;
     if (recorder->range_version != ranges->version) {
         recorder->range_version = ranges->version;
         at = sb_put_record(at, &(sb_head){.type = SB_RECORD_PATH}, sizeof(sb_head), ranges->path);
     }
     if (!sb_is_direct(timing->turn))
         at = put_launch(at, recorder, timing->turn);
-    if (!recorder->counters.open)
+    if (!counted || !recorder->counters.open)
         return at;
+    sb_counters_record record = {.head = {.type = SB_RECORD_COUNTERS}};
     for (int i = 0; i < SB_COUNTER_COUNT; i++)
-        counted.values[i] -= timing->counters[i];
-    return sb_put_record(at, &counted, sizeof counted, NULL);
+        record.values[i] = counts[i] - timing->counters[i];
+    return sb_put_record(at, &record, sizeof record, NULL);
 }
 
 SB_INLINE void commit_task(const sb_timing *timing, char *at, uint64_t now, uint16_t slot,
@@ -105,15 +111,24 @@ SB_INLINE void commit_task(const sb_timing *timing, char *at, uint64_t now, uint
     const uint64_t ticks = now > timing->start ? now - timing->start : 0;
     if (ticks > UINT32_MAX || workers > 1 || status != SB_OK) {
         const sb_value_record outcome = {
-            {SB_RECORD_OUTCOME, (uint8_t)status, 1}, (uint32_t)workers, ticks};
+            {SB_RECORD_OUTCOME, (uint8_t)status, sizeof outcome / SB_UNIT},
+            (uint32_t)workers,
+            ticks};
         at = sb_put(at, &outcome, sizeof outcome);
     }
     const sb_called called =
         sb_is_direct(timing->turn) ? timing->turn->entry.called : SB_CALLED_EARLIER;
-    /* An sb_task_record as two words, which the checksum can load back without a stall. */
-    const uint64_t words[] = {
-        SB_RECORD_TASK | (uint64_t)called << 8 | (uint64_t)slot << 16 | ticks << 32, timing->start};
-    sb_lane_commit(&timing->recorder->lane, sb_put(at, words, sizeof words));
+    sb_recorder *recorder = timing->recorder;
+    const uint64_t gap = timing->start - recorder->previous_start;
+    recorder->previous_start = timing->start;
+    if ((gap | ticks) < SB_SHORT_TICKS && slot != SB_NO_PLAN)
+        at = sb_put(at, &(uint64_t){sb_shorten_task(called, slot, gap, ticks)}, sizeof(uint64_t));
+    else
+        at = sb_put(at,
+                    &(sb_task_record){SB_RECORD_TASK, (uint8_t)called, slot, (uint32_t)ticks,
+                                      timing->start},
+                    sizeof(sb_task_record));
+    sb_lane_commit(&recorder->lane, at);
 }
 
 SB_INLINE sb_status execute(const sb_plan *plan, const sb_launch *launch) {
@@ -121,12 +136,12 @@ SB_INLINE sb_status execute(const sb_plan *plan, const sb_launch *launch) {
 }
 
 sb_status sb_prof_run(const sb_plan *plan, const sb_launch *launch, const sb_turn *turn) {
-    sb_thread_recorders *mine = &sb_my_recorders;
+    sb_thread_recorders *mine = my_recorders();
     sb_timing timing;
     begin(&timing, turn, mine);
     if (!timing.recorder)
         return execute(plan, launch);
-    int *widest = &sb_widest_step;
+    int *widest = timing.recorder->widest_step;
     *widest = 1;
     const sb_status status = execute(plan, launch);
     const uint64_t now = sb_ticks();

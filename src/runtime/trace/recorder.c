@@ -1,5 +1,6 @@
 #include "runtime/trace/recorder.h"
 
+#include "base/parallel.h"
 #include "runtime/trace/profile.h"
 
 #include <errno.h>
@@ -165,6 +166,8 @@ static sb_recorder *take_recorder(sb_thread_recorders *mine) {
     if (!recorder)
         return NULL;
     recorder->thread = 0;
+    recorder->ranges = &sb_thread_ranges;
+    recorder->widest_step = &sb_widest_step;
     if (recorder->level == SB_PROF_L2)
         sb_counters_open(&recorder->counters);
     pthread_setspecific(profile.at_exit, mine);

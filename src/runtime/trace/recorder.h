@@ -9,15 +9,20 @@
 
 #include "runtime/trace/counters.h"
 #include "runtime/trace/lane.h"
+#include "runtime/trace/range.h"
 
 enum { SB_RECORDED_DEPTHS = 8 };
 
 typedef struct sb_recorder {
     unsigned generation;
     sb_prof_level level;
+    /* Its thread's, kept here since finding a thread-local takes a call in a shared library. */
+    const sb_ranges *ranges;
+    int *widest_step;
+
     /* What the lane's records last said. */
     uint32_t thread;
-    uint64_t range_version;
+    uint64_t range_version, previous_start;
     sb_launch_record launch;
 
     uint64_t next_calibration; /* in ticks */

@@ -22,7 +22,7 @@
 
 enum {
     SB_RECORDS_VERSION = 1,
-    SB_UNIT = 16,
+    SB_UNIT = 8,
     SB_LIVE_AT = 512,
     SB_CHUNKS_AT = 1 << 17,
     SB_LIVE_BYTES = SB_CHUNKS_AT - SB_LIVE_AT,
@@ -113,13 +113,27 @@ typedef enum sb_task_kind {
     SB_TASK_KIND_COUNT
 } sb_task_kind;
 
-/* The one record without a head. A task that was called directly also stands for its call. */
+/* A task has no head, and two forms. One that was called directly also stands for its call. */
 typedef struct sb_task_record {
     uint8_t type, called;
     uint16_t slot;
     uint32_t ticks; /* an outcome overrides it */
     uint64_t start;
 } sb_task_record;
+
+/* The short form is one word, told by a bit that no type has. Its start counts from that of the
+ * task before. Most of a recording's cost is the memory that it fills. */
+enum { SB_SHORT_TASK = 0x80, SB_SHORT_TICKS = 1 << 22 };
+
+static inline uint64_t sb_shorten_task(uint64_t called, uint64_t slot, uint64_t gap,
+                                       uint64_t ticks) {
+    return SB_SHORT_TASK | called | slot << 8 | gap << 20 | ticks << 42;
+}
+
+static inline sb_task_record sb_lengthen_task(uint64_t word, uint64_t previous_start) {
+    return (sb_task_record){SB_RECORD_TASK, word & 0x7f, (word >> 8) % SB_PLAN_SLOTS,
+                            (uint32_t)(word >> 42), previous_start + (word >> 20) % SB_SHORT_TICKS};
+}
 
 /* Every other record starts with this. Texts come after the struct, each ending in a zero. */
 typedef struct sb_head {
