@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 extern char **environ; /* NOLINT(readability-redundant-declaration): not on every system */
 
@@ -21,7 +22,11 @@ static void pass_on(int number, siginfo_t *info, void *unused) {
         kill(child, number);
 }
 
-static int start(char *const *argv, const sigset_t *mask) {
+static int start(char *const *argv, int output, const sigset_t *mask) {
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    if (output != STDOUT_FILENO)
+        posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
     posix_spawnattr_t attributes;
     sigset_t restored; /* which main ignores for its own sake */
     sigemptyset(&restored);
@@ -31,13 +36,14 @@ static int start(char *const *argv, const sigset_t *mask) {
     posix_spawnattr_setsigmask(&attributes, mask);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
     pid_t started = 0;
-    const int error = posix_spawnp(&started, argv[0], NULL, &attributes, argv, environ);
+    const int error = posix_spawnp(&started, argv[0], &actions, &attributes, argv, environ);
+    posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     child = error ? 0 : started;
     return error;
 }
 
-cli_exit cli_run_child(char *const *words, int word_count, int *code) {
+cli_exit cli_run_child(char *const *words, int word_count, int output, int *code) {
     char **argv = calloc((size_t)word_count + 1, sizeof *argv);
     if (!argv)
         return CLI_FAIL(CLI_FAILURE, "out of memory");
@@ -55,7 +61,7 @@ cli_exit cli_run_child(char *const *words, int word_count, int *code) {
     for (int i = 0; i < ENDING_COUNT; i++)
         if (sigaction(endings[i], NULL, &earlier[i]) == 0 && earlier[i].sa_handler != SIG_IGN)
             sigaction(endings[i], &passing, NULL);
-    int error = start(argv, &mask), status = 0;
+    int error = start(argv, output, &mask), status = 0;
     sigprocmask(SIG_SETMASK, &mask, NULL);
     if (!error && waitpid(child, &status, 0) < 0)
         error = errno;

@@ -104,7 +104,9 @@ static cli_exit record(const cli_arguments *arguments, const char *directory, co
     CLI_TRY(count_processes(directory, &before));
     if (setenv("SAMEBITS_PROF", absolute, 1) || setenv("SAMEBITS_PROF_LEVEL", level, 1))
         return CLI_FAIL(CLI_FAILURE, "out of memory");
-    CLI_TRY(cli_run_child(arguments->operands, arguments->operand_count, &ending));
+    CLI_TRY(cli_run_child(arguments->operands, arguments->operand_count,
+                          cli_value(arguments, &cli_option_json) ? STDERR_FILENO : STDOUT_FILENO,
+                          &ending));
     cli_exit exported = count_processes(directory, &after);
     if (exported == CLI_SUCCESS && after == before)
         exported = CLI_FAIL(CLI_FAILURE, "nothing was recorded: '%s' made no call to samebits",

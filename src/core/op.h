@@ -107,6 +107,7 @@ struct sb_op {
     int variant;            /* tells apart the operators that share these functions */
     uint32_t packed_inputs; /* bit i: input i may be packed weights */
     uint32_t own_dtypes;    /* bit i: `infer` or `index_rule` says which dtypes input i takes */
+    uint32_t masks;         /* bit i: input i holds -infinity on purpose, so it counts as finite */
     bool fixed_dtype;       /* the outputs must have the dtypes that `infer` gives */
 
     /* Checks that the inputs and attributes fit together, and describes the outputs. */

@@ -3,6 +3,7 @@
 #include "io/json.h"
 #include "io/text.h"
 #include "prof/files.h"
+#include "prof/writer.h"
 
 #include <math.h>
 #include <stdarg.h>
@@ -203,32 +204,45 @@ sb_status prof_query(prof_database *database, const char *sql, json_t **rows) {
     return status;
 }
 
-static int print_csv(FILE *csv, sqlite3_stmt *query) {
+static void print_row(FILE *line, sqlite3_stmt *query, bool heading) {
     const int columns = sqlite3_column_count(query);
+    for (int i = 0; i < columns; i++) {
+        const char *text =
+            heading ? sqlite3_column_name(query, i) : (const char *)sqlite3_column_text(query, i);
+        io_print_csv_cell(line, text ? text : "N/A");
+        fputc(i + 1 < columns ? ',' : '\n', line);
+    }
+}
+
+static sb_status write_csv(prof_database *database, sqlite3_stmt *query, prof_writer *writer) {
     int code = SQLITE_ROW;
     for (bool heading = true; code == SQLITE_ROW; heading = false, code = sqlite3_step(query)) {
-        for (int i = 0; i < columns; i++) {
-            const char *text = heading ? sqlite3_column_name(query, i)
-                                       : (const char *)sqlite3_column_text(query, i);
-            io_print_csv_cell(csv, text ? text : "N/A");
-            fputc(i + 1 < columns ? ',' : '\n', csv);
-        }
+        char *text = NULL;
+        size_t size = 0;
+        FILE *line = open_memstream(&text, &size);
+        if (line)
+            print_row(line, query, heading);
+        const bool printed = line && fclose(line) == 0;
+        if (printed)
+            prof_write(writer, text, size);
+        free(text);
+        if (!printed)
+            return PROF_NO_MEMORY;
     }
-    return code;
+    IO_TRY(check(database, code));
+    return prof_writer_finish(writer);
 }
 
 sb_status prof_query_to_csv(prof_database *database, const char *sql, const char *path) {
     sqlite3_stmt *query;
-    char *text = NULL;
-    size_t size = 0;
     IO_TRY(check(database, sqlite3_prepare_v2(database->handle, sql, -1, &query, NULL)));
-    FILE *csv = open_memstream(&text, &size);
-    sb_status status = csv ? check(database, print_csv(csv, query)) : PROF_NO_MEMORY;
+    prof_writer *writer = calloc(1, sizeof *writer);
+    sb_status status = writer ? io_output_open(&writer->output, path) : PROF_NO_MEMORY;
+    if (status == SB_OK) {
+        status = write_csv(database, query, writer);
+        io_output_discard(&writer->output);
+    }
     sqlite3_finalize(query);
-    if (csv && fclose(csv) != 0)
-        status = PROF_NO_MEMORY;
-    if (status == SB_OK)
-        status = io_write_file(path, &(io_piece){text, size}, 1);
-    free(text);
+    free(writer);
     return status;
 }

@@ -32,7 +32,8 @@ static sb_status take_plan(loader *state, const prof_record *record) {
         return PROF_NO_MEMORY;
     *plan = (prof_dumped_plan){
         *record, state->file->path,
-        XXH3_64bits_withSeed(described.op, strlen(described.op), described.plan->inputs)};
+        XXH3_64bits_withSeed(described.op, strlen(described.op), described.plan->inputs),
+        !strcmp(described.op, "pack")};
     plan->record.bytes = (char *)(plan + 1);
     for (int i = 0; i < described.plan->operands; i++) {
         const sb_tensor *tensor = &described.operands[i];
@@ -52,6 +53,8 @@ static sb_status take_call(loader *state, const prof_record *record) {
     if (!plan ||
         bytes != ((const sb_plan_record *)plan->record.bytes)->operands * sizeof(sb_digest))
         return PROF_DAMAGED(state->file->path, "a call does not match its plan");
+    if (plan->only_packs) /* which one run may do and an equal one not */
+        return SB_OK;
     IO_TRY(prof_grow(&dump->calls, dump->call_count, sizeof *dump->calls));
     const sb_digests_record *copy = keep(dump, 0, record->bytes, record->size);
     if (!copy)

@@ -1,4 +1,4 @@
-/* A dump in memory: every operator's call, in order of rank, process and number. */
+/* A dump in memory: every operator's call but pack's, in order of rank, process and number. */
 #ifndef SB_PROF_DUMP_H
 #define SB_PROF_DUMP_H
 
@@ -9,6 +9,7 @@ typedef struct prof_dumped_plan {
     prof_record record;
     const char *file;
     uint64_t signature; /* of the operator, and its operands' dtypes and shapes */
+    bool only_packs;
 } prof_dumped_plan;
 
 typedef struct prof_call {

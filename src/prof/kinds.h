@@ -75,7 +75,7 @@ sb_status prof_find_kind(prof_kinds *kinds, prof_record *record, const prof_proc
 sb_status prof_find_path(prof_kinds *kinds, const char *text, prof_path **path);
 
 /* Takes a prof_kind, a prof_path, or NULL. */
-void prof_release(prof_kinds *kinds, void *shared);
+void prof_release(prof_kinds *kinds, void *held);
 
 /* Releases what is cached. */
 void prof_kinds_flush(prof_kinds *kinds);

@@ -1,24 +1,16 @@
-/* Ranks are compared one by one, first in the order in which their calls began. If that fails and
- * both have several queues (streams, or threads that call directly), the order may just have been a
- * race. Their queues are then paired, and compared pair by pair. */
+/* Ranks are compared one by one, first in the order in which their calls began. If that fails and a
+ * run has several queues (processes, streams, or threads that call directly), the order may just
+ * have been a race. Equal calls then cancel wherever they stand, and the first that is left counts.
+ */
 #include "prof/parting.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct queue {
-    const prof_call *const *calls;
-    size_t count;
-    XXH128_hash_t key; /* by which it is being paired */
-    bool paired;
-} queue;
-
 /* One rank of one dump. */
 typedef struct side {
     const prof_call **calls;
     size_t count;
-    queue *queues;
-    size_t queue_count;
 } side;
 
 bool prof_same_inputs(const prof_call *a, const prof_call *b) {
@@ -26,7 +18,7 @@ bool prof_same_inputs(const prof_call *a, const prof_call *b) {
     return !memcmp(prof_digests(a), prof_digests(b), plan->inputs * sizeof(sb_digest));
 }
 
-static prof_parting first_difference(queue a, queue b) {
+static prof_parting first_difference(side a, side b) {
     size_t at = 0;
     while (at < a.count && at < b.count && XXH128_isEqual(a.calls[at]->key, b.calls[at]->key))
         at++;
@@ -42,6 +34,7 @@ static bool is_cause(prof_parting parting) {
     return a && b && a->plan->signature == b->plan->signature && prof_same_inputs(a, b);
 }
 
+/* Of two ranks, whose calls have no common order. */
 static prof_parting earlier(prof_parting a, prof_parting b) {
     if (!is_parted(a) || !is_parted(b))
         return is_parted(a) ? a : b;
@@ -54,87 +47,77 @@ static uint64_t queue_of(const prof_call *call) {
     return call->record->stream ? call->record->stream : (uint64_t)1 << 32 | call->record->thread;
 }
 
-static int order_by_queue(const void *first, const void *second) {
+static bool has_several_queues(side of) {
+    for (size_t i = 1; i < of.count; i++)
+        if (of.calls[i]->process != of.calls[0]->process ||
+            queue_of(of.calls[i]) != queue_of(of.calls[0]))
+            return true;
+    return false;
+}
+
+static int order_by_place(const void *first, const void *second) {
     const prof_call *a = *(const prof_call *const *)first, *b = *(const prof_call *const *)second;
-    if (a->process == b->process && queue_of(a) != queue_of(b))
-        return queue_of(a) < queue_of(b) ? -1 : 1;
     return (a > b) - (a < b);
 }
 
-static sb_status find_queues(side *of) {
-    qsort((void *)of->calls, of->count, sizeof(prof_call *), order_by_queue);
-    for (size_t i = 0; i < of->count; i++) {
-        const prof_call *call = of->calls[i], *previous = i ? of->calls[i - 1] : NULL;
-        if (!previous || previous->process != call->process ||
-            queue_of(previous) != queue_of(call)) {
-            IO_TRY(prof_grow(&of->queues, of->queue_count, sizeof(queue)));
-            of->queues[of->queue_count++] = (queue){.calls = of->calls + i};
-        }
-        of->queues[of->queue_count - 1].count++;
-    }
-    return SB_OK;
-}
-
-/* From the surest sign that two queues are the same one, to none. */
-typedef enum likeness { ALL_CALLS, FIRST_CALL, FIRST_INPUTS, FIRST_RANGE, ORDER_ALONE } likeness;
-
-static XXH128_hash_t key_of(const queue *of, likeness by) {
-    const prof_call *first = of->calls[0];
-    const sb_plan_record *plan = (const sb_plan_record *)first->plan->record.bytes;
-    XXH128_hash_t key = {0, 0};
-    for (size_t i = 0; by == ALL_CALLS && i < of->count; i++)
-        key = XXH3_128bits((XXH128_hash_t[]){key, of->calls[i]->key}, 2 * sizeof key);
-    if (by == FIRST_INPUTS)
-        return XXH3_128bits_withSeed(prof_digests(first), plan->inputs * sizeof(sb_digest),
-                                     first->plan->signature);
-    if (by == FIRST_RANGE)
-        return XXH3_128bits_withSeed(first->range, strlen(first->range), first->plan->signature);
-    return by == FIRST_CALL ? first->key : key;
-}
-
 static int order_by_key(const void *first, const void *second) {
-    const queue *a = first, *b = second;
-    const int order = a->paired != b->paired ? a->paired - b->paired : XXH128_cmp(&a->key, &b->key);
-    return order ? order : (a->calls > b->calls) - (a->calls < b->calls);
+    const prof_call *a = *(const prof_call *const *)first, *b = *(const prof_call *const *)second;
+    const int order = XXH128_cmp(&a->key, &b->key);
+    return order ? order : order_by_place(first, second);
 }
 
-/* Both sides have as many queues, and as many of them unpaired. */
-static prof_parting pair_queues(side sides[2]) {
-    prof_parting found = {0};
-    size_t left = sides[0].queue_count;
-    for (int by = ALL_CALLS; by <= ORDER_ALONE; by++) {
-        for (side *of = sides; of < sides + 2; of++) {
-            for (size_t i = 0; i < of->queue_count; i++)
-                if (!of->queues[i].paired)
-                    of->queues[i].key = key_of(&of->queues[i], (likeness)by);
-            qsort(of->queues, of->queue_count, sizeof(queue), order_by_key);
-        }
-        queue *a = sides[0].queues, *b = sides[1].queues, *a_end = a + left, *b_end = b + left;
-        while (a < a_end && b < b_end) {
-            const int order = XXH128_cmp(&a->key, &b->key);
-            if (order == 0) {
-                a->paired = b->paired = true;
-                found = earlier(found, first_difference(*a, *b));
-                left--;
-            }
-            a += order <= 0;
-            b += order >= 0;
-        }
+static void sort_both(side sides[2], int (*order)(const void *, const void *)) {
+    for (int i = 0; i < 2; i++)
+        qsort((void *)sides[i].calls, sides[i].count, sizeof(prof_call *), order);
+}
+
+static void cancel_equal_calls(side sides[2]) {
+    side *a = &sides[0], *b = &sides[1];
+    size_t i = 0, j = 0, kept[2] = {0, 0};
+    sort_both(sides, order_by_key);
+    while (i < a->count || j < b->count) {
+        const int order = i == a->count   ? 1
+                          : j == b->count ? -1
+                                          : XXH128_cmp(&a->calls[i]->key, &b->calls[j]->key);
+        if (order < 0)
+            a->calls[kept[0]++] = a->calls[i];
+        if (order > 0)
+            b->calls[kept[1]++] = b->calls[j];
+        i += order <= 0;
+        j += order >= 0;
     }
-    found.reordered = !is_parted(found);
+    a->count = kept[0];
+    b->count = kept[1];
+    sort_both(sides, order_by_place);
+}
+
+static int likeness(const prof_call *a, const prof_call *b) {
+    if (a->plan->signature != b->plan->signature)
+        return 0;
+    return 1 + !strcmp(a->range, b->range) + 2 * prof_same_inputs(a, b);
+}
+
+/* The earliest call that is left, and the one most like it in the other run. */
+static prof_parting first_left(const side sides[2]) {
+    prof_parting found = first_difference(sides[0], sides[1]);
+    if (!found.calls[0] || !found.calls[1])
+        return found;
+    const int first = found.calls[1]->record->number < found.calls[0]->record->number;
+    const prof_call *call = found.calls[first], **other = &found.calls[!first];
+    for (size_t i = 1; i < sides[!first].count; i++)
+        if (likeness(call, sides[!first].calls[i]) > likeness(call, *other))
+            *other = sides[!first].calls[i];
     return found;
 }
 
-static sb_status compare_rank(side sides[2], prof_parting *parting) {
-    *parting = first_difference((queue){.calls = sides[0].calls, .count = sides[0].count},
-                                (queue){.calls = sides[1].calls, .count = sides[1].count});
-    if (!is_parted(*parting))
-        return SB_OK;
-    IO_TRY(find_queues(&sides[0]));
-    IO_TRY(find_queues(&sides[1]));
-    if (sides[0].queue_count > 1 && sides[0].queue_count == sides[1].queue_count)
-        *parting = pair_queues(sides);
-    return SB_OK;
+static prof_parting compare_rank(side sides[2]) {
+    prof_parting found = first_difference(sides[0], sides[1]);
+    if (!is_parted(found) || !(has_several_queues(sides[0]) || has_several_queues(sides[1])))
+        return found;
+    cancel_equal_calls(sides);
+    found = first_left(sides);
+    found.reordered = !is_parted(found);
+    return found;
 }
 
 static uint64_t rank_at(const prof_dump *dump, size_t at) {
@@ -148,7 +131,7 @@ sb_status prof_find_parting(const prof_dump dumps[2], prof_parting *parting) {
     *parting = (prof_parting){0};
     for (int i = 0; i < 2; i++)
         lists[i] = (const prof_call **)calloc(dumps[i].call_count + 1, sizeof(prof_call *));
-    sb_status status = lists[0] && lists[1] ? SB_OK : PROF_NO_MEMORY;
+    const sb_status status = lists[0] && lists[1] ? SB_OK : PROF_NO_MEMORY;
     while (status == SB_OK) {
         const uint64_t first = rank_at(&dumps[0], next[0]), second = rank_at(&dumps[1], next[1]),
                        rank = first < second ? first : second;
@@ -158,12 +141,9 @@ sb_status prof_find_parting(const prof_dump dumps[2], prof_parting *parting) {
         for (int i = 0; i < 2; i++)
             while (rank_at(&dumps[i], next[i]) == rank)
                 sides[i].calls[sides[i].count++] = &dumps[i].calls[next[i]++];
-        prof_parting here;
-        status = compare_rank(sides, &here);
+        const prof_parting here = compare_rank(sides);
         reordered |= here.reordered;
         *parting = earlier(*parting, here);
-        free(sides[0].queues);
-        free(sides[1].queues);
     }
     parting->reordered = reordered && !is_parted(*parting);
     free((void *)lists[0]);

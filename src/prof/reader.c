@@ -84,7 +84,7 @@ static sb_status read_chunk(prof_reader *reader) {
     IO_TRY(read_all(reader->path, reader->block, chunk.bytes, reader->offset + sizeof chunk));
     reader->end = reader->block + chunk.bytes;
     reader->offset += sizeof chunk + chunk.bytes;
-    if (sb_checksum_units(0, reader->block, reader->end) != chunk.checksum)
+    if (sb_checksum_units(reader->chunks_read, reader->block, reader->end) != chunk.checksum)
         return PROF_DAMAGED(reader->path, "a chunk fails its checksum");
     return SB_OK;
 }
@@ -100,7 +100,8 @@ static sb_status read_live(prof_reader *reader) {
         reader->end = reader->block + bytes;
         if (bytes == units * SB_UNIT &&
             sb_progress(reader->chunks_read, units,
-                        sb_checksum_units(0, reader->block, reader->end)) == reader->progress)
+                        sb_checksum_units(reader->chunks_read, reader->block, reader->end)) ==
+                reader->progress)
             return SB_OK;
     }
     return PROF_DAMAGED(reader->path, "its latest records fail their checksum");

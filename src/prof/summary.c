@@ -26,8 +26,8 @@ static const char whole[] =
 static const struct {
     const char *key, *sql;
 } lists[] = {
-    {"operators",
-     "SELECT op_name AS name, " TOTALS WORK "GROUP BY op_name ORDER BY 3 DESC, 1 LIMIT 100"},
+    {"operators", "SELECT op_name AS name, " TOTALS WORK
+                  "GROUP BY op_name, category ORDER BY 3 DESC, 1 LIMIT 100"},
     {"shapes", "SELECT op_name AS name, " TOTALS ", operands, level, kernel, peak, "
                "total(worker_ns) / total(total_ns) AS workers" WORK
                "GROUP BY op_name, operands, level, kernel ORDER BY 3 DESC, 1 LIMIT 200"},

@@ -127,6 +127,7 @@ sb_status sb_capture_job(sb_graph *graph, const sb_job *job, int thread_limit,
             (size_t)sb_max((int64_t)graph->workspace, (int64_t)sb_plan_workspace(job->run.plan));
     }
     graph->nodes[graph->node_count++] = node;
+    graph->ends_in_replay = false;
     return SB_OK;
 }
 
@@ -135,7 +136,7 @@ static sb_status bind_scalar(sb_graph *graph, const char *name, int slot) {
         return SB_INVALID("a graph's scalar needs a name, and a slot from 0 to %d",
                           SB_MAX_GRAPH_SCALARS - 1);
     sb_node *node = graph->node_count ? &graph->nodes[graph->node_count - 1] : NULL;
-    if (!node || node->job.kind != SB_JOB_RUN)
+    if (!node || node->job.kind != SB_JOB_RUN || graph->ends_in_replay)
         return SB_INVALID("the latest task that was captured is not an operator");
     const sb_plan *plan = node->job.run.plan;
     for (int i = 0; i < plan->scalar_count; i++) {

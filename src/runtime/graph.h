@@ -19,6 +19,7 @@ struct sb_graph {
     uint32_t number;
     atomic_uint replays; /* those that were profiled or dumped */
     int node_count, node_room, buffer_count, slot_count;
+    bool ends_in_replay; /* of another graph, whose last node is not the caller's to change */
     size_t workspace;
     sb_node *nodes;
     sb_buffer buffers[SB_MAX_GRAPH_BUFFERS];

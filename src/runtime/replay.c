@@ -144,6 +144,7 @@ static sb_status submit(const replay *changes, sb_stream *stream, sb_entry entry
     sb_graph *capture = sb_stream_lock_capture(stream);
     if (capture) {
         const sb_status status = capture_nodes(changes, capture, sb_stream_thread_limit(stream));
+        capture->ends_in_replay = true;
         sb_stream_unlock_capture(stream);
         return status;
     }

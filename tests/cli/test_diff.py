@@ -125,6 +125,19 @@ def test_the_thread_that_differs_is_found_among_the_others(cli, dump):
     assert (result["cause"], result["a"]["number"], result["b"]["number"]) == ("inputs", 100, 200)
 
 
+def test_work_may_be_dealt_to_other_threads(cli, dump):
+    dump("a", "add", "in_turn=1", "linear")
+    dump("b", "stream", "linear", "stream=0", "in_turn=1", "add")
+    assert cli.json("diff", "a", "b")["reordered"]
+
+
+def test_an_earlier_difference_is_named_before_a_later_cause(cli, dump):
+    dump("a", "in_turn=1", "add")
+    dump("b", "in_turn=2", "alpha=2", "add")
+    result, _ = parting(cli)
+    assert (result["cause"], result["a"]["number"]) == ("inputs", 0)
+
+
 def test_ranks_are_compared_with_their_own_number(cli, dump):
     for name, rank, alpha in ["a01", "a11", "b12", "b01"]:
         dump(name, "fork=2", f"alpha={alpha}", "add", RANK=rank)
@@ -134,7 +147,7 @@ def test_ranks_are_compared_with_their_own_number(cli, dump):
 
 def test_the_c_api_dumps_between_its_start_and_stop(cli, dump):
     workload(cli.directory, "linear", "dump=a", "add=2000", "dump", "linear")
-    dump("b", "add=2000")
+    dump("b", "dumping=0", "linear", "dumping=1", "add=2000")
     assert cli.json("diff", "a", "b")["calls"] == [2000, 2000]
 
 
@@ -152,6 +165,9 @@ def test_what_is_not_whole_is_never_called_equal(cli, dump):
         assert "cannot write" in dump(name, "add", "limit=140000", "add=9000", code=3)
         dump(f"empty-{name}", "host")
     assert "could not be written" in cli.fails("diff", "a", "b")
+    for name in "cd":
+        assert "cannot write" in dump(f"forked-{name}", "add", "limit=1000", "fork")
+    assert "could not be written" in cli.fails("diff", "forked-c", "forked-d")
     assert "no operators" in cli.fails("diff", "empty-a", "empty-b")
     assert "neither a dump nor a profile" in cli.fails("diff", "a", ".")
     assert "cannot read absent" in cli.fails("diff", "a", "absent")

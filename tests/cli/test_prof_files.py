@@ -16,7 +16,7 @@ from conftest import BINARY
 from recordings import WORKLOAD, Profile, fix_ceilings, workload
 
 STORED = Path(__file__).parent / "stored"
-LIVE_AT, CHUNKS_AT = 512, 1 << 17
+PROGRESS_AT, LIVE_AT, CHUNKS_AT = 216, 512, 1 << 17
 
 
 @pytest.fixture
@@ -39,6 +39,11 @@ def test_the_c_api_records_between_its_start_and_stop(cli, profile):
 def test_the_command_overrides_the_c_api(cli, profile):
     profile.record("add", "prof=own", "add", "prof", "add").export()
     assert profile.summary["tasks"] == 3 and not (cli.directory / "own").exists()
+
+
+def test_json_has_the_standard_output_to_itself(cli, profile):
+    done = cli.run("prof", "--json", "-o", profile.name, "--", WORKLOAD, "say=hello", "add")
+    assert (json.loads(done.stdout)["tasks"], done.stderr) == (1, "hello\n")
 
 
 def test_the_command_profiles_a_whole_tree_of_processes(cli, profile):
@@ -86,8 +91,9 @@ def test_records_that_cannot_be_written_are_counted(cli, profile):
     )
 
 
-def test_a_thread_that_gets_no_file_counts_its_records_as_dropped(cli, profile):
-    profile.record("add", "limit=1000", "in_turn=1")
+@pytest.mark.parametrize("step", ["in_turn=1", "fork=100"])
+def test_what_gets_no_file_counts_its_records_as_dropped(cli, profile, step):
+    profile.record("add", "limit=1000", step)
     cli.run("prof", "--export", "out")
     assert profile.query("SELECT dropped FROM Process") == [{"dropped": 100}]
 
@@ -109,6 +115,10 @@ def test_damage_anywhere_is_refused_and_the_last_export_stays(cli, profile):
         flip(records, offset)
         assert f"{records.name} is damaged" in cli.fails("prof", "--export", "out")
         records.write_bytes(whole)
+    progress = int.from_bytes(whole[PROGRESS_AT : PROGRESS_AT + 8], "little")
+    one_chunk_fewer = (progress - (1 << 38)).to_bytes(8, "little")
+    records.write_bytes(whole[:PROGRESS_AT] + one_chunk_fewer + whole[PROGRESS_AT + 8 :])
+    assert "fail their checksum" in cli.fails("prof", "--export", "out")
     for size in (100, 600, CHUNKS_AT + 8, len(whole) - 1):
         records.write_bytes(whole[:size])
         assert "cut short" in cli.fails("prof", "--export", "out")

@@ -64,16 +64,13 @@ static void multiply(sb_tensor by, long times) {
 
 static void linear(const char *value) { multiply(matrix(weight, COLUMNS, DEPTH), number(value)); }
 
-/* The packing stays out of dumps. */
 static void packed(const char *value) {
     static _Alignas(64) char memory[2 * sizeof weight];
     const sb_tensor plain = matrix(weight, COLUMNS, DEPTH);
     sb_tensor made;
     must(sb_packed_init(&made, &plain));
     made.data = memory;
-    must(sb_set(SB_SCOPE_THREAD, SB_SETTING_DUMP, 0));
     must(sb_pack(&plain, &made, stream));
-    must(sb_set(SB_SCOPE_THREAD, SB_SETTING_DUMP, SB_INHERIT));
     multiply(made, number(value));
 }
 
@@ -192,6 +189,9 @@ static void limit_files(const char *value) {
 }
 
 static void set_alpha(const char *value) { alpha = strtod(value, NULL); }
+static void dumping(const char *value) {
+    must(sb_set(SB_SCOPE_THREAD, SB_SETTING_DUMP, (int)number(value)));
+}
 static void cache(const char *value) { must(sb_cache_set_capacity(number(value))); }
 static void push(const char *value) { must(sb_range_push(value)); }
 static void pop(const char *value) { (void)value, must(sb_range_pop()); }
@@ -217,7 +217,8 @@ static const struct {
     {"capture", capture},   {"replay", replay},   {"together", together}, {"in_turn", in_turn},
     {"fork", fork_and_add}, {"nudge", nudge},     {"limit", limit_files}, {"alpha", set_alpha},
     {"cache", cache},       {"push", push},       {"pop", pop},           {"prof", prof},
-    {"dump", dump},         {"signal", end_by},   {"exit", leave},        {"say", say}};
+    {"dump", dump},         {"signal", end_by},   {"exit", leave},        {"say", say},
+    {"dumping", dumping}};
 
 int main(int argc, char **argv) {
     for (int i = 0; i < ROWS * DEPTH; i++)

@@ -205,6 +205,11 @@ static void test_refusals(sb_stream *stream, test_stats *stats) {
     TEST_ASSERT_OK(sb_add(&half, &half, &half, stream));
     TEST_ASSERT_FAILS(sb_capture_scalar(stream, "seed", 0), SB_ERROR_INVALID, "named 'seed'");
     TEST_ASSERT_FAILS(sb_capture_scalar(stream, "alpha", 16), SB_ERROR_INVALID, "0 to 15");
+    TEST_ASSERT_OK(sb_capture_end(stream, &graph));
+    TEST_ASSERT_OK(sb_capture_begin(stream, NULL, 0));
+    TEST_ASSERT_OK(sb_graph_run(graph, NULL, 0, NULL, 0, NULL, stream));
+    sb_graph_release(graph);
+    TEST_ASSERT_FAILS(sb_capture_scalar(stream, "alpha", 0), SB_ERROR_INVALID, "not an operator");
     TEST_ASSERT_OK(sb_capture_end(stream, NULL));
     TEST_ASSERT_OK(sb_stream_wait(stream));
     sb_event_destroy(event);

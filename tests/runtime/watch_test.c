@@ -42,6 +42,16 @@ static void test_overflow(sb_stream *stream, test_stats *stats) {
     TEST_ASSERT(!fetestexcept(FE_ALL_EXCEPT));
     TEST_CASE_PASS();
 
+    TEST_CASE_BEGIN("a mask of -infinity does not excuse attention");
+    float keys[] = {1e30F, 1}, bias[] = {0, -INFINITY};
+    const sb_tensor q = TEST_TENSOR(keys, SB_F32, 1, 1), k = TEST_TENSOR(keys, SB_F32, 2, 1),
+                    mask = TEST_TENSOR(bias, SB_F32, 1, 2),
+                    out = TEST_TENSOR(&unread, SB_F32, 1, 1);
+    TEST_ASSERT_FAILS(sb_call("attention", (const sb_tensor *[]){&q, &k, &k, &mask, &out}, 5, NULL,
+                              0, NULL, NULL),
+                      SB_ERROR_OVERFLOW, "attention: it made NaN");
+    TEST_CASE_PASS();
+
     TEST_CASE_BEGIN("a graph keeps the switch, and its ranges go inside the replay's");
     sb_graph *graph;
     uint16_t values[] = {LOWEST, ONE, ONE, ONE};

@@ -113,8 +113,8 @@ static const char *const paged_cases[] = {"[3,4,16] [6,2,16,16] [6,2,16,8] i64[3
                  .dtypes = SB_FLOAT_DTYPES,                                                        \
                  .level = SB_LEVEL_BATCH,                                                          \
                  .cases = (case_list)},                                                            \
-        .variant = (layout), .own_dtypes = ~0U << 3, .infer = infer, .index_rule = index_rule,     \
-        .kernels = {[SB_CPU] = {sb_attention_plan, sb_attention_run}},                             \
+        .variant = (layout), .own_dtypes = ~0U << 3, .masks = 1U << 3, .infer = infer,             \
+        .index_rule = index_rule, .kernels = {[SB_CPU] = {sb_attention_plan, sb_attention_run}},   \
         .reference = sb_attention_reference, .row_axes = row_axes                                  \
     }
 

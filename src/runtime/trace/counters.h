@@ -9,6 +9,7 @@
 typedef struct sb_counters {
     bool open;
     int files[SB_COUNTER_COUNT];
+    uint64_t ids[SB_COUNTER_COUNT]; /* the program may close a descriptor, and reuse its number */
 } sb_counters;
 
 /* All of them or none. */

@@ -17,13 +17,14 @@ static struct {
     sb_recording recording;
     char range[SB_MAX_RANGE_PATH + 1]; /* as the lane last said */
     sb_lane lane;                      /* closed in the child of a fork, until its first call */
+    _Atomic uint64_t *dropped;         /* in the latest lane, which may be a parent process's */
 } dump;
 
 static void lock_dump(void) { pthread_mutex_lock(&dump.lock); }
 static void unlock_dump(void) { pthread_mutex_unlock(&dump.lock); }
 
 static void start_child(void) {
-    sb_lane_close(&dump.lane);
+    dump.lane.header = NULL;
     dump.generation++;
     unlock_dump();
 }
@@ -44,7 +45,9 @@ static sb_status open_lane(void) {
     dump.generation++;
     dump.calls = 0;
     dump.range[0] = '\0';
-    return sb_lane_open(&dump.lane, &dump.recording, "dump");
+    SB_TRY(sb_lane_open(&dump.lane, &dump.recording, "dump"));
+    dump.dropped = &dump.lane.header->dropped;
+    return SB_OK;
 }
 
 static sb_status open_locked(const char *directory, const char *tensors) {
@@ -109,8 +112,8 @@ sb_status sb_dump_inputs(sb_dump_call *call, const sb_plan *plan, const sb_launc
     memset(call, 0, offsetof(sb_dump_call, tensors));
     lock_dump();
     const sb_status status = number_call(call, plan);
-    if (status != SB_OK && dump.lane.header)
-        dump.lane.header->dropped++;
+    if (status != SB_OK)
+        ++*dump.dropped;
     unlock_dump();
     SB_TRY(status);
     for (int i = 0; i < plan->input_count; i++)

@@ -87,8 +87,7 @@ bool sb_lane_flush(sb_lane *lane) {
         lane->header->dropped++;
         return false;
     }
-    lane->chunks++;
-    lane->checksum = 0;
+    lane->checksum = ++lane->chunks;
     lane->end = live;
     sb_lane_commit(lane, live);
     return true;

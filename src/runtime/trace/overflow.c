@@ -12,16 +12,18 @@ static const uint64_t infinities[] = {
 
 typedef struct search {
     sb_dtype dtype;
+    bool is_mask;
     int64_t passed; /* finite elements */
     uint64_t found;
 } search;
 
 SB_INLINE bool scan(search *state, const char *elements, size_t bytes, size_t size) {
-    const uint64_t infinity = infinities[state->dtype];
+    const uint64_t infinity = infinities[state->dtype],
+                   allowed = state->is_mask ? infinity | (uint64_t)1 << (8 * size - 1) : 0;
     for (size_t at = 0; at < bytes; at += size) {
         uint64_t bits = 0;
         memcpy(&bits, elements + at, size);
-        if ((bits & infinity) == infinity) {
+        if ((bits & infinity) == infinity && bits != allowed) {
             state->passed += (int64_t)(at / size);
             state->found = bits;
             return false;
@@ -39,7 +41,8 @@ static bool pass_finite(void *context, const void *elements, size_t bytes) {
 }
 
 static bool is_finite(const sb_plan *plan, const sb_launch *launch, int operand, search *state) {
-    *state = (search){.dtype = plan->operands[operand].tensor.dtype};
+    *state = (search){.dtype = plan->operands[operand].tensor.dtype,
+                      .is_mask = operand < plan->input_count && plan->op->masks >> operand & 1};
     return !sb_is_float(state->dtype) ||
            sb_visit_operand(plan, launch, operand, pass_finite, state);
 }

@@ -60,6 +60,8 @@ static sb_status make_recorder(sb_recorder **made) {
 }
 
 static void free_recorder(sb_recorder *recorder) {
+    if (recorder->inherited)
+        return;
     sb_lane_close(&recorder->lane);
     munmap(recorder, sizeof *recorder);
 }
@@ -98,7 +100,11 @@ static void end_generation(void) {
 
 /* The child's files appear only once it has something to record. */
 static void start_child(void) {
+    sb_recorder *first = profile.first;
+    if (first)
+        first->inherited = true;
     end_generation();
+    profile.first = first;
     profile.forked = true;
     sb_my_recorders.id = 0;
     for (int depth = 0; depth < SB_RECORDED_DEPTHS; depth++)

@@ -15,6 +15,7 @@ enum { SB_RECORDED_DEPTHS = 8 };
 
 typedef struct sb_recorder {
     unsigned generation;
+    bool inherited; /* from before a fork, and kept for its count of dropped records */
     sb_prof_level level;
     /* Its thread's, kept here since finding a thread-local takes a call in a shared library. */
     const sb_ranges *ranges;

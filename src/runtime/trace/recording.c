@@ -67,6 +67,7 @@ static const char *program_name(void) {
 void sb_recording_restart(sb_recording *recording) {
     const sb_moment now = sb_read_clocks(CLOCK_REALTIME);
     recording->header.pid = (uint32_t)getpid();
+    recording->header.rank = find_rank();
     recording->header.lane = 0;
     recording->header.began_ns = now.ns;
     recording->header.began_ticks = now.ticks;
@@ -76,11 +77,8 @@ sb_status sb_recording_begin(sb_recording *recording, const char *directory, sb_
                              sb_prof_level level) {
     SB_TRY(make_folders(directory, recording->directory));
     sb_records_header *header = &recording->header;
-    *header = (sb_records_header){.version = SB_RECORDS_VERSION,
-                                  .content = content,
-                                  .level = level,
-                                  .rank = find_rank(),
-                                  .library = SB_VERSION};
+    *header = (sb_records_header){
+        .version = SB_RECORDS_VERSION, .content = content, .level = level, .library = SB_VERSION};
     memcpy(header->magic, SB_RECORDS_MAGIC, sizeof header->magic);
     gethostname(header->host, sizeof header->host - 1);
     snprintf(header->program, sizeof header->program, "%s", program_name());

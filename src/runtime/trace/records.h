@@ -61,7 +61,7 @@ static inline uint64_t sb_progress(uint64_t chunks, uint64_t live_units, uint64_
 static inline uint64_t sb_progress_chunks(uint64_t progress) { return progress >> 38; }
 static inline uint64_t sb_progress_units(uint64_t progress) { return progress >> 24 & 0x3fff; }
 
-/* Each chunk's checksum starts from 0. */
+/* Each chunk's checksum starts from its number, counted from 0. */
 static inline uint64_t sb_checksum_units(uint64_t checksum, const char *from, const char *to) {
     for (; from < to; from += SB_UNIT)
         checksum = XXH3_64bits_withSeed(from, SB_UNIT, checksum);
