@@ -70,7 +70,7 @@ static sb_status add_operand(json_t *list, const prof_dump dumps[2],
                              const prof_call *const calls[2], const prof_description *described,
                              int operand) {
     const int inputs = described->plan->inputs;
-    char name[16];
+    char name[24];
     snprintf(name, sizeof name, "%s%d", operand < inputs ? "input" : "output",
              operand < inputs ? operand : operand - inputs);
     io_array arrays[2] = {0};

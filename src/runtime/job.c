@@ -65,7 +65,8 @@ sb_status sb_stream_named_task(sb_stream *stream, const sb_task_info *info,
     const size_t length = strnlen(info->name, SB_MAX_TASK_NAME + 1);
     if (length > SB_MAX_TASK_NAME)
         return SB_INVALID("the task's name is longer than %d bytes", SB_MAX_TASK_NAME);
-    sb_job job = {SB_JOB_HOST, 1, .host = {task, info->flops, info->bytes}, .addresses = {context}};
+    sb_job job = {SB_JOB_HOST, 1, .host = {task, info->flops, info->bytes, ""},
+                  .addresses = {context}};
     memcpy(job.host.name, info->name, length);
     return sb_job_submit(&job, stream, entry);
 }
