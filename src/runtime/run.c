@@ -99,7 +99,7 @@ sb_status sb_plan_execute(const sb_plan *plan, void *const *data, const double *
 
 sb_status sb_plan_queue(sb_plan *plan, void *const *data, const double *scalars, void *workspace,
                         sb_stream *stream, sb_entry entry) {
-    sb_job job = {SB_JOB_RUN, plan->operand_count, .run = {plan, workspace}};
+    sb_job job = {SB_JOB_RUN, plan->operand_count, .run = {plan, workspace, {0}}};
     memcpy(job.run.scalars, scalars, sizeof job.run.scalars);
     memcpy(job.addresses, data, (size_t)plan->operand_count * sizeof(void *));
     return sb_job_submit(&job, stream, entry);
