@@ -13,6 +13,8 @@ With no option, builds build/samebits, build/libsamebits.so and build/libsamebit
   --demo              multiply a transformer-sized layer under many settings
   --run               build and run the tests
   --ops=add,matmul    build and test only these operators and what they need
+  --cuda, --no-cuda   build the CUDA kernels, or not (default: if nvcc and a driver are here)
+  --no-gpu            leave out the OpenCL and CUDA kernels
   -jN                 run N compilers at once (default: one per core)
   --test-timeout=N    fail a test that takes more than N seconds (default: 300)
   --pkg               make an archive of the installed files, and print its path
@@ -33,7 +35,8 @@ positive() {
     [[ $2 =~ ^[1-9][0-9]*$ ]] || refuse "$1 needs a positive number, not '$2'"
 }
 
-deps=0 demo=0 run=0 pkg=0 clean=0 ops="" jobs="" timeout=300
+deps=0 demo=0 run=0 pkg=0 clean=0 ops="" jobs="" timeout=300 gpu=1 cuda=0
+[[ ! $(PATH=$PATH:/usr/local/cuda/bin command -v nvcc) || ! $(command -v nvidia-smi) ]] || cuda=1
 argument_count=$#
 while (($#)); do
     case $1 in
@@ -42,6 +45,9 @@ while (($#)); do
     --run) run=1 ;;
     --pkg) pkg=1 ;;
     --make_clean) clean=1 ;;
+    --cuda) cuda=1 gpu=1 ;;
+    --no-cuda) cuda=0 ;;
+    --no-gpu) cuda=0 gpu=0 ;;
     --ops=?*) ops=${1#*=} && ops=${ops// /} ;;
     --test-timeout=*) timeout=${1#*=} && positive --test-timeout "$timeout" ;;
     -j) jobs=${2:-} && positive -j "$jobs" && shift ;;
@@ -71,7 +77,8 @@ done
 
 read -ra cmake_args <<<"${CMAKE_ARGS:-}"
 cmake -S . -B "$build" -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
-    -DSAMEBITS_OPS="$ops" -DSAMEBITS_TESTS=$run ${cmake_args[@]+"${cmake_args[@]}"} >&2
+    -DSAMEBITS_OPS="$ops" -DSAMEBITS_TESTS=$run -DSAMEBITS_GPU=$gpu -DSAMEBITS_CUDA=$cuda \
+    ${cmake_args[@]+"${cmake_args[@]}"} >&2
 cmake --build "$build" ${jobs:+-j "$jobs"} >&2
 
 if ((pkg)); then

@@ -177,7 +177,8 @@ SB_API int sb_isa_available(sb_isa isa);
 typedef struct sb_stream sb_stream;
 typedef struct sb_event sb_event;
 
-/* `thread_limit` caps the workers on the stream's tasks; 0 leaves that to each plan. */
+/* `thread_limit` caps the workers on the stream's tasks; 0 leaves that to each plan. A stream
+ * takes work for any device; its own is where the workspace of a graph that it captures lies. */
 SB_API sb_status sb_stream_create(sb_stream **stream, sb_device device, int thread_limit);
 
 /* Applies to the tasks that are queued afterwards. */
@@ -226,14 +227,19 @@ SB_API sb_status sb_event_elapsed(sb_event *start, sb_event *end, double *second
 
 /* "cpu", "cuda", "opencl"; NULL for a value past the last one. */
 SB_API const char *sb_device_name(sb_device device);
-SB_API int sb_device_available(sb_device device);
 
-/* Device memory, aligned to 64 bytes. */
+/* The first use of a GPU loads its runtime. After a 0 or a NULL, sb_last_error has the reason. */
+SB_API int sb_device_available(sb_device device);
+SB_API const char *sb_device_model(sb_device device); /* for people, such as "NVIDIA H100" */
+
+/* Device memory, aligned to 64 bytes. The host may add offsets to a GPU's addresses, but only
+ * sb_device_copy reads and writes there. Running out is SB_ERROR_MEMORY, and harms nothing. */
 SB_API sb_status sb_device_alloc(sb_device device, size_t bytes, void **memory);
 SB_API void sb_device_free(sb_device device, void *memory);
 
 typedef enum sb_direction { SB_TO_DEVICE = 0, SB_TO_HOST = 1, SB_WITHIN_DEVICE = 2 } sb_direction;
 
+/* Within a GPU, the two ranges may not overlap. */
 SB_API sb_status sb_device_copy(sb_device device, sb_direction direction, void *to,
                                 const void *from, size_t bytes, sb_stream *stream);
 
@@ -343,7 +349,8 @@ SB_API sb_status sb_plan_einsum(sb_plan **plan, const char *spec, const sb_tenso
 SB_API void sb_plan_retain(sb_plan *plan);
 SB_API void sb_plan_release(sb_plan *plan);
 
-/* The bytes of workspace that each run in progress needs, at any alignment. Often 0. */
+/* The bytes of workspace that each run in progress needs, on the plan's device and at any
+ * alignment. Often 0. */
 SB_API size_t sb_plan_workspace(const sb_plan *plan);
 
 typedef struct sb_plan_info {
@@ -354,7 +361,7 @@ typedef struct sb_plan_info {
     int threads; /* the limit; a run uses no more threads than it has tasks */
     int isa;
     int device;
-    int64_t tasks; /* in the widest parallel step */
+    int64_t tasks; /* in the widest parallel step; on a GPU, its blocks */
     double flops;
     double bytes; /* read and written, each element once; of a table or cache, the part in use */
     size_t workspace;

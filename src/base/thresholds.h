@@ -11,4 +11,7 @@ extern double sb_cycles_per_worker;
 /* An output this large would push the inputs out of the last cache level, so it bypasses it. */
 extern int64_t sb_bypass_cache_bytes;
 
+/* About the blocks that keep a large GPU busy. Work is cut further only while it has fewer. */
+extern int64_t sb_gpu_blocks_wanted;
+
 #endif

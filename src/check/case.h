@@ -50,9 +50,10 @@ sb_status check_case_define(const check_case *call);
 sb_status check_case_run(const check_case *call, const sb_tensor *tensors,
                          const sb_options *options, sb_stream *stream);
 
-/* Holds the kernels to the outputs that check_case_define wrote: on each instruction set, on
- * 1, 2, 3 and 7 threads, with odd layouts, and row by row. A failure names the setting and the
- * first element that differs. Adds the number of runs to `runs`. */
+/* Holds the kernels to the outputs that check_case_define wrote: on the device in force, with odd
+ * layouts and row by row; on the CPU, with each instruction set and 1, 2, 3 and 7 threads. A
+ * failure names the setting and the first element that differs. Adds the number of runs to `runs`.
+ */
 sb_status check_case_sweep(const check_case *call, sb_stream *stream, int64_t *runs);
 
 /* Exactly `bytes`, so that a sanitizer sees any overrun, filled with a pattern. It ends the

@@ -112,6 +112,10 @@ static sb_status compare(const sweep *with, const sb_tensor *operands, uint64_t 
     }
     if (status == SB_OK)
         return SB_OK;
+    if (with->options.device != SB_CPU)
+        return SB_FAIL(status, "on %s, planned for %" PRId64 " blocks, with %s: %s",
+                       sb_device_name((sb_device)with->options.device), sb_gpu_blocks_wanted,
+                       variation, sb_last_error());
     return SB_FAIL(status, "on %s, %d thread%s, level %d, with %s: %s",
                    sb_isa_name((sb_isa)with->options.isa), with->options.threads,
                    with->options.threads == 1 ? "" : "s", with->options.level, variation,
@@ -172,17 +176,34 @@ static sb_status compare_settings(sweep *with, int64_t usual_bypass) {
     return SB_OK;
 }
 
+/* Asked for one block, a planner cuts nothing up, and its blocks loop over the work. */
+static sb_status compare_on_device(const sweep *with) {
+    const sb_tensor *operands = with->call->tensors, *output = &operands[with->call->input_count];
+    const int64_t counts[] = {1, sb_gpu_blocks_wanted};
+    uint64_t seed = (uint64_t)sb_tensor_bytes(output);
+    for (int i = 0; i < SB_COUNT(counts); i++) {
+        sb_gpu_blocks_wanted = counts[i];
+        SB_TRY(compare(with, operands, NULL, "row-major operands"));
+        SB_TRY(compare(with, operands, &seed, "odd strides and alignment"));
+    }
+    for (int axis = 0; axis < output->rank && with->options.level == SB_LEVEL_BATCH; axis++)
+        SB_TRY(compare_rows(with, axis));
+    return SB_OK;
+}
+
 sb_status check_case_sweep(const check_case *call, sb_stream *stream, int64_t *runs) {
     const sb_op_info *info;
     SB_TRY(sb_op_find(call->op, &info));
     sweep with = {call, stream, SB_OPTIONS_INIT, runs};
     with.options.level = info->level;
-    with.options.device = SB_CPU;
+    SB_TRY(sb_options_resolve(&with.options));
     /* Small cases then take the paths of large ones. */
     const double usual_cycles = sb_cycles_per_worker;
-    const int64_t usual_bypass = sb_bypass_cache_bytes;
+    const int64_t usual_bypass = sb_bypass_cache_bytes, usual_blocks = sb_gpu_blocks_wanted;
     sb_cycles_per_worker = 0.01;
-    const sb_status status = compare_settings(&with, usual_bypass);
+    const sb_status status = with.options.device == SB_CPU ? compare_settings(&with, usual_bypass)
+                                                           : compare_on_device(&with);
+    sb_gpu_blocks_wanted = usual_blocks;
     sb_cycles_per_worker = usual_cycles;
     sb_bypass_cache_bytes = usual_bypass;
     return status;

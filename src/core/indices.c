@@ -39,3 +39,19 @@ sb_status sb_check_indices(const sb_tensor *tensor, const void *data, const sb_i
         offset += tensor->strides[axis];
     }
 }
+
+sb_status sb_check_table(const sb_tensor *table, const void *entries, const sb_index_rule *rule,
+                         const sb_tensor *lengths, const void *items) {
+    for (int64_t row = 0; row < table->shape[0]; row++) {
+        const int64_t length = sb_read_integer(items, lengths->dtype, row * lengths->strides[0]);
+        for (int64_t i = 0; i * rule->items_per_entry < length; i++) {
+            const int64_t block = sb_read_integer(entries, table->dtype,
+                                                  row * table->strides[0] + i * table->strides[1]);
+            if (block < 0 || block >= rule->limit)
+                return SB_INVALID("%s[%" PRId64 ",%" PRId64 "] is %" PRId64
+                                  ", but the cache has %" PRId64 " blocks",
+                                  rule->name, row, i, block, rule->limit);
+        }
+    }
+    return SB_OK;
+}

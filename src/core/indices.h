@@ -10,7 +10,10 @@ typedef struct sb_index_rule {
     const char *name;
     bool has_blank; /* then `blank` is allowed too, and means none */
     int64_t blank;
-    bool partly_used; /* the operator checks the ones that it uses */
+    /* Of a table whose row s is used only as far as it takes to hold lengths[s] items. */
+    bool partly_used;
+    int lengths_input;
+    int64_t items_per_entry;
 } sb_index_rule;
 
 static inline bool sb_is_integer(sb_dtype dtype) { return dtype >= SB_I8 && dtype < SB_BOOL; }
@@ -31,5 +34,9 @@ SB_INLINE int64_t sb_read_integer(const void *data, sb_dtype dtype, int64_t offs
 
 /* Names the first value that breaks the rule, and its place. `data` stands for tensor->data. */
 sb_status sb_check_indices(const sb_tensor *tensor, const void *data, const sb_index_rule *rule);
+
+/* The same for a table that is partly used, once its lengths have been checked. */
+sb_status sb_check_table(const sb_tensor *table, const void *entries, const sb_index_rule *rule,
+                         const sb_tensor *lengths, const void *items);
 
 #endif

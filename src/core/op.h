@@ -61,7 +61,9 @@ typedef struct sb_launch {
 
 typedef sb_status sb_runner(const void *state, const sb_launch *launch);
 
-/* Phase 1. The runtime fills in the settings, and the operator the rest. */
+/* Phase 1. The runtime fills in the settings, and the operator the rest. For another device, the
+ * CPU's planner comes first, so that all refuse the same calls. The device's then starts with no
+ * state, workspace, tasks or note, and keeps the rest. */
 typedef struct sb_planner {
     sb_options settings;
     sb_runner *run; /* the descriptor's, unless the operator hands the plan to another */
@@ -69,6 +71,7 @@ typedef struct sb_planner {
     void *state; /* from sb_plan_state */
     int64_t workspace;
     int64_t tasks;
+    int block; /* the threads of one task, on a GPU */
     double flops;
     /* For an operand that a run uses only part of, the most elements of it that it touches. */
     struct {

@@ -34,7 +34,11 @@ sb_status sb_capture_begin(sb_stream *stream, const sb_buffer *buffers, int buff
     sb_graph *graph = sb_allocate(sizeof *graph);
     if (!graph)
         return SB_ERROR_MEMORY;
-    *graph = (sb_graph){.references = 1, .number = ++graphs_made, .buffer_count = buffer_count};
+    *graph = (sb_graph){.references = 1,
+                        .number = ++graphs_made,
+                        .buffer_count = buffer_count,
+                        .device = sb_stream_device(stream),
+                        .offloads = sb_stream_device(stream) != SB_CPU};
     for (int i = 0; i < buffer_count; i++)
         graph->buffers[i] = buffers[i];
     memcpy(graph->first_range, sb_thread_ranges.path, sizeof graph->first_range);
@@ -122,9 +126,12 @@ sb_status sb_capture_job(sb_graph *graph, const sb_job *job, int thread_limit,
     SB_TRY(make_room(graph));
     SB_TRY(keep_range(graph, &node, inner_range));
     if (job->kind == SB_JOB_RUN) {
-        sb_plan_retain(job->run.plan);
-        graph->workspace =
-            (size_t)sb_max((int64_t)graph->workspace, (int64_t)sb_plan_workspace(job->run.plan));
+        sb_plan *plan = job->run.plan;
+        sb_plan_retain(plan);
+        graph->offloads |= plan->driver != NULL;
+        if (plan->made.settings.device == (int)graph->device &&
+            sb_plan_workspace(plan) > graph->workspace)
+            graph->workspace = sb_plan_workspace(plan);
     }
     graph->nodes[graph->node_count++] = node;
     graph->ends_in_replay = false;

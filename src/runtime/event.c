@@ -60,17 +60,18 @@ void sb_event_destroy(sb_event *event) {
 /* It completes even on a stream that has failed, or its waiters would never wake. */
 static sb_status complete(const void *arguments, const sb_turn *turn) {
     record *point = *(record *const *)arguments;
+    const sb_status settled = sb_settle(turn->unfinished);
     sb_timing timing;
     sb_prof_begin(&timing, turn); /* and ended first, since a waiter may stop the profile */
     sb_prof_end_other(&timing, SB_OK, &(sb_other){SB_TASK_EVENT, "event record", 0, 0});
     pthread_mutex_lock(&point->lock);
     point->done = true;
-    point->failure = turn->skip;
+    point->failure = turn->skip ? turn->skip : settled;
     point->seconds = sb_clock();
     pthread_cond_broadcast(&point->completed);
     pthread_mutex_unlock(&point->lock);
     release(point);
-    return SB_OK;
+    return settled;
 }
 
 sb_status sb_event_record(sb_event *event, sb_stream *stream) {

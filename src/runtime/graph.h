@@ -20,6 +20,8 @@ struct sb_graph {
     atomic_uint replays; /* those that were profiled or dumped */
     int node_count, node_room, buffer_count, slot_count;
     bool ends_in_replay; /* of another graph, whose last node is not the caller's to change */
+    bool offloads;       /* it or one of its plans is not the CPU's */
+    sb_device device;    /* of the workspace. Plans for another device borrow theirs. */
     size_t workspace;
     sb_node *nodes;
     sb_buffer buffers[SB_MAX_GRAPH_BUFFERS];

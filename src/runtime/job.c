@@ -1,5 +1,6 @@
 #include "runtime/job.h"
 
+#include "runtime/drivers.h"
 #include "runtime/graph.h"
 #include "runtime/stream.h"
 #include "runtime/trace/profile.h"
@@ -8,10 +9,27 @@
 
 _Static_assert(sizeof(sb_job) <= SB_TASK_BYTES, "a job fits in a stream's slot");
 
+static sb_status copy(const sb_job *job, void *to, const void *from) {
+    const sb_device device = job->copy.device;
+    const sb_direction direction = job->copy.direction;
+    const size_t bytes = job->copy.bytes;
+    const sb_driver *driver;
+    SB_TRY(sb_find_driver(device, &driver));
+    if (direction != SB_TO_HOST && sb_check_device_memory(device, to, bytes) != SB_OK)
+        return SB_INVALID("the copy's target: %s", sb_last_error());
+    if (direction != SB_TO_DEVICE && sb_check_device_memory(device, from, bytes) != SB_OK)
+        return SB_INVALID("the copy's source: %s", sb_last_error());
+    if (device != SB_CPU && direction == SB_WITHIN_DEVICE &&
+        (size_t)sb_abs((const char *)to - (const char *)from) < bytes)
+        return SB_INVALID("the copy's source and target overlap");
+    return driver->copy(direction, to, from, bytes);
+}
+
 sb_status sb_job_run_other(const sb_job *job, void *const *addresses, const sb_turn *turn) {
     static const char *const copies[] = {"copy to device", "copy to host", "copy within device"};
     sb_timing timing;
     sb_status status;
+    SB_TRY(sb_settle(turn->unfinished));
     sb_prof_begin(&timing, turn);
     if (job->kind == SB_JOB_HOST) {
         sb_fail(SB_OK, "a host task failed"); /* unless it says more */
@@ -20,8 +38,7 @@ sb_status sb_job_run_other(const sb_job *job, void *const *addresses, const sb_t
             &timing, status,
             &(sb_other){SB_TASK_HOST, job->host.name, job->host.flops, job->host.bytes});
     } else {
-        status = job->copy.driver->copy(job->copy.direction, addresses[0], addresses[1],
-                                        job->copy.bytes);
+        status = copy(job, addresses[0], addresses[1]);
         sb_prof_end_other(&timing, status,
                           &(sb_other){SB_TASK_COPY, copies[job->copy.direction], 0,
                                       (double)(2 * job->copy.bytes)});
@@ -79,9 +96,10 @@ sb_status sb_stream_host_task(sb_stream *stream, sb_status (*task)(void *context
 sb_status sb_device_copy(sb_device device, sb_direction direction, void *to, const void *from,
                          size_t bytes, sb_stream *stream) {
     const sb_entry entry = sb_prof_enter(SB_CALLED_COPY);
-    sb_job job = {SB_JOB_COPY, 2, .copy = {NULL, direction, bytes},
+    sb_job job = {SB_JOB_COPY, 2, .copy = {device, direction, bytes},
                   .addresses = {to, (void *)from}};
-    SB_TRY(sb_find_driver(device, &job.copy.driver));
+    const sb_driver *driver;
+    SB_TRY(sb_find_driver(device, &driver));
     if ((unsigned)direction > SB_WITHIN_DEVICE)
         return SB_INVALID("direction %d is unknown", (int)direction);
     if (bytes && (!to || !from))

@@ -21,7 +21,7 @@ typedef struct sb_job {
             char name[SB_MAX_TASK_NAME + 1];
         } host;
         struct {
-            const sb_driver *driver;
+            sb_device device;
             sb_direction direction;
             size_t bytes;
         } copy;

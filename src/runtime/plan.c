@@ -3,6 +3,7 @@
 
 #include "base/float_state.h"
 #include "base/host.h"
+#include "runtime/drivers.h"
 #include "runtime/trace/profile.h"
 
 #include <string.h>
@@ -37,6 +38,27 @@ static void copy_problem(sb_plan *plan, const sb_problem *problem) {
     memcpy(plan->scalars, problem->scalars, sizeof plan->scalars);
 }
 
+static sb_status plan_for_device(const sb_problem *problem, sb_plan *plan) {
+    sb_planner *planner = &plan->made;
+    const sb_device device = (sb_device)planner->settings.device;
+    const sb_kernel *kernel = &problem->op->kernels[device];
+    SB_TRY(sb_find_driver(device, &plan->driver));
+    sb_free(planner->state);
+    planner->state = NULL;
+    planner->workspace = planner->tasks = planner->repacked = planner->kernel[0] = 0;
+    planner->settings.threads = 1;
+    planner->run = kernel->run;
+    return plan->has_output ? kernel->plan(problem, planner) : SB_OK;
+}
+
+static sb_status plan_kernel(const sb_problem *problem, sb_plan *plan) {
+    const sb_kernel *on_cpu = &problem->op->kernels[SB_CPU];
+    plan->made.run = on_cpu->run;
+    if (on_cpu->plan)
+        SB_TRY(on_cpu->plan(problem, &plan->made));
+    return plan->made.settings.device == SB_CPU ? SB_OK : plan_for_device(problem, plan);
+}
+
 sb_status sb_plan_problem(sb_plan **plan, const sb_problem *problem, const sb_settings *in_force) {
     static atomic_uint_fast64_t plans_made;
     const sb_options *settings = &in_force->options;
@@ -49,7 +71,6 @@ sb_status sb_plan_problem(sb_plan **plan, const sb_problem *problem, const sb_se
     sb_plan *made = sb_allocate(attrs_at + attrs_bytes);
     if (!made)
         return SB_ERROR_MEMORY;
-    const sb_kernel *kernel = &problem->op->kernels[settings->device];
     *made = (sb_plan){.references = 1,
                       .op = problem->op,
                       .input_count = problem->input_count,
@@ -58,11 +79,11 @@ sb_status sb_plan_problem(sb_plan **plan, const sb_problem *problem, const sb_se
                       .overflow = in_force->overflow,
                       .serial = atomic_fetch_add_explicit(&plans_made, 1, memory_order_relaxed) + 1,
                       .attrs = memcpy((char *)made + attrs_at, attrs, attrs_bytes),
-                      .made = {.settings = *settings, .run = kernel->run}};
+                      .made = {.settings = *settings}};
     copy_problem(made, problem);
 
     const sb_float_state state = sb_float_state_enter(); /* cost models use floats too */
-    const sb_status status = sb_blame(problem->op, kernel->plan(problem, &made->made));
+    const sb_status status = sb_blame(problem->op, plan_kernel(problem, made));
     sb_float_state_leave(state);
     if (status != SB_OK)
         sb_plan_release(made);

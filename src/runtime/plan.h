@@ -18,6 +18,7 @@ typedef struct sb_plan_operand {
 struct sb_plan {
     atomic_long references;
     const sb_op *op;
+    const sb_driver *driver; /* NULL on the CPU */
     int input_count, operand_count, scalar_count;
     bool has_output;     /* not every output is empty */
     bool dump, overflow; /* the settings of those names */

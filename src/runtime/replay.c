@@ -84,8 +84,10 @@ static sb_status run_in_turn(const replay *changes, const sb_node *node, const a
     turn.replay = number;
     if (node->job.kind != SB_JOB_RUN)
         return sb_job_run_other(&node->job, with->addresses, &turn);
-    return sb_plan_take_turn(node->job.run.plan, with->addresses, with->scalars, changes->workspace,
-                             &turn);
+    const sb_plan *plan = node->job.run.plan;
+    const bool shares = plan->made.settings.device == (int)changes->graph->device;
+    return sb_plan_take_turn(plan, with->addresses, with->scalars,
+                             shares ? changes->workspace : NULL, &turn);
 }
 
 SB_INLINE sb_status run_nodes(const replay *changes, const sb_turn *turn) {
@@ -97,7 +99,7 @@ SB_INLINE sb_status run_nodes(const replay *changes, const sb_turn *turn) {
         find_arguments(changes, node, &with);
         const int outside = node->range ? sb_range_extend(node->range) : 0;
         const sb_status status =
-            node->job.kind != SB_JOB_RUN || sb_is_watched(node->job.run.plan)
+            node->job.kind != SB_JOB_RUN || graph->offloads || sb_is_watched(node->job.run.plan)
                 ? run_in_turn(changes, node, &with, turn, number)
                 : sb_plan_execute(node->job.run.plan, with.addresses, with.scalars,
                                   changes->workspace,
@@ -112,7 +114,9 @@ SB_INLINE sb_status run_nodes(const replay *changes, const sb_turn *turn) {
 
 static sb_status take_turn(const void *queued, const sb_turn *turn) {
     const replay *changes = queued;
-    const sb_status status = turn->skip ? SB_OK : run_nodes(changes, turn);
+    sb_status status = changes->graph->offloads ? SB_OK : sb_settle(turn->unfinished);
+    if (status == SB_OK && !turn->skip)
+        status = run_nodes(changes, turn);
     sb_graph_release(changes->graph);
     return status;
 }
@@ -184,10 +188,12 @@ sb_status sb_graph_run(sb_graph *graph, void *const *buffers, int buffer_count,
         SB_TRY(check_nodes(&changes));
     if (stream)
         return submit(&changes, stream, entry);
-    if (__builtin_expect(!entry.ticks, 1))
+    if (__builtin_expect(!entry.ticks && !graph->offloads, 1))
         return run_nodes(&changes, &(sb_turn){0});
-    const sb_status status =
-        run_nodes(&changes, &(sb_turn){.entry = entry, .launcher = sb_prof_thread()});
+    const sb_driver *unfinished = NULL;
+    const sb_turn turn = {
+        .entry = entry, .launcher = entry.ticks ? sb_prof_thread() : 0, .unfinished = &unfinished};
+    const sb_status status = run_nodes(&changes, &turn), settled = sb_settle(&unfinished);
     sb_prof_leave(entry, NULL);
-    return status;
+    return settled != SB_OK ? settled : status;
 }

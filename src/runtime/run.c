@@ -1,6 +1,7 @@
 /* Phase 2. */
 #include "base/float_state.h"
 #include "runtime/job.h"
+#include "runtime/offload.h"
 #include "runtime/trace/profile.h"
 #include "runtime/workspace.h"
 
@@ -71,19 +72,29 @@ sb_status sb_plan_check_indices(const sb_plan *plan, void *const *data) {
     for (int i = 0; i < plan->input_count; i++)
         SB_TRY(sb_blame(plan->op, sb_check_indices(&plan->operands[i].tensor, data[i],
                                                    &plan->operands[i].rule)));
+    for (int i = 0; i < plan->input_count; i++) {
+        const sb_plan_operand *table = &plan->operands[i];
+        const int lengths = table->rule.lengths_input;
+        if (table->rule.partly_used)
+            SB_TRY(
+                sb_blame(plan->op, sb_check_table(&table->tensor, data[i], &table->rule,
+                                                  &plan->operands[lengths].tensor, data[lengths])));
+    }
     return SB_OK;
 }
 
 sb_status sb_plan_execute(const sb_plan *plan, void *const *data, const double *scalars,
                           char *workspace, int thread_limit) {
+    if (__builtin_expect(plan->driver != NULL, 0))
+        return sb_offload(plan, &(sb_launch){data, scalars, workspace, 1}, NULL, NULL);
     if (plan->op->index_rule)
         SB_TRY(sb_plan_check_indices(plan, data));
     if (!plan->has_output)
         return SB_OK;
     sb_workspace *borrowed = NULL;
     if (!workspace && plan->made.workspace) {
-        if (!(borrowed = sb_workspace_borrow((size_t)plan->made.workspace)))
-            return sb_blame(plan->op, SB_ERROR_MEMORY);
+        SB_TRY(sb_blame(plan->op,
+                        sb_workspace_borrow(SB_CPU, (size_t)plan->made.workspace, &borrowed)));
         workspace = borrowed->memory;
     }
     const sb_launch launch = {data, scalars,

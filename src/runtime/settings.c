@@ -2,7 +2,7 @@
 #include "runtime/settings.h"
 
 #include "base/cpu.h"
-#include "core/device.h"
+#include "runtime/drivers.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,10 +1,11 @@
 /* A stream is a thread and a fixed ring of tasks, so queuing allocates nothing. A caller that
- * finds the ring full waits for a slot. */
+ * finds the ring full waits for a slot. The thread hands a device one task after another, and waits
+ * for it only when other work, or a caller, needs the results. */
 #include "runtime/stream.h"
 
 #include "base/host.h"
 #include "base/pool.h"
-#include "core/device.h"
+#include "runtime/drivers.h"
 #include "runtime/trace/profile.h"
 #include "runtime/trace/range.h"
 
@@ -28,9 +29,13 @@ struct sb_stream {
     pthread_t thread;
     unsigned forks; /* when it was made */
     uint32_t number;
+    sb_device device;
     int thread_limit;
     _Atomic(sb_graph *) capture; /* changed under the lock */
     uint64_t queued, finished;
+    uint64_t settled,
+        awaited; /* tasks that their device has done too; and that a caller wants so */
+    const sb_driver *unfinished; /* as in sb_turn */
     sb_status failure;
     char message[SB_MESSAGE_BYTES];
     slot ring[SLOTS];
@@ -65,12 +70,27 @@ static sb_status check_thread_limit(int thread_limit) {
     return SB_OK;
 }
 
-/* Entered and left with the lock held. */
+/* These three are entered and left with the lock held. */
+
+static void note_progress(sb_stream *stream, sb_status status) {
+    if (status != SB_OK && stream->failure == SB_OK) {
+        stream->failure = status;
+        memcpy(stream->message, sb_last_error(), strlen(sb_last_error()) + 1);
+    }
+    if (!stream->unfinished)
+        stream->settled = stream->finished;
+    pthread_cond_broadcast(&stream->finished_more);
+}
+
 static void run_next(sb_stream *stream) {
     const slot *next = &stream->ring[stream->finished % SLOTS];
     const char *range = next->has_range ? stream->ranges[stream->finished % SLOTS] : "";
-    const sb_turn turn = {stream->failure, next->thread_limit, next->entry, next->launcher,
-                          .stream = stream->number};
+    const sb_turn turn = {stream->failure,
+                          next->thread_limit,
+                          next->entry,
+                          next->launcher,
+                          .stream = stream->number,
+                          .unfinished = stream->has_thread ? &stream->unfinished : NULL};
     const nesting inside = {stream, running};
     pthread_mutex_unlock(&stream->lock);
     if (stream->has_thread)
@@ -79,19 +99,24 @@ static void run_next(sb_stream *stream) {
     const sb_status status = next->task(next->arguments, &turn);
     running = inside.outer;
     pthread_mutex_lock(&stream->lock);
-    if (status != SB_OK && !turn.skip) {
-        stream->failure = status;
-        memcpy(stream->message, sb_last_error(), strlen(sb_last_error()) + 1);
-    }
     stream->finished++;
-    pthread_cond_broadcast(&stream->finished_more);
+    note_progress(stream, turn.skip ? SB_OK : status);
+}
+
+static void settle(sb_stream *stream) {
+    pthread_mutex_unlock(&stream->lock);
+    const sb_status status = sb_settle(&stream->unfinished);
+    pthread_mutex_lock(&stream->lock);
+    note_progress(stream, status);
 }
 
 static void *serve(void *argument) {
     sb_stream *stream = argument;
     pthread_mutex_lock(&stream->lock);
     while (!stream->closing || stream->finished < stream->queued) {
-        if (stream->finished < stream->queued)
+        if (stream->settled < stream->awaited && stream->awaited <= stream->finished)
+            settle(stream);
+        else if (stream->finished < stream->queued)
             run_next(stream);
         else
             pthread_cond_wait(&stream->queued_more, &stream->lock);
@@ -128,6 +153,7 @@ sb_status sb_stream_create(sb_stream **stream, sb_device device, int thread_limi
     pthread_cond_init(&made->finished_more, NULL);
     made->forks = forks;
     made->number = ++streams_made;
+    made->device = device;
     made->thread_limit = thread_limit;
     made->has_thread = !sb_current_host()->parallel_for;
     const int error = made->has_thread ? sb_start_thread(&made->thread, serve, made) : 0;
@@ -228,10 +254,17 @@ void sb_stream_unlock_capture(sb_stream *stream) { pthread_mutex_unlock(&stream-
 
 int sb_stream_thread_limit(const sb_stream *stream) { return stream->thread_limit; }
 
+sb_device sb_stream_device(const sb_stream *stream) { return stream ? stream->device : SB_CPU; }
+
 static sb_status drain(sb_stream *stream) {
     pthread_mutex_lock(&stream->lock);
-    for (const uint64_t target = stream->queued; stream->finished < target;)
+    for (const uint64_t target = stream->queued; stream->settled < target;) {
+        if (stream->awaited <= stream->settled)
+            stream->awaited = target;
+        if (stream->awaited <= stream->finished)
+            pthread_cond_signal(&stream->queued_more);
         pthread_cond_wait(&stream->finished_more, &stream->lock);
+    }
     const sb_status failure = stream->failure;
     if (failure != SB_OK)
         sb_fail(failure, "%s", stream->message);

@@ -24,4 +24,6 @@ void sb_stream_unlock_capture(sb_stream *stream);
 /* Of a locked stream. */
 int sb_stream_thread_limit(const sb_stream *stream);
 
+sb_device sb_stream_device(const sb_stream *stream);
+
 #endif

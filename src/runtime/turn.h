@@ -2,7 +2,7 @@
 #ifndef SB_RUNTIME_TURN_H
 #define SB_RUNTIME_TURN_H
 
-#include "base/base.h"
+#include "core/device.h"
 #include "runtime/trace/records.h"
 
 /* A call into the library, and when it began. `ticks` is 0 unless a profile is being taken. */
@@ -17,10 +17,24 @@ typedef struct sb_turn {
     sb_entry entry;   /* the call that launched the task */
     uint32_t launcher;              /* the thread that made that call, if it only queued the task */
     uint32_t stream, graph, replay; /* each counted from 1; 0 for none */
+    /* Tasks on one device may follow each other without a wait. The device that is still at work
+     * is noted here, for whoever needs it done. NULL if every task must finish. */
+    const sb_driver **unfinished;
 } sb_turn;
 
+/* Waits for the work that earlier tasks left to a device. */
+static inline sb_status sb_settle(const sb_driver **unfinished) {
+    const sb_driver *driver = unfinished ? *unfinished : NULL;
+    if (!driver)
+        return SB_OK;
+    *unfinished = NULL;
+    return driver->finish();
+}
+
 /* Whether the task is the whole of its call. */
-static inline bool sb_is_direct(const sb_turn *turn) { return !turn->stream && !turn->graph; }
+static inline bool sb_is_direct(const sb_turn *turn) {
+    return !(turn->stream | turn->graph | turn->launcher);
+}
 
 static inline int sb_tighter_limit(int a, int b) { return !a || (b && b < a) ? b : a; }
 

@@ -6,12 +6,12 @@
 
 typedef struct sb_workspace {
     struct sb_workspace *next;
+    sb_device device;
     size_t bytes;
-    _Alignas(SB_CACHE_LINE) char memory[];
+    void *memory; /* aligned to a cache line */
 } sb_workspace;
 
-/* NULL, with the message set, if there is no memory. */
-sb_workspace *sb_workspace_borrow(size_t bytes);
+sb_status sb_workspace_borrow(sb_device device, size_t bytes, sb_workspace **workspace);
 void sb_workspace_return(sb_workspace *workspace);
 void sb_workspace_free_idle(void);
 

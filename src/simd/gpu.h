@@ -16,13 +16,18 @@
 #define as_double(x) __longlong_as_double((long long)(x))
 #else
 #pragma OPENCL FP_CONTRACT OFF
-#ifdef SB_IN_F64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
-#endif
+typedef char int8_t;
+typedef short int16_t;
+typedef int int32_t;
+typedef long int64_t;
+typedef uchar uint8_t;
+typedef ushort uint16_t;
 typedef uint uint32_t;
 typedef ulong uint64_t;
-#define SB_INLINE static inline
-#define SB_RARE static
+/* PoCL 3 shares a local array among all blocks if it reaches a function that was not inlined. */
+#define SB_INLINE static inline __attribute__((always_inline))
+#define SB_RARE static __attribute__((noinline))
 #define SB_TABLE static __constant
 #define SB_TABLE_SPACE __constant
 #endif
@@ -34,6 +39,9 @@ typedef float real;
 typedef uint32_t words;
 SB_INLINE words bits_of(real x) { return as_uint(x); }
 SB_INLINE real from_bits(words bits) { return as_float(bits); }
+#elif defined(SB_IN_I64)
+typedef int64_t real;
+typedef uint64_t words;
 #else
 typedef double real;
 typedef uint64_t words;
@@ -45,10 +53,12 @@ typedef real vec;
 enum { LANES = 1 };
 
 SB_INLINE vec vec_splat(real x) { return x; }
+#ifndef SB_IN_I64
 SB_INLINE vec vec_fma(vec a, vec b, vec c) { return fma(a, b, c); }
 SB_INLINE vec vec_sqrt(vec x) { return sqrt(x); }
 SB_INLINE vec vec_floor(vec x) { return floor(x); }
 SB_INLINE vec vec_abs(vec x) { return fabs(x); }
+#endif
 
 #include "simd/one_lane.h"
 

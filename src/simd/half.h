@@ -1,27 +1,34 @@
-/* The 16-bit floats, one at a time, in integer arithmetic. */
+/* The 16-bit floats, one at a time, in integer arithmetic. GPU kernels use them too. */
 #ifndef SB_SIMD_HALF_H
 #define SB_SIMD_HALF_H
 
+#if defined(__CUDACC__) || defined(__OPENCL_VERSION__)
+#include "simd/gpu.h"
+
+SB_INLINE uint32_t sb_float_bits(float x) { return as_uint(x); }
+SB_INLINE float sb_bits_float(uint32_t bits) { return as_float(bits); }
+#else
 #include "base/base.h"
 
 #include <string.h>
 
-static inline uint32_t sb_float_bits(float x) {
+SB_INLINE uint32_t sb_float_bits(float x) {
     uint32_t bits;
     memcpy(&bits, &x, sizeof bits);
     return bits;
 }
 
-static inline float sb_bits_float(uint32_t bits) {
+SB_INLINE float sb_bits_float(uint32_t bits) {
     float x;
     memcpy(&x, &bits, sizeof x);
     return x;
 }
+#endif
 
-static inline float sb_from_bf16(uint16_t half) { return sb_bits_float((uint32_t)half << 16); }
+SB_INLINE float sb_from_bf16(uint16_t bits) { return sb_bits_float((uint32_t)bits << 16); }
 
-static inline float sb_from_f16(uint16_t half) {
-    const uint32_t sign = (uint32_t)(half & 0x8000) << 16, size = half & 0x7fff;
+SB_INLINE float sb_from_f16(uint16_t bits) {
+    const uint32_t sign = (uint32_t)(bits & 0x8000) << 16, size = bits & 0x7fff;
     if (size >= 0x7c00)
         return sb_bits_float(sign | 0x7f800000 | size << 13);
     if (size < 0x0400)
@@ -30,15 +37,15 @@ static inline float sb_from_f16(uint16_t half) {
 }
 
 /* Adding half a step, less one unless the kept part is odd, rounds to nearest even. */
-static inline uint32_t sb_round_off_bits(uint32_t bits, int dropped) {
+SB_INLINE uint32_t sb_round_off_bits(uint32_t bits, int dropped) {
     return (bits + (1U << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped;
 }
 
-static inline uint16_t sb_to_bf16(float x) {
+SB_INLINE uint16_t sb_to_bf16(float x) {
     return x != x ? 0x7fc0 : (uint16_t)sb_round_off_bits(sb_float_bits(x), 16);
 }
 
-static inline uint16_t sb_to_f16(float x) {
+SB_INLINE uint16_t sb_to_f16(float x) {
     const uint32_t sign = sb_float_bits(x) >> 16 & 0x8000, size = sb_float_bits(x) & 0x7fffffff;
     if (x != x)
         return 0x7e00;
@@ -52,7 +59,7 @@ static inline uint16_t sb_to_f16(float x) {
 
 /* Rounds to the odd neighbour when inexact, so that a second rounding, to 16 bits, gives what
  * rounding once would. */
-static inline float sb_round_to_odd(double x) {
+SB_INLINE float sb_round_to_odd(double x) {
     const float nearest = (float)x;
     const uint32_t bits = sb_float_bits(nearest);
     if ((double)nearest == x || x != x || bits & 1)

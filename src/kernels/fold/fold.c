@@ -42,12 +42,7 @@ static void plan_pass(sb_fold_pass *pass, const sb_fold_problem *problem, int th
                            .terms = sb_axes_count(&problem->reduced)};
     if (pass->outputs == 0)
         return;
-    sb_axes_sort(&pass->problem.kept, SB_FOLD_X);
-    sb_axes_merge(&pass->problem.kept);
-    const bool any_order = problem->kind >= SB_FOLD_MAX || problem->work == SB_WORK_I64;
-    if (any_order && !problem->position)
-        sb_axes_sort(&pass->problem.reduced, SB_FOLD_X);
-    sb_axes_merge(&pass->problem.reduced);
+    sb_fold_order_axes(&pass->problem);
     choose_blocks(pass);
 
     const int workers = sb_useful_workers(threads, (double)pass->outputs * (double)pass->terms / 5);

@@ -20,6 +20,16 @@ typedef struct sb_fold_problem {
     sb_axes reduced; /* in logical order, the last axis first */
 } sb_fold_problem;
 
+/* Makes the axes follow x's memory, as far as that leaves the bits alone. */
+static inline void sb_fold_order_axes(sb_fold_problem *problem) {
+    sb_axes_sort(&problem->kept, SB_FOLD_X);
+    sb_axes_merge(&problem->kept);
+    const bool any_order = problem->kind >= SB_FOLD_MAX || problem->work == SB_WORK_I64;
+    if (any_order && !problem->position)
+        sb_axes_sort(&problem->reduced, SB_FOLD_X);
+    sb_axes_merge(&problem->reduced);
+}
+
 /* One parallel step. A task takes `width` outputs over `part_length` terms. */
 typedef struct sb_fold_pass {
     sb_fold_problem problem;

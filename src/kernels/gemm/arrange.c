@@ -87,26 +87,6 @@ static double leaves_cost(const sb_gemm_problem *problem, int lanes) {
     return (double)sb_axes_count(&problem->columns) * (100 + each * (double)padded);
 }
 
-static void swap_strides(sb_axes *axes) {
-    for (int i = 0; i < axes->rank; i++) {
-        const int64_t a = axes->axis[i].strides[A];
-        axes->axis[i].strides[A] = axes->axis[i].strides[B];
-        axes->axis[i].strides[B] = a;
-    }
-}
-
-static void swap_inputs(sb_gemm_problem *problem) {
-    const sb_gemm_problem before = *problem;
-    problem->dtypes[A] = before.dtypes[B];
-    problem->dtypes[B] = before.dtypes[A];
-    problem->rows = before.columns;
-    problem->columns = before.rows;
-    swap_strides(&problem->batch);
-    swap_strides(&problem->rows);
-    swap_strides(&problem->columns);
-    swap_strides(&problem->depth);
-}
-
 static void order_by(sb_axes *axes, int operand) {
     sb_axes_sort(axes, operand);
     sb_axes_merge(axes);
@@ -168,7 +148,7 @@ static void consider_tiles(sb_gemm *gemm, double *best, const sb_gemm_problem *g
         const bool swapped = choice & 1, follow_b = choice & 2;
         sb_gemm_problem candidate = *given;
         if (swapped)
-            swap_inputs(&candidate);
+            sb_gemm_swap_inputs(&candidate);
         order_by(&candidate.batch, OUT);
         order_rows(&candidate);
         if (follow_b)

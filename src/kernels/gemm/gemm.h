@@ -26,6 +26,22 @@ typedef struct sb_gemm_problem {
     sb_axes depth; /* in logical order, the last axis first */
 } sb_gemm_problem;
 
+static inline void sb_gemm_swap_inputs(sb_gemm_problem *problem) {
+    const sb_gemm_problem before = *problem;
+    problem->dtypes[SB_GEMM_A] = before.dtypes[SB_GEMM_B];
+    problem->dtypes[SB_GEMM_B] = before.dtypes[SB_GEMM_A];
+    problem->rows = before.columns;
+    problem->columns = before.rows;
+    sb_axes *const all[] = {&problem->batch, &problem->rows, &problem->columns, &problem->depth};
+    for (int i = 0; i < SB_COUNT(all); i++) {
+        for (sb_axis *axis = all[i]->axis; axis < all[i]->axis + all[i]->rank; axis++) {
+            const int64_t a = axis->strides[SB_GEMM_A];
+            axis->strides[SB_GEMM_A] = axis->strides[SB_GEMM_B];
+            axis->strides[SB_GEMM_B] = a;
+        }
+    }
+}
+
 typedef enum sb_gemm_method {
     /* Register tiles that reuse a across columns and b across rows. */
     SB_GEMM_TILES,

@@ -44,14 +44,12 @@ static inline bool sb_has_role(const sb_attention *call, sb_role role) {
 /* Without `with_output`, as during `infer`, the output has no view. */
 sb_status sb_read_attention(const sb_problem *problem, bool with_output, sb_attention *call);
 
-/* Checks the entries that the lengths reach. */
-sb_status sb_check_block_table(const sb_attention *call, const void *table, const void *lengths);
-
 /* `given` is the scalar attribute, which is NaN by default. */
 double sb_attention_scale(const sb_attention *call, double given);
 
 sb_status sb_attention_plan(const sb_problem *problem, sb_planner *planner);
 sb_runner sb_attention_run;
+sb_status sb_attention_gpu_plan(const sb_problem *problem, sb_planner *planner);
 sb_status sb_attention_reference(const sb_problem *problem);
 
 #endif

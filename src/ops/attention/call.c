@@ -175,25 +175,6 @@ sb_status sb_read_attention(const sb_problem *problem, bool with_output, sb_atte
     return read_rule(problem, call);
 }
 
-sb_status sb_check_block_table(const sb_attention *call, const void *table, const void *lengths) {
-    const sb_tensor *of_table = &call->views[SB_BLOCK_TABLE],
-                    *of_lengths = &call->views[SB_KEY_LENGTHS];
-    const int64_t blocks = call->views[SB_K].shape[0];
-    for (int64_t sequence = 0; sequence < call->sequences; sequence++) {
-        const int64_t length =
-            sb_read_integer(lengths, of_lengths->dtype, sequence * of_lengths->strides[0]);
-        for (int64_t i = 0; i * call->block_size < length; i++) {
-            const int64_t block = sb_read_integer(
-                table, of_table->dtype, sequence * of_table->strides[0] + i * of_table->strides[1]);
-            if (block < 0 || block >= blocks)
-                return SB_INVALID("block_table[%" PRId64 ",%" PRId64 "] is %" PRId64
-                                  ", but the cache has %" PRId64 " blocks",
-                                  sequence, i, block, blocks);
-        }
-    }
-    return SB_OK;
-}
-
 double sb_attention_scale(const sb_attention *call, double given) {
     return isnan(given) ? 1 / sqrt((double)call->depth) : given;
 }

@@ -1,3 +1,4 @@
+#include "gpu/steps.h"
 #include "kernels/lines/lines.h"
 #include "ops/attention/attention.h"
 
@@ -24,7 +25,8 @@ static sb_index_rule index_rule(const sb_problem *problem, int input) {
                              .name = "query_starts"},
         [SB_KEY_STARTS] = {SB_STARTS, call.keys, .name = "key_starts"},
         [SB_BLOCK_TABLE] = {SB_INDICES, call.views[SB_K].shape[0], "block_table",
-                            .partly_used = true}};
+                            .partly_used = true, .lengths_input = call.operands[SB_KEY_LENGTHS],
+                            .items_per_entry = call.block_size}};
     int role = 0;
     while (call.operands[role] != input)
         role++;
@@ -114,7 +116,9 @@ static const char *const paged_cases[] = {"[3,4,16] [6,2,16,16] [6,2,16,8] i64[3
                  .level = SB_LEVEL_BATCH,                                                          \
                  .cases = (case_list)},                                                            \
         .variant = (layout), .own_dtypes = ~0U << 3, .masks = 1U << 3, .infer = infer,             \
-        .index_rule = index_rule, .kernels = {[SB_CPU] = {sb_attention_plan, sb_attention_run}},   \
+        .index_rule = index_rule,                                                                  \
+        .kernels = {[SB_CPU] = {sb_attention_plan, sb_attention_run},                              \
+                    SB_ON_GPUS(sb_attention_gpu_plan)},                                            \
         .reference = sb_attention_reference, .row_axes = row_axes                                  \
     }
 

@@ -121,10 +121,6 @@ sb_status sb_attention_plan(const sb_problem *problem, sb_planner *planner) {
 
 sb_status sb_attention_run(const void *state, const sb_launch *launch) {
     const sb_attention_tiling *plan = state;
-    const sb_attention *call = &plan->call;
-    if (call->layout == SB_PAGED)
-        SB_TRY(sb_check_block_table(call, launch->data[call->operands[SB_BLOCK_TABLE]],
-                                    launch->data[call->operands[SB_KEY_LENGTHS]]));
     plan->kernel->run(plan, launch);
     return SB_OK;
 }

@@ -134,9 +134,6 @@ static sb_status attend_sequence(sequence *of) {
 sb_status sb_attention_reference(const sb_problem *problem) {
     sb_attention call;
     SB_TRY(sb_read_attention(problem, true, &call));
-    if (call.layout == SB_PAGED)
-        SB_TRY(sb_check_block_table(&call, call.views[SB_BLOCK_TABLE].data,
-                                    call.views[SB_KEY_LENGTHS].data));
     sequence of = {.call = &call,
                    .work = sb_working_type(problem->operands, problem->input_count + 1)};
     of.scale = sb_number_of(of.work, sb_attention_scale(&call, problem->scalars[0]));

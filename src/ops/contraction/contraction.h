@@ -42,6 +42,7 @@ static inline const sb_term *sb_chain_term(const sb_chain *chain, int value) {
 
 sb_status sb_contraction_plan(const sb_problem *problem, sb_planner *planner);
 sb_status sb_contraction_run(const void *state, const sb_launch *launch);
+sb_status sb_contraction_gpu_plan(const sb_problem *problem, sb_planner *planner);
 sb_status sb_contraction_reference(const sb_problem *problem);
 
 #endif

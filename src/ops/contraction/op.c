@@ -1,3 +1,4 @@
+#include "gpu/steps.h"
 #include "ops/contraction/contraction.h"
 
 static sb_status infer(const sb_problem *problem, sb_tensor *outputs) {
@@ -61,7 +62,8 @@ static const char *const linear_cases[] = {"[200] [19,200] [19]", "[2,4,67] [35,
 
 #define CONTRACTION(form, packed)                                                                  \
     .variant = (form), .packed_inputs = (packed), .infer = infer,                                  \
-    .kernels = {[SB_CPU] = {sb_contraction_plan, sb_contraction_run}},                             \
+    .kernels = {[SB_CPU] = {sb_contraction_plan, sb_contraction_run},                              \
+                SB_ON_GPUS(sb_contraction_gpu_plan)},                                              \
     .reference = sb_contraction_reference, .row_axes = row_axes
 
 #define CONTRACTION_INFO .output_count = 1, .dtypes = SB_NUMBER_DTYPES, .level = SB_LEVEL_BATCH

@@ -12,42 +12,10 @@
 #include "core/labels.h"
 #include "kernels/elementary/elementary.h"
 #include "kernels/map/map.h"
-
-typedef enum sb_unary_function {
-    SB_IDENTITY,
-    SB_NEG,
-    SB_ABS,
-    SB_RELU,
-    SB_FLOOR,
-    SB_CEIL,
-    SB_SQRT, /* from here on, floats only */
-    SB_RCP,
-    SB_RSQRT,
-    SB_ELEMENTARY, /* plus an sb_function */
-    SB_UNARY_COUNT = SB_ELEMENTARY + SB_FUNCTION_COUNT
-} sb_unary_function;
-
-typedef enum sb_binary_function {
-    SB_ADD,
-    SB_SUB,
-    SB_MUL,
-    SB_DIV, /* this and the next, floats only */
-    SB_POW,
-    SB_MAXIMUM,
-    SB_MINIMUM,
-    SB_EQUAL, /* from here on, comparisons, which give 1 or 0 */
-    SB_NOT_EQUAL,
-    SB_LESS,
-    SB_LESS_EQUAL,
-    SB_GREATER,
-    SB_GREATER_EQUAL,
-    SB_BINARY_COUNT
-} sb_binary_function;
+#include "ops/elementwise/functions.h"
 
 /* An operator's variant is its function, or one of these. */
 enum { SB_WHERE = -1, SB_CAST = -2, SB_PERMUTE = -3, SB_TERNARY = -4, SB_SWIGLU = -5 };
-
-enum { SB_MAX_TERMS = 3 };
 
 /* Term t is scalars[t] * functions[t](an input). */
 typedef struct sb_formula {
@@ -68,9 +36,13 @@ sb_work sb_formula_work(const sb_problem *problem, const sb_formula *formula);
 /* Whether the formula only moves elements, given scales of 1. They then keep their bits. */
 bool sb_formula_moves(const sb_problem *problem, const sb_formula *formula);
 
+/* The output's axes, with its strides and then each input's. */
+sb_axes sb_formula_axes(const sb_problem *problem, const sb_formula *formula);
+
 sb_status sb_elementwise_infer(const sb_problem *problem, sb_tensor *outputs);
 sb_status sb_elementwise_plan(const sb_problem *problem, sb_planner *planner);
 sb_status sb_elementwise_run(const void *state, const sb_launch *launch);
+sb_status sb_elementwise_gpu_plan(const sb_problem *problem, sb_planner *planner);
 sb_status sb_elementwise_reference(const sb_problem *problem);
 bool sb_elementwise_row_axes(const sb_problem *problem, int axis, uint32_t *axes);
 

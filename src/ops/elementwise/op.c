@@ -1,4 +1,5 @@
 /* The descriptors of the elementwise operators. */
+#include "gpu/steps.h"
 #include "ops/elementwise/elementwise.h"
 
 static const sb_attr_info
@@ -65,7 +66,8 @@ static const char *const permute_cases[] = {"[]",
                  .level = SB_LEVEL_BATCH,                                                          \
                  .cases = (case_list)},                                                            \
         .variant = (kind), .infer = sb_elementwise_infer,                                          \
-        .kernels = {[SB_CPU] = {sb_elementwise_plan, sb_elementwise_run}},                         \
+        .kernels = {[SB_CPU] = {sb_elementwise_plan, sb_elementwise_run},                          \
+                    SB_ON_GPUS(sb_elementwise_gpu_plan)},                                          \
         .reference = sb_elementwise_reference, .row_axes = sb_elementwise_row_axes                 \
     }
 #define UNARY(name, function, summary)                                                             \

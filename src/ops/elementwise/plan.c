@@ -32,6 +32,20 @@ bool sb_elementwise_row_axes(const sb_problem *problem, int axis, uint32_t *axes
            sb_labels_row_axes(&formula.labels, problem->operands, axis, axes);
 }
 
+sb_axes sb_formula_axes(const sb_problem *problem, const sb_formula *formula) {
+    const sb_labels *labels = &formula->labels;
+    const sb_tensor *out = sb_output(problem);
+    sb_axes axes = {0};
+    for (int axis = out->rank - 1; axis >= 0; axis--) {
+        sb_axis along = {out->shape[axis], {out->strides[axis]}};
+        for (int input = 0; input < problem->input_count; input++)
+            along.strides[input + 1] = sb_label_stride(
+                &labels->inputs[input], problem->operands[input], labels->output.labels[axis]);
+        sb_axes_add(&axes, along);
+    }
+    return axes;
+}
+
 static bool joins_plain_arrays(const elementwise_plan *plan) {
     const sb_formula *formula = &plan->formula;
     bool plain = formula->term_count == 2 && !formula->selects && plan->map.grid.workers == 1 &&
@@ -48,22 +62,15 @@ sb_status sb_elementwise_plan(const sb_problem *problem, sb_planner *planner) {
     if (!plan)
         return SB_ERROR_MEMORY;
     SB_TRY(sb_read_formula(problem, &plan->formula));
-    const sb_labels *labels = &plan->formula.labels;
     const sb_tensor *out = sb_output(problem);
     const sb_work work = sb_formula_work(problem, &plan->formula);
 
-    sb_axes axes = {0};
+    const sb_axes axes = sb_formula_axes(problem, &plan->formula);
     uint32_t in_place = (1U << problem->input_count) - 1;
-    for (int axis = out->rank - 1; axis >= 0; axis--) {
-        sb_axis along = {out->shape[axis], {out->strides[axis]}};
-        for (int input = 0; input < problem->input_count; input++) {
-            along.strides[input + 1] = sb_label_stride(
-                &labels->inputs[input], problem->operands[input], labels->output.labels[axis]);
-            if (along.length > 1 && along.strides[input + 1] != along.strides[0])
+    for (const sb_axis *along = axes.axis; along < axes.axis + axes.rank; along++)
+        for (int input = 0; input < problem->input_count; input++)
+            if (along->length > 1 && along->strides[input + 1] != along->strides[0])
                 in_place &= ~(1U << input);
-        }
-        sb_axes_add(&axes, along);
-    }
     sb_dtype dtypes[SB_AXIS_OPERANDS] = {out->dtype};
     for (int input = 0; input < problem->input_count; input++)
         dtypes[input + 1] = problem->operands[input]->dtype;

@@ -1,12 +1,8 @@
-#include "kernels/copy/copy.h"
 #include "ops/indexing/indexing.h"
 
 typedef struct concat_plan {
     int count;
-    struct part {
-        int64_t offset; /* in the output, in bytes */
-        sb_copy copy;
-    } parts[];
+    sb_concat_part parts[];
 } concat_plan;
 
 sb_status sb_concat_infer(const sb_problem *problem, sb_tensor *outputs) {
@@ -27,23 +23,31 @@ sb_status sb_concat_infer(const sb_problem *problem, sb_tensor *outputs) {
     return sb_tensor_init(outputs, NULL, joined.dtype, joined.rank, joined.shape);
 }
 
-sb_status sb_concat_plan(const sb_problem *problem, sb_planner *planner) {
-    concat_plan *plan =
-        sb_plan_state(planner, sizeof *plan + (size_t)problem->input_count * sizeof(struct part));
-    if (!plan)
-        return SB_ERROR_MEMORY;
+sb_status sb_read_concat_part(const sb_problem *problem, int input, sb_concat_part *part) {
+    const sb_tensor *x = problem->operands[input];
+    sb_tensor slice = *sb_output(problem);
     int axis;
     SB_TRY(sb_attr_axis(problem, &axis));
-    sb_tensor slice = *sb_output(problem);
-    for (int64_t start = 0; plan->count < problem->input_count; start += slice.shape[axis]) {
-        const sb_tensor *x = problem->operands[plan->count];
-        struct part *part = &plan->parts[plan->count++];
-        slice.shape[axis] = x->shape[axis];
-        part->offset =
-            sb_tensor_count(x) ? start * slice.strides[axis] * sb_element_bytes(slice.dtype) : 0;
-        sb_copy_init(&part->copy, &slice, x, NULL, 0);
-        planner->tasks =
-            sb_max(planner->tasks, sb_copy_workers(&part->copy, planner->settings.threads));
+    int64_t start = 0;
+    for (int i = 0; i < input; i++)
+        start += problem->operands[i]->shape[axis];
+    slice.shape[axis] = x->shape[axis];
+    part->offset =
+        sb_tensor_count(x) ? start * slice.strides[axis] * sb_element_bytes(slice.dtype) : 0;
+    sb_copy_init(&part->copy, &slice, x, NULL, 0);
+    return SB_OK;
+}
+
+sb_status sb_concat_plan(const sb_problem *problem, sb_planner *planner) {
+    concat_plan *plan = sb_plan_state(planner, sizeof *plan + (size_t)problem->input_count *
+                                                                  sizeof(sb_concat_part));
+    if (!plan)
+        return SB_ERROR_MEMORY;
+    plan->count = problem->input_count;
+    for (int i = 0; i < plan->count; i++) {
+        SB_TRY(sb_read_concat_part(problem, i, &plan->parts[i]));
+        planner->tasks = sb_max(planner->tasks,
+                                sb_copy_workers(&plan->parts[i].copy, planner->settings.threads));
     }
     sb_plan_note(planner, "%d copies", plan->count);
     return SB_OK;

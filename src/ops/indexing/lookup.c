@@ -1,6 +1,5 @@
 /* take, embedding and gather, as one indexed copy. */
 #include "core/packed.h"
-#include "kernels/copy/copy.h"
 #include "ops/indexing/indexing.h"
 
 #include <string.h>
@@ -13,10 +12,8 @@ typedef struct lookup_plan {
     sb_shares shares;
 } lookup_plan;
 
-static int table_input(const sb_problem *problem) { return problem->op->variant == SB_EMBEDDING; }
-
 sb_status sb_read_lookup(const sb_problem *problem, sb_lookup *lookup) {
-    const int x = table_input(problem);
+    const int x = sb_table_input(problem);
     *lookup = (sb_lookup){problem->operands[x], problem->operands[1 - x], 0};
     if (problem->op->variant != SB_EMBEDDING)
         return sb_attr_axis(problem, &lookup->axis);
@@ -45,7 +42,7 @@ sb_status sb_lookup_infer(const sb_problem *problem, sb_tensor *outputs) {
 
 sb_index_rule sb_lookup_rule(const sb_problem *problem, int input) {
     sb_lookup of;
-    if (input == table_input(problem) || sb_read_lookup(problem, &of) != SB_OK)
+    if (input == sb_table_input(problem) || sb_read_lookup(problem, &of) != SB_OK)
         return (sb_index_rule){0};
     return (sb_index_rule){.kind = SB_INDICES, .limit = of.x->shape[of.axis], .name = "indices"};
 }
@@ -69,9 +66,27 @@ bool sb_lookup_row_axes(const sb_problem *problem, int axis, uint32_t *axes) {
     if (sb_read_lookup(problem, &of) != SB_OK)
         return false;
     source_axes(problem, &of, axis, &of_x, &of_indices);
-    axes[table_input(problem)] = of_x < 0 ? 0 : 1U << of_x;
-    axes[1 - table_input(problem)] = of_indices < 0 ? 0 : 1U << of_indices;
+    axes[sb_table_input(problem)] = of_x < 0 ? 0 : 1U << of_x;
+    axes[1 - sb_table_input(problem)] = of_indices < 0 ? 0 : 1U << of_indices;
     return of_x < 0 || of.x->format == SB_STRIDED;
+}
+
+void sb_lookup_as_copy(const sb_problem *problem, const sb_lookup *of, sb_copy *copy) {
+    const sb_tensor *out = sb_output(problem);
+    sb_tensor from = *out, index = *of->indices;
+    for (int axis = 0, of_x, of_indices; axis < out->rank; axis++) {
+        source_axes(problem, of, axis, &of_x, &of_indices);
+        from.strides[axis] = of_x < 0 ? 0 : of->x->strides[of_x];
+        index.strides[axis] = of_indices < 0 ? 0 : of->indices->strides[of_indices];
+    }
+    sb_copy_init(copy, out, &from, &index, of->x->strides[of->axis]);
+}
+
+void sb_lookup_as_rows(const sb_problem *problem, const sb_lookup *of, sb_lines *rows) {
+    const sb_tensor *out = sb_output(problem),
+                    indices = sb_with_axis(of->indices, of->indices->rank);
+    sb_lines_init(rows, out, 1U << of->indices->rank,
+                  (const sb_tensor *[]){out, &indices, NULL, NULL});
 }
 
 typedef struct unpacking {
@@ -109,25 +124,17 @@ sb_status sb_lookup_plan(const sb_problem *problem, sb_planner *planner) {
     const sb_tensor *out = sb_output(problem);
     sb_lookup of;
     SB_TRY(sb_read_lookup(problem, &of));
-    sb_plan_touches(planner, table_input(problem), sb_tensor_count(out));
+    sb_plan_touches(planner, sb_table_input(problem), sb_tensor_count(out));
     if (of.x->format == SB_PACKED) {
-        const sb_tensor indices = sb_with_axis(of.indices, of.indices->rank);
-        sb_lines_init(&plan->rows, out, 1U << of.indices->rank,
-                      (const sb_tensor *[]){out, &indices, NULL, NULL});
+        sb_lookup_as_rows(problem, &of, &plan->rows);
         plan->shares = sb_share_out(plan->rows.count, 10 * (double)plan->rows.length, 0, planner);
         planner->run = run_packed;
         sb_plan_note(planner, "rows of packed weights");
         return SB_OK;
     }
-    sb_tensor from = *out, index = *of.indices;
-    for (int axis = 0, of_x, of_indices; axis < out->rank; axis++) {
-        source_axes(problem, &of, axis, &of_x, &of_indices);
-        from.strides[axis] = of_x < 0 ? 0 : of.x->strides[of_x];
-        index.strides[axis] = of_indices < 0 ? 0 : of.indices->strides[of_indices];
-    }
-    plan->x = table_input(problem);
+    plan->x = sb_table_input(problem);
     plan->indices = 1 - plan->x;
-    sb_copy_init(&plan->copy, out, &from, &index, of.x->strides[of.axis]);
+    sb_lookup_as_copy(problem, &of, &plan->copy);
     planner->tasks = sb_copy_workers(&plan->copy, planner->settings.threads);
     sb_plan_note(planner, "indexed copy");
     return SB_OK;

@@ -1,3 +1,4 @@
+#include "gpu/steps.h"
 #include "ops/indexing/indexing.h"
 
 static const sb_attr_info first_axis = {"axis", SB_ATTR_INT, false, 0, "the axis that is indexed"},
@@ -33,8 +34,8 @@ static const char *const concat_cases[] = {
                  __VA_ARGS__},                                                                     \
         .variant = (kind), .packed_inputs = ((kind) == SB_EMBEDDING) << 1, .fixed_dtype = true,    \
         .infer = sb_lookup_infer, .index_rule = sb_lookup_rule,                                    \
-        .kernels = {[SB_CPU] = {sb_lookup_plan, sb_lookup_run}}, .reference = sb_lookup_reference, \
-        .row_axes = sb_lookup_row_axes                                                             \
+        .kernels = {[SB_CPU] = {sb_lookup_plan, sb_lookup_run}, SB_ON_GPUS(sb_lookup_gpu_plan)},   \
+        .reference = sb_lookup_reference, .row_axes = sb_lookup_row_axes                           \
     }
 
 const sb_op sb_op_take =
@@ -47,18 +48,19 @@ const sb_op sb_op_gather =
     LOOKUP("gather", SB_GATHER, "one element of x for each index, as PyTorch's gather",
            "x, indices", gather_cases, SB_ATTRS(lookup_attrs));
 
-const sb_op sb_op_concat = {.info = {.name = "concat",
-                                     .summary = "the inputs, joined along an axis",
-                                     .inputs = "x...",
-                                     .min_inputs = 1,
-                                     .max_inputs = SB_MAX_INPUTS,
-                                     .output_count = 1,
-                                     SB_ATTRS(concat_attrs),
-                                     .dtypes = SB_ALL_DTYPES,
-                                     .level = SB_LEVEL_BATCH,
-                                     .cases = concat_cases},
-                            .fixed_dtype = true,
-                            .infer = sb_concat_infer,
-                            .kernels = {[SB_CPU] = {sb_concat_plan, sb_concat_run}},
-                            .reference = sb_concat_reference,
-                            .row_axes = sb_concat_row_axes};
+const sb_op sb_op_concat = {
+    .info = {.name = "concat",
+             .summary = "the inputs, joined along an axis",
+             .inputs = "x...",
+             .min_inputs = 1,
+             .max_inputs = SB_MAX_INPUTS,
+             .output_count = 1,
+             SB_ATTRS(concat_attrs),
+             .dtypes = SB_ALL_DTYPES,
+             .level = SB_LEVEL_BATCH,
+             .cases = concat_cases},
+    .fixed_dtype = true,
+    .infer = sb_concat_infer,
+    .kernels = {[SB_CPU] = {sb_concat_plan, sb_concat_run}, SB_ON_GPUS(sb_concat_gpu_plan)},
+    .reference = sb_concat_reference,
+    .row_axes = sb_concat_row_axes};

@@ -15,6 +15,7 @@ typedef enum sb_normalization {
 /* Sets bit a for each axis a along which the rows run. */
 sb_status sb_normalized_axes(const sb_problem *problem, uint32_t *along);
 
+sb_status sb_normalize_gpu_plan(const sb_problem *problem, sb_planner *planner);
 sb_status sb_normalize_reference(const sb_problem *problem);
 
 #endif

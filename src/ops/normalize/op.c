@@ -1,3 +1,4 @@
+#include "gpu/steps.h"
 #include "kernels/rows/rows.h"
 #include "ops/normalize/normalize.h"
 
@@ -114,7 +115,8 @@ static const char *const rms_cases[] = {"[3,0]",
                  .level = SB_LEVEL_BATCH,                                                          \
                  .cases = (case_list),                                                             \
                  __VA_ARGS__},                                                                     \
-        .variant = (kind), .infer = infer, .kernels = {[SB_CPU] = {plan, run}},                    \
+        .variant = (kind), .infer = infer,                                                         \
+        .kernels = {[SB_CPU] = {plan, run}, SB_ON_GPUS(sb_normalize_gpu_plan)},                    \
         .reference = sb_normalize_reference, .row_axes = row_axes                                  \
     }
 

@@ -2,6 +2,7 @@
  * its own. */
 #include "base/parallel.h"
 #include "core/packed.h"
+#include "gpu/steps.h"
 #include "kernels/strided/strided.h"
 #include "ops/pack/pack.h"
 
@@ -95,6 +96,6 @@ const sb_op sb_op_pack = {
              .cases = cases},
     .fixed_dtype = true,
     .infer = infer,
-    .kernels = {[SB_CPU] = {plan, run}},
+    .kernels = {[SB_CPU] = {plan, run}, SB_ON_GPUS(sb_pack_gpu_plan)},
     .reference = sb_pack_reference,
 };

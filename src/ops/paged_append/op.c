@@ -1,3 +1,4 @@
+#include "gpu/steps.h"
 #include "kernels/copy/copy.h"
 #include "ops/paged_append/paged_append.h"
 
@@ -142,6 +143,6 @@ const sb_op sb_op_paged_append = {
     .fixed_dtype = true,
     .infer = infer,
     .index_rule = index_rule,
-    .kernels = {[SB_CPU] = {plan, run}},
+    .kernels = {[SB_CPU] = {plan, run}, SB_ON_GPUS(sb_paged_append_gpu_plan)},
     .reference = sb_paged_append_reference,
     .row_axes = row_axes};

@@ -1,5 +1,6 @@
 /* out[i] = first + z(offset + i) * spread, where z is uniform, or normal by Box and Muller. */
 #include "ops/random/philox.h"
+#include "ops/random/random.h"
 
 #ifdef SB_IN_I64
 const sb_random_kernel sb_fill_kernels_scalar_i64 = {0};

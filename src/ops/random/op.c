@@ -1,4 +1,5 @@
 #include "core/kernel_table.h"
+#include "gpu/steps.h"
 #include "kernels/order/order.h"
 #include "ops/random/random.h"
 
@@ -94,18 +95,23 @@ static sb_status infer_sample(const sb_problem *problem, sb_tensor *outputs) {
     return SB_OK;
 }
 
-static sb_status plan_sample(const sb_problem *problem, sb_planner *planner) {
-    sb_random_plan *made = sb_plan_state(planner, sizeof *made);
-    if (!made)
-        return SB_ERROR_MEMORY;
+void sb_sample_lines(const sb_problem *problem, sb_lines *lines) {
     const sb_tensor *logits = problem->operands[0], *out = sb_output(problem);
     sb_tensor views[SB_AXIS_OPERANDS] = {sb_with_axis(out, out->rank), *logits};
     for (int i = 1; i < problem->input_count; i++)
         views[SB_SAMPLE_LOGITS + i] =
             sb_with_axis(problem->operands[i], problem->operands[i]->rank);
-    made->input_count = problem->input_count;
-    sb_lines_init(&made->lines, logits, 1U << out->rank,
+    sb_lines_init(lines, logits, 1U << out->rank,
                   (const sb_tensor *[]){views, views + 1, views + 2, views + 3});
+}
+
+static sb_status plan_sample(const sb_problem *problem, sb_planner *planner) {
+    sb_random_plan *made = sb_plan_state(planner, sizeof *made);
+    if (!made)
+        return SB_ERROR_MEMORY;
+    const sb_tensor *logits = problem->operands[0];
+    made->input_count = problem->input_count;
+    sb_sample_lines(problem, &made->lines);
     const int64_t room = sb_round_up(made->lines.length, SB_CACHE_LINE);
     made->shares =
         sb_share_out(made->lines.count, 5 * (double)room,
@@ -185,7 +191,8 @@ static const char *const sample_cases[] = {"[1]",
                  .dtypes = SB_FLOAT_DTYPES,                                                        \
                  .level = SB_LEVEL_BATCH,                                                          \
                  .cases = (case_list)},                                                            \
-        .variant = (kind), .infer = infer_fill, .kernels = {[SB_CPU] = {plan_fill, run}},          \
+        .variant = (kind), .infer = infer_fill,                                                    \
+        .kernels = {[SB_CPU] = {plan_fill, run}, SB_ON_GPUS(sb_fill_gpu_plan)},                    \
         .reference = sb_fill_reference                                                             \
     }
 
@@ -194,20 +201,21 @@ const sb_op sb_op_uniform = FILL("uniform", SB_UNIFORM, "seeded numbers, uniform
 const sb_op sb_op_normal =
     FILL("normal", SB_NORMAL, "seeded numbers, normally distributed", normal_attrs, normal_cases);
 
-const sb_op sb_op_sample = {.info = {.name = "sample",
-                                     .summary = "a token for each row of logits, drawn by softmax",
-                                     .inputs = "logits, [seeds, counters]",
-                                     .min_inputs = 1,
-                                     .max_inputs = 3,
-                                     .output_count = 1,
-                                     SB_ATTRS(sample_attrs),
-                                     .dtypes = SB_FLOAT_DTYPES,
-                                     .level = SB_LEVEL_BATCH,
-                                     .cases = sample_cases},
-                            .variant = SB_SAMPLE,
-                            .own_dtypes = 1 << 1 | 1 << 2,
-                            .fixed_dtype = true,
-                            .infer = infer_sample,
-                            .kernels = {[SB_CPU] = {plan_sample, run}},
-                            .reference = sb_sample_reference,
-                            .row_axes = sample_row_axes};
+const sb_op sb_op_sample = {
+    .info = {.name = "sample",
+             .summary = "a token for each row of logits, drawn by softmax",
+             .inputs = "logits, [seeds, counters]",
+             .min_inputs = 1,
+             .max_inputs = 3,
+             .output_count = 1,
+             SB_ATTRS(sample_attrs),
+             .dtypes = SB_FLOAT_DTYPES,
+             .level = SB_LEVEL_BATCH,
+             .cases = sample_cases},
+    .variant = SB_SAMPLE,
+    .own_dtypes = 1 << 1 | 1 << 2,
+    .fixed_dtype = true,
+    .infer = infer_sample,
+    .kernels = {[SB_CPU] = {plan_sample, run}, SB_ON_GPUS(sb_sample_gpu_plan)},
+    .reference = sb_sample_reference,
+    .row_axes = sample_row_axes};

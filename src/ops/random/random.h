@@ -4,17 +4,7 @@
 #define SB_OPS_RANDOM_RANDOM_H
 
 #include "kernels/lines/lines.h"
-
-/* Also the third word of the counter, so that one seed gives each operator numbers of its own. */
-typedef enum sb_drawing { SB_UNIFORM, SB_NORMAL, SB_SAMPLE } sb_drawing;
-
-enum { SB_FILL_FIRST, SB_FILL_SECOND, SB_FILL_SEED, SB_FILL_OFFSET };
-enum { SB_SAMPLE_TEMPERATURE, SB_SAMPLE_TOP_K, SB_SAMPLE_TOP_P, SB_SAMPLE_SEED };
-enum { SB_SAMPLE_OUT, SB_SAMPLE_LOGITS, SB_SAMPLE_SEEDS, SB_SAMPLE_COUNTERS };
-
-/* A token's weight has 40 bits after the point, so this many add up within an i64. */
-#define SB_WEIGHT_SCALE 0x1p40
-enum { SB_MAX_TOKENS = 1 << 22 };
+#include "ops/random/drawing.h"
 
 /* The binary digits of a uniform number: those of the output, so that it stays below 1. */
 static inline int sb_uniform_digits(sb_dtype dtype) {
@@ -39,6 +29,11 @@ typedef struct sb_random_kernel {
     sb_share_body *body;
 } sb_random_kernel;
 
+/* The rows of the logits, with the operands in the order of SB_SAMPLE_OUT and the rest. */
+void sb_sample_lines(const sb_problem *problem, sb_lines *lines);
+
+sb_status sb_fill_gpu_plan(const sb_problem *problem, sb_planner *planner);
+sb_status sb_sample_gpu_plan(const sb_problem *problem, sb_planner *planner);
 sb_status sb_fill_reference(const sb_problem *problem);
 sb_status sb_sample_reference(const sb_problem *problem);
 

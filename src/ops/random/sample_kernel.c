@@ -2,6 +2,7 @@
  * is the first at which the running total passes a random share of the whole. The totals are
  * integers, so no order of adding them can matter. */
 #include "ops/random/philox.h"
+#include "ops/random/random.h"
 
 #ifdef SB_IN_I64
 const sb_random_kernel sb_sample_kernels_scalar_i64 = {0};

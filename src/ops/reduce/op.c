@@ -1,4 +1,4 @@
-#include "kernels/fold/fold.h"
+#include "gpu/steps.h"
 #include "ops/reduce/reduce.h"
 
 sb_status sb_reduced_axes(const sb_problem *problem, uint32_t *reduced) {
@@ -41,26 +41,32 @@ static sb_status infer(const sb_problem *problem, sb_tensor *outputs) {
     return sb_tensor_init(outputs, NULL, usual_dtype(reduction, x->dtype), rank, shape);
 }
 
-static sb_status plan(const sb_problem *problem, sb_planner *planner) {
+sb_status sb_reduce_as_fold(const sb_problem *problem, sb_fold_problem *wanted) {
     static const sb_fold_kind kinds[] = {SB_FOLD_SUM, SB_FOLD_SUM, SB_FOLD_PROD, SB_FOLD_MAX,
                                          SB_FOLD_MIN, SB_FOLD_MAX, SB_FOLD_MIN};
     const sb_tensor *x = problem->operands[0], *out = sb_output(problem);
     const sb_reduction reduction = (sb_reduction)problem->op->variant;
-    sb_fold_problem wanted = {.kind = kinds[reduction],
-                              .mean = reduction == SB_MEAN,
-                              .position = reduction >= SB_ARGMAX,
-                              .work = sb_reduce_work(problem),
-                              .x_dtype = x->dtype,
-                              .out_dtype = out->dtype};
+    *wanted = (sb_fold_problem){.kind = kinds[reduction],
+                                .mean = reduction == SB_MEAN,
+                                .position = reduction >= SB_ARGMAX,
+                                .work = sb_reduce_work(problem),
+                                .x_dtype = x->dtype,
+                                .out_dtype = out->dtype};
     uint32_t reduced;
     SB_TRY(sb_reduced_axes(problem, &reduced));
     for (int axis = x->rank - 1, out_axis = out->rank; axis >= 0; axis--) {
         const bool kept = !(reduced >> axis & 1);
         out_axis -= kept || keeps_axes(problem);
         sb_axes_add(
-            kept ? &wanted.kept : &wanted.reduced,
+            kept ? &wanted->kept : &wanted->reduced,
             (sb_axis){x->shape[axis], {x->strides[axis], kept ? out->strides[out_axis] : 0}});
     }
+    return SB_OK;
+}
+
+static sb_status plan(const sb_problem *problem, sb_planner *planner) {
+    sb_fold_problem wanted;
+    SB_TRY(sb_reduce_as_fold(problem, &wanted));
     sb_fold *fold = sb_plan_state(planner, sizeof *fold);
     if (!fold)
         return SB_ERROR_MEMORY;
@@ -113,8 +119,8 @@ static const char *const cases[] = {"[]",
                  .level = SB_LEVEL_BATCH,                                                          \
                  .cases = cases},                                                                  \
         .variant = (reduction), .fixed_dtype = (reduction) >= SB_ARGMAX, .infer = infer,           \
-        .kernels = {[SB_CPU] = {plan, run}}, .reference = sb_reduce_reference,                     \
-        .row_axes = row_axes                                                                       \
+        .kernels = {[SB_CPU] = {plan, run}, SB_ON_GPUS(sb_reduce_gpu_plan)},                       \
+        .reference = sb_reduce_reference, .row_axes = row_axes                                     \
     }
 
 const sb_op sb_op_sum = REDUCTION("sum", SB_SUM, "the sum, by a fixed tree");

@@ -2,7 +2,7 @@
 #ifndef SB_OPS_REDUCE_REDUCE_H
 #define SB_OPS_REDUCE_REDUCE_H
 
-#include "core/op.h"
+#include "kernels/fold/fold.h"
 
 typedef enum sb_reduction {
     SB_SUM,
@@ -18,7 +18,9 @@ typedef enum sb_reduction {
 sb_status sb_reduced_axes(const sb_problem *problem, uint32_t *reduced);
 
 sb_work sb_reduce_work(const sb_problem *problem);
+sb_status sb_reduce_as_fold(const sb_problem *problem, sb_fold_problem *wanted);
 
+sb_status sb_reduce_gpu_plan(const sb_problem *problem, sb_planner *planner);
 sb_status sb_reduce_reference(const sb_problem *problem);
 
 #endif

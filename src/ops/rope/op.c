@@ -1,4 +1,5 @@
 #include "core/kernel_table.h"
+#include "gpu/steps.h"
 #include "kernels/elementary/elementary.h"
 #include "ops/rope/rope.h"
 
@@ -56,18 +57,21 @@ static sb_status check_theta(const double *scalars) {
                : SB_INVALID("theta must be from 1e-30 to 1e30, not %g", scalars[0]);
 }
 
+void sb_rope_lines(const sb_problem *problem, sb_lines *lines) {
+    const sb_tensor *x = problem->operands[0], *first = problem->operands[1];
+    const sb_tensor angles =
+        problem->op->variant == SB_BY_POSITIONS ? sb_with_axis(first, first->rank) : *first;
+    sb_lines_init(lines, x, 1U << (x->rank - 1),
+                  (const sb_tensor *[]){sb_output(problem), x, &angles,
+                                        problem->input_count > 2 ? problem->operands[2] : NULL});
+}
+
 static sb_status plan(const sb_problem *problem, sb_planner *planner) {
     sb_rope_plan *made = sb_plan_state(planner, sizeof *made);
     if (!made)
         return SB_ERROR_MEMORY;
     SB_TRY(sb_read_rotation(problem, true, &made->rotation));
-    const sb_tensor *x = problem->operands[0], *out = sb_output(problem),
-                    *first = problem->operands[1];
-    const sb_tensor angles =
-        made->rotation.source == SB_BY_POSITIONS ? sb_with_axis(first, first->rank) : *first;
-    sb_lines_init(&made->lines, x, 1U << (x->rank - 1),
-                  (const sb_tensor *[]){out, x, &angles,
-                                        problem->input_count > 2 ? problem->operands[2] : NULL});
+    sb_rope_lines(problem, &made->lines);
     /* Rows with the same angles, such as a token's heads, then follow each other. */
     sb_axes *across = &made->lines.across, sharing = {0};
     for (int shared = 1; shared >= 0; shared--)
@@ -87,7 +91,7 @@ static sb_status plan(const sb_problem *problem, sb_planner *planner) {
     made->body = sb_rope_kernels[made->isa][made->rotation.work]->body;
     if (made->rotation.source == SB_BY_POSITIONS)
         planner->check_scalars = check_theta;
-    planner->in_place[0] = sb_same_layout(x, out);
+    planner->in_place[0] = sb_same_layout(problem->operands[0], sb_output(problem));
     planner->flops = 6 * (double)(made->lines.count * made->rotation.pairs);
     sb_plan_note(planner, "%" PRId64 " pairs in each row", made->rotation.pairs);
     return SB_OK;
@@ -161,7 +165,8 @@ static const char *const rotary_cases[] = {
                  .level = SB_LEVEL_BATCH,                                                          \
                  .cases = (case_list)},                                                            \
         .variant = (source), .own_dtypes = ((source) == SB_BY_POSITIONS) << 1, .infer = infer,     \
-        .kernels = {[SB_CPU] = {plan, run}}, .reference = sb_rope_reference, .row_axes = row_axes  \
+        .kernels = {[SB_CPU] = {plan, run}, SB_ON_GPUS(sb_rope_gpu_plan)},                         \
+        .reference = sb_rope_reference, .row_axes = row_axes                                       \
     }
 
 const sb_op sb_op_rope =

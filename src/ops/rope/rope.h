@@ -17,6 +17,11 @@ enum { SB_ROPE_OUT, SB_ROPE_X, SB_ROPE_FIRST, SB_ROPE_SECOND };
 
 /* `with_output` is false during `infer`. */
 sb_status sb_read_rotation(const sb_problem *problem, bool with_output, sb_rotation *rotation);
+
+/* The rows of x, with the operands in the order above. */
+void sb_rope_lines(const sb_problem *problem, sb_lines *lines);
+
+sb_status sb_rope_gpu_plan(const sb_problem *problem, sb_planner *planner);
 sb_status sb_rope_reference(const sb_problem *problem);
 
 typedef struct sb_rope_plan {

@@ -123,6 +123,7 @@ char *sb_put_new_plan(char *at, sb_lane *lane, const sb_plan *plan) {
                                    .level = (uint8_t)info.level,
                                    .isa = (uint8_t)info.isa,
                                    .device = (uint8_t)info.device,
+                                   .block = (uint16_t)plan->made.block,
                                    .tasks = info.tasks,
                                    .flops = info.flops,
                                    .bytes = info.bytes};

@@ -1,6 +1,8 @@
 /* The records of a profile. A task that says nothing new takes one unit and two clock readings. */
 #include "runtime/trace/profile.h"
 
+#include "base/float_state.h"
+#include "runtime/offload.h"
 #include "runtime/trace/recorder.h"
 
 SB_INLINE sb_thread_recorders *my_recorders(void) {
@@ -135,7 +137,53 @@ SB_INLINE sb_status execute(const sb_plan *plan, const sb_launch *launch) {
     return sb_plan_execute(plan, launch->data, launch->scalars, launch->workspace, launch->threads);
 }
 
+SB_INLINE void commit_run(const sb_timing *timing, const sb_plan *plan, const sb_launch *launch,
+                          uint64_t now, int workers, sb_status status) {
+    char *at = put_context(timing, now);
+    if (!at)
+        return;
+    at = sb_put_plan(at, &timing->recorder->lane, plan);
+    if (plan->made.repacked)
+        at = put_value(at, SB_RECORD_REPACKED,
+                       (uintptr_t)launch->data[__builtin_ctz(plan->made.repacked)]);
+    if (timing->recorder->level == SB_PROF_L2 && plan->scalar_count) {
+        sb_scalars_record scalars = {.head = {.type = SB_RECORD_SCALARS}};
+        memcpy(scalars.values, launch->scalars, sizeof scalars.values);
+        at = sb_put_record(at, &scalars, sizeof scalars, NULL);
+    }
+    commit_task(timing, at, now, sb_plan_slot(plan), workers, status);
+}
+
+/* The task lasts the device's own time, and ends when the host learns that it has. A direct call
+ * is longer than that, so it gets a record of its own. */
+static __attribute__((noinline)) sb_status
+time_on_device(const sb_plan *plan, const sb_launch *launch, const sb_turn *turn) {
+    sb_turn queued = *turn;
+    if (sb_is_direct(turn))
+        queued.launcher = sb_prof_thread();
+    sb_timing timing;
+    double seconds = 0;
+    sb_prof_begin(&timing, &queued);
+    const sb_status status = sb_offload(plan, launch, NULL, timing.recorder ? &seconds : NULL);
+    if (!timing.recorder)
+        return status;
+    const uint64_t now = sb_ticks();
+    const sb_float_state state = sb_float_state_enter();
+    const volatile int64_t ticks =
+        (int64_t)(seconds * 1e9 * (double)((uint64_t)1 << SB_RATE_SHIFT) /
+                  (double)timing.recorder->lane.header->rate);
+    sb_float_state_leave(state);
+    sb_my_recorders.depth--;
+    timing.start = (uint64_t)sb_max((int64_t)timing.start, (int64_t)now - ticks);
+    commit_run(&timing, plan, launch, now, 1, status);
+    if (sb_is_direct(turn))
+        sb_prof_leave(turn->entry, NULL);
+    return status;
+}
+
 sb_status sb_prof_run(const sb_plan *plan, const sb_launch *launch, const sb_turn *turn) {
+    if (plan->driver)
+        return time_on_device(plan, launch, turn);
     sb_thread_recorders *mine = my_recorders();
     sb_timing timing;
     begin(&timing, turn, mine);
@@ -146,19 +194,7 @@ sb_status sb_prof_run(const sb_plan *plan, const sb_launch *launch, const sb_tur
     const sb_status status = execute(plan, launch);
     const uint64_t now = sb_ticks();
     mine->depth--;
-    char *at = put_context(&timing, now);
-    if (!at)
-        return status;
-    at = sb_put_plan(at, &timing.recorder->lane, plan);
-    if (plan->made.repacked)
-        at = put_value(at, SB_RECORD_REPACKED,
-                       (uintptr_t)launch->data[__builtin_ctz(plan->made.repacked)]);
-    if (timing.recorder->level == SB_PROF_L2 && plan->scalar_count) {
-        sb_scalars_record scalars = {.head = {.type = SB_RECORD_SCALARS}};
-        memcpy(scalars.values, launch->scalars, sizeof scalars.values);
-        at = sb_put_record(at, &scalars, sizeof scalars, NULL);
-    }
-    commit_task(&timing, at, now, sb_plan_slot(plan), *widest, status);
+    commit_run(&timing, plan, launch, now, *widest, status);
     return status;
 }
 

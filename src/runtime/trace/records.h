@@ -169,7 +169,8 @@ typedef struct sb_launch_record {
 typedef struct sb_plan_record {
     sb_head head;
     uint16_t slot, threads;
-    uint8_t inputs, operands, scalars, level, isa, device, unused[2];
+    uint8_t inputs, operands, scalars, level, isa, device;
+    uint16_t block; /* the threads of one task on a GPU; otherwise 0 */
     int64_t tasks;
     double flops, bytes;
 } sb_plan_record;

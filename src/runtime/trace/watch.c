@@ -1,5 +1,6 @@
 #include "runtime/trace/watch.h"
 
+#include "runtime/offload.h"
 #include "runtime/trace/dump.h"
 #include "runtime/trace/overflow.h"
 #include "runtime/trace/profile.h"
@@ -79,31 +80,49 @@ sb_status sb_dump_stop(void) {
 }
 
 /* The time that the dump and the overflow switch take is kept out of the task's. */
+static sb_status inspect_mirrored(const sb_plan *plan, const sb_launch *launch, const sb_turn *turn,
+                                  const sb_mirror *mirror, bool dumps) {
+    const uint32_t inputs = (1U << plan->input_count) - 1;
+    const sb_launch seen = {.data = mirror->data, .scalars = launch->scalars};
+    SB_TRY(sb_blame(plan->op, sb_mirror_fetch(mirror, plan, launch->data, inputs)));
+    sb_dump_call call;
+    if (dumps)
+        SB_TRY(sb_blame(plan->op, sb_dump_inputs(&call, plan, &seen)));
+    const bool was_finite = plan->overflow && sb_inputs_are_finite(plan, &seen);
+
+    sb_turn later = *turn;
+    if (sb_is_direct(turn))
+        later.entry = sb_prof_enter(turn->entry.called);
+    sb_status status = sb_prof_run(plan, launch, &later);
+    if (status == SB_OK)
+        status = sb_blame(plan->op, sb_mirror_fetch(mirror, plan, launch->data, ~inputs));
+    if (dumps)
+        status = sb_dump_outputs(&call, plan, &seen, turn, status);
+    return status == SB_OK && was_finite ? sb_check_outputs_finite(plan, &seen) : status;
+}
+
 static __attribute__((noinline)) sb_status inspect_run(const sb_plan *plan, const sb_launch *launch,
                                                        const sb_turn *turn) {
     const unsigned watchers = sb_read_watchers();
     if (watchers & SB_WATCH_BROKEN)
         return SB_FAIL(environment.failure, "%s", environment.message);
     const bool dumps = watchers & SB_WATCH_DUMP && plan->dump;
-    sb_dump_call call;
-    if (dumps)
-        SB_TRY(sb_blame(plan->op, sb_dump_inputs(&call, plan, launch)));
-    const bool was_finite = plan->overflow && sb_inputs_are_finite(plan, launch);
-
-    sb_turn later = *turn;
-    if (sb_is_direct(turn))
-        later.entry = sb_prof_enter(turn->entry.called);
-    sb_status status = sb_prof_run(plan, launch, &later);
-    if (dumps)
-        status = sb_dump_outputs(&call, plan, launch, turn, status);
-    return status == SB_OK && was_finite ? sb_check_outputs_finite(plan, launch) : status;
+    sb_mirror mirror;
+    SB_TRY(sb_blame(
+        plan->op, sb_mirror_open(&mirror, plan, launch->data, dumps || plan->overflow ? ~0U : 0)));
+    const sb_status status = inspect_mirrored(plan, launch, turn, &mirror, dumps);
+    sb_mirror_close(&mirror);
+    return status;
 }
 
 sb_status sb_plan_take_turn(const sb_plan *plan, void *const *data, const double *scalars,
                             void *workspace, const sb_turn *turn) {
     const sb_launch launch = {data, scalars, workspace, turn->thread_limit};
+    if (turn->unfinished && *turn->unfinished != plan->driver)
+        SB_TRY(sb_settle(turn->unfinished));
     if (!sb_is_watched(plan))
-        return sb_plan_execute(plan, data, scalars, workspace, turn->thread_limit);
+        return plan->driver ? sb_offload(plan, &launch, turn->unfinished, NULL)
+                            : sb_plan_execute(plan, data, scalars, workspace, turn->thread_limit);
     if (sb_watching() == SB_WATCH_PROFILE && !plan->overflow)
         return sb_prof_run(plan, &launch, turn);
     return inspect_run(plan, &launch, turn);

@@ -1,0 +1,65 @@
+/* What the host and the kernels agree on. Like every header that a kernel includes, it is C11,
+ * CUDA C and OpenCL C at once. Arguments are all 64 bits wide, so the three lay them out alike. */
+#ifndef SB_GPU_ARGUMENTS_H
+#define SB_GPU_ARGUMENTS_H
+
+#if defined(__CUDACC__) || defined(__OPENCL_VERSION__)
+#include "simd/gpu.h"
+#else
+#include <stdint.h>
+#endif
+
+enum {
+    SB_GPU_THREADS = 256, /* in every block */
+    SB_GPU_BUFFERS = 8,
+    SB_GPU_AXES = 17,
+    SB_GPU_LEAF = 64,
+    SB_GPU_ARGUMENT_BYTES = 3072
+};
+
+/* sb_dtype. */
+enum {
+    GPU_F32,
+    GPU_F64,
+    GPU_F16,
+    GPU_BF16,
+    GPU_I8,
+    GPU_I16,
+    GPU_I32,
+    GPU_I64,
+    GPU_U8,
+    GPU_U16,
+    GPU_U32,
+    GPU_BOOL
+};
+
+/* sb_fold_kind. */
+enum { GPU_SUM, GPU_PROD, GPU_MAX, GPU_MIN };
+
+/* What changes from one launch to the next. */
+typedef struct sb_gpu_values {
+    double scalars[4];
+    int64_t first_block;             /* a large grid takes several launches */
+    int64_t offsets[SB_GPU_BUFFERS]; /* in bytes, since OpenCL cannot point inside a buffer */
+} sb_gpu_values;
+
+/* As sb_axes. `count` is the number of indices, which may stop short of the last axis's end. */
+typedef struct sb_gpu_axes {
+    int64_t rank, count;
+    struct {
+        int64_t length, strides[4];
+    } axis[SB_GPU_AXES];
+} sb_gpu_axes;
+
+/* Elementwise work. A thread takes four elements of a line, and a block `lanes` threads along the
+ * line by 256 / lanes lines. */
+typedef struct sb_gpu_boxes {
+    int64_t length, strides[4]; /* of a line */
+    int64_t lanes, blocks_in_line;
+    sb_gpu_axes lines;
+} sb_gpu_boxes;
+
+/* A row's tile: each thread of its group holds four quads. */
+enum { SB_GPU_QUADS = 4, SB_GPU_HELD = 4 * SB_GPU_QUADS };
+
+#endif

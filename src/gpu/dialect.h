@@ -1,0 +1,81 @@
+/* All that differs between CUDA C and OpenCL C in a kernel, beside simd/gpu.h. The build compiles
+ * each *.cl file once for each working type, with SB_IN_F32, SB_IN_F64 or SB_IN_I64 defined.
+ *
+ *     KERNEL(name, type) { ... ARGUMENTS->field ... BUFFER(0) ... SCALAR(0) ... }
+ *
+ * Every thread of a block must reach every BARRIER, so none returns before the last. */
+#ifndef SB_GPU_DIALECT_H
+#define SB_GPU_DIALECT_H
+
+#include "gpu/arguments.h"
+
+#define BUFFER_PARAMETERS                                                                          \
+    GLOBAL char *buffer0, GLOBAL char *buffer1, GLOBAL char *buffer2, GLOBAL char *buffer3,        \
+        GLOBAL char *buffer4, GLOBAL char *buffer5, GLOBAL char *buffer6, GLOBAL char *buffer7,    \
+        const sb_gpu_values values
+
+#ifdef __CUDACC__
+#ifdef SB_IN_F64 /* whose values take two registers each */
+#define WIDTH 2
+#else
+#define WIDTH 1
+#endif
+#define GLOBAL
+#define LOCAL
+#define FIXED const
+#define SHARED __shared__ __align__(16)
+#define THREAD ((int)threadIdx.x)
+#define BLOCK (values.first_block + blockIdx.x)
+#define BARRIER() __syncthreads()
+#define KERNEL_FOR(blocks_at_once, name, type)                                                     \
+    extern "C" __global__ void __launch_bounds__(SB_GPU_THREADS,                                   \
+                                                 ((blocks_at_once) + WIDTH - 1) / WIDTH)           \
+        name(BUFFER_PARAMETERS, const __grid_constant__ type arguments)
+#define ARGUMENTS (&arguments)
+#define mul_hi __umul64hi
+#else
+#define GLOBAL __global
+#define LOCAL __local
+#define FIXED __constant
+#define SHARED __local __attribute__((aligned(16)))
+#define THREAD ((int)get_local_id(0))
+#define BLOCK (values.first_block + (int64_t)get_group_id(0))
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#define KERNEL_FOR(blocks_at_once, name, type)                                                     \
+    __kernel __attribute__((reqd_work_group_size(SB_GPU_THREADS, 1, 1))) void name(                \
+        BUFFER_PARAMETERS, __constant type *arguments)
+#define ARGUMENTS arguments
+#endif
+
+/* A kernel leaves registers for at least this many blocks on a multiprocessor. */
+#define KERNEL(name, type) KERNEL_FOR(2, name, type)
+
+#define BUFFER(i) (buffer##i + values.offsets[i])
+#define SCALAR(i) ((real)values.scalars[i])
+#define ROLLED _Pragma("unroll 1")
+
+/* A loop that holds a barrier, and whose count is at least 1. If the compiler does not know that,
+ * PoCL copies all the code after the loop, so each such loop doubles the time to build. */
+#define EACH_ROUND(i, count) ROLLED for (int64_t i = 0, is_due = 1; is_due; is_due = ++i < (count))
+
+/* The value of the thread whose number differs from this one's in the bit `distance`. */
+#ifdef __CUDACC__
+#define WITHIN_WARP(value, distance)                                                               \
+    if ((distance) < 32)                                                                           \
+    return __shfl_xor_sync(~0U, value, distance)
+#else
+#define WITHIN_WARP(value, distance) (void)0
+#endif
+#define DEFINE_EXCHANGE(name, type)                                                                \
+    SB_INLINE type name(LOCAL type *scratch, type value, int distance) {                           \
+        WITHIN_WARP(value, distance);                                                              \
+        BARRIER();                                                                                 \
+        scratch[THREAD] = value;                                                                   \
+        BARRIER();                                                                                 \
+        return scratch[THREAD ^ distance];                                                         \
+    }
+
+DEFINE_EXCHANGE(exchange, real)
+DEFINE_EXCHANGE(exchange_word, uint64_t)
+
+#endif

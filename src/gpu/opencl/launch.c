@@ -1,0 +1,127 @@
+/* Builds the kernels for the OpenCL device, and queues and times them. */
+#include "base/host.h"
+#include "gpu/driver.h"
+#include "gpu/opencl/opencl.h"
+
+static _Thread_local struct {
+    bool running;
+    cl_event first, last; /* `last` is NULL until there is a second kernel */
+} timer;
+
+static const char *model(void) { return sb_cl.name; }
+
+static sb_status finish(void) {
+    cl_command_queue queue;
+    SB_TRY(sb_opencl_queue(&queue));
+    return sb_opencl_check("finish its work", sb_cl.clFinish(queue));
+}
+
+static sb_status start_timer(void) {
+    timer.running = true;
+    return SB_OK;
+}
+
+static sb_status read_time(cl_event event, unsigned moment, uint64_t *ns) {
+    return sb_opencl_check("time a task",
+                           sb_cl.clGetEventProfilingInfo(event, moment, sizeof *ns, ns, NULL));
+}
+
+static sb_status stop_timer(double *seconds) {
+    uint64_t start = 0, end = 0;
+    sb_status status = finish();
+    if (status == SB_OK && timer.first &&
+        (status = read_time(timer.first, SB_CL_PROFILING_COMMAND_START, &start)) == SB_OK)
+        status =
+            read_time(timer.last ? timer.last : timer.first, SB_CL_PROFILING_COMMAND_END, &end);
+    if (timer.first)
+        sb_cl.clReleaseEvent(timer.first);
+    if (timer.last)
+        sb_cl.clReleaseEvent(timer.last);
+    timer.running = false;
+    timer.first = timer.last = NULL;
+    *seconds = end > start ? (double)(end - start) / 1e9 : 0;
+    return status;
+}
+
+static sb_status report_build(const sb_gpu_program *program, cl_program built, int code) {
+    size_t size = 0;
+    sb_cl.clGetProgramBuildInfo(built, sb_cl.device, SB_CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
+    char *log = size ? sb_allocate(size) : NULL;
+    const bool has_log = log && !sb_cl.clGetProgramBuildInfo(
+                                    built, sb_cl.device, SB_CL_PROGRAM_BUILD_LOG, size, log, NULL);
+    sb_fail(SB_ERROR_SYSTEM, "OpenCL cannot build %s.cl (error %d): %.400s", program->name, code,
+            has_log ? log : "");
+    sb_free(log);
+    sb_cl.clReleaseProgram(built);
+    return SB_ERROR_SYSTEM;
+}
+
+static sb_status build(const sb_gpu_program *program, sb_work work, void **module) {
+    const char *source = (const char *)program->sources[work];
+    int code = 0;
+    cl_program built = sb_cl.clCreateProgramWithSource(sb_cl.context, 1, &source, NULL, &code);
+    SB_TRY(sb_opencl_check("take a program", code));
+    code =
+        sb_cl.clBuildProgram(built, 1, &sb_cl.device,
+                             "-cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt -w", NULL, NULL);
+    if (code)
+        return report_build(program, built, code);
+    *module = built;
+    return SB_OK;
+}
+
+static sb_status find(void *module, const char *name, void **kernel) {
+    int code = 0;
+    *kernel = sb_cl.clCreateKernel(module, name, &code);
+    return sb_opencl_check("find a kernel", code);
+}
+
+/* A kernel holds its arguments until it is queued, so threads take turns. */
+static int queue_kernel(cl_command_queue queue, const sb_gpu_launch *what, cl_mem arguments,
+                        cl_event *event) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    const size_t block = SB_GPU_THREADS, grid = block * what->blocks;
+    sb_gpu_values values = what->values;
+    int code = 0;
+    pthread_mutex_lock(&lock);
+    for (unsigned i = 0; i < SB_GPU_BUFFERS && !code; i++) {
+        size_t offset = 0;
+        cl_mem buffer = what->buffers[i] ? sb_opencl_buffer(what->buffers[i], &offset) : NULL;
+        values.offsets[i] += (int64_t)offset;
+        code = sb_cl.clSetKernelArg(what->kernel, i, sizeof(cl_mem), (const void *)&buffer);
+    }
+    code = code ? code : sb_cl.clSetKernelArg(what->kernel, SB_GPU_BUFFERS, sizeof values, &values);
+    code = code ? code
+                : sb_cl.clSetKernelArg(what->kernel, SB_GPU_BUFFERS + 1, sizeof(cl_mem),
+                                       (const void *)&arguments);
+    code = code ? code
+                : sb_cl.clEnqueueNDRangeKernel(queue, what->kernel, 1, NULL, &grid, &block, 0, NULL,
+                                               event);
+    pthread_mutex_unlock(&lock);
+    return code ? code : sb_cl.clFlush(queue);
+}
+
+/* The arguments are larger than the 1024 bytes that OpenCL promises, so they go in a buffer. */
+static sb_status launch(const sb_gpu_launch *what) {
+    cl_command_queue queue;
+    cl_event event = NULL;
+    int code = 0;
+    SB_TRY(sb_opencl_queue(&queue));
+    cl_mem arguments =
+        sb_cl.clCreateBuffer(sb_cl.context, SB_CL_MEM_READ_ONLY | SB_CL_MEM_COPY_HOST_PTR,
+                             what->argument_bytes, (void *)what->arguments, &code);
+    SB_TRY(sb_opencl_check("take a kernel's arguments", code));
+    code = queue_kernel(queue, what, arguments, timer.running ? &event : NULL);
+    sb_cl.clReleaseMemObject(arguments);
+    if (event && timer.last)
+        sb_cl.clReleaseEvent(timer.last);
+    if (event)
+        *(timer.first ? &timer.last : &timer.first) = event;
+    return sb_opencl_check("launch a kernel", code);
+}
+
+const sb_gpu_driver sb_opencl = {{sb_opencl_open, model, sb_opencl_allocate, sb_opencl_release,
+                                  sb_opencl_copy, sb_opencl_holds, finish, start_timer, stop_timer},
+                                 build,
+                                 find,
+                                 launch};

@@ -1,0 +1,73 @@
+/* A plan for a GPU is a list of kernel launches with their arguments. An operator's gpu.c adds the
+ * steps, and sb_gpu_run takes them, on CUDA and OpenCL alike. */
+#ifndef SB_GPU_STEPS_H
+#define SB_GPU_STEPS_H
+
+#include "base/thresholds.h"
+#include "core/op.h"
+#include "gpu/driver.h"
+#include "kernels/strided/axes.h"
+
+/* For a descriptor's `kernels`. */
+#ifdef SB_WITH_GPU
+#define SB_ON_GPUS(plan) [SB_CUDA] = {plan, sb_gpu_run}, [SB_OPENCL] = {plan, sb_gpu_run}
+#else
+#define SB_ON_GPUS(plan)
+#endif
+
+sb_runner sb_gpu_run;
+
+/* Where a buffer lies. Zeroed, it is unused. */
+typedef struct sb_gpu_place {
+    enum { SB_GPU_NOWHERE, SB_GPU_OPERAND, SB_GPU_WORKSPACE } kind;
+    int operand;
+    int64_t offset; /* in bytes */
+} sb_gpu_place;
+
+static inline sb_gpu_place sb_gpu_operand(int operand) {
+    return (sb_gpu_place){SB_GPU_OPERAND, operand, 0};
+}
+
+static inline sb_gpu_place sb_gpu_scratch(sb_planner *planner, int64_t bytes) {
+    return (sb_gpu_place){SB_GPU_WORKSPACE, 0, sb_reserve(&planner->workspace, bytes)};
+}
+
+/* Tells from a run's addresses and scalars whether to take a step. */
+typedef bool sb_gpu_test(const sb_gpu_launch *launch);
+
+static inline uintptr_t sb_gpu_address(const sb_gpu_launch *launch, int buffer) {
+    return (uintptr_t)launch->buffers[buffer] + (uintptr_t)launch->values.offsets[buffer];
+}
+
+typedef struct sb_gpu_step {
+    sb_gpu_program *program;
+    sb_work work;
+    const char *kernel;
+    int64_t blocks; /* with 0, there is no step */
+    sb_gpu_place buffers[SB_GPU_BUFFERS];
+    bool unscaled;              /* its first scalar is 1, whatever the run's */
+    sb_gpu_test *when, *unless; /* each may be NULL */
+} sb_gpu_step;
+
+/* Copies the step and its arguments, and has the kernel built if this is its first use. */
+sb_status sb_gpu_add(sb_planner *planner, const sb_gpu_step *step, const void *arguments,
+                     size_t bytes);
+
+sb_gpu_axes sb_gpu_axes_of(const sb_axes *axes);
+
+/* Lays elementwise work along operand 0's memory. Returns the number of blocks. */
+int64_t sb_gpu_boxes_of(sb_gpu_boxes *boxes, const sb_axes *axes);
+
+/* The fewest threads, up to a block, that hold a row of this length in one tile. */
+static inline int64_t sb_gpu_group_for(int64_t length) {
+    return sb_min(sb_power_of_two_at_least(sb_max(sb_divide_up(length, SB_GPU_HELD), 1)),
+                  SB_GPU_THREADS);
+}
+
+/* The blocks for a kernel that loops over `items`, with scratch of its own in each block. */
+static inline int64_t sb_gpu_looping_blocks(int64_t items, int64_t scratch_bytes) {
+    return sb_min(sb_min(items, sb_gpu_blocks_wanted),
+                  sb_max((256 << 20) / sb_max(scratch_bytes, 1), 1));
+}
+
+#endif

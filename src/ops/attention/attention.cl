@@ -1,0 +1,297 @@
+/* s = dot(q, k) * scale + bias;  e = exp(s - max(s));  out = dot(e, v) / sum(e)
+ *
+ * A block takes a tile of rows, and keeps their scores in strips of its own in the workspace, since
+ * a running maximum would give other bits. Threads lie across the keys for the scores, along the
+ * strips for the softmax, and across columns and leaves for the values. Several rows can share a
+ * tile only if they number their keys alike, so a mask or a window leaves one row to a tile. */
+#include "gpu/trees.h"
+#include "ops/attention/gpu_arguments.h"
+
+#ifndef SB_IN_I64
+#include "simd/elementary/exp.h"
+
+enum { DEPTH_LEVELS = 10, KEY_LEVELS = 40 };
+
+#define EACH_ROW(r)                                                                                \
+    SB_UNROLL                                                                                      \
+    for (int r = 0; r < rows; r++)
+
+typedef struct call {
+    FIXED attention_arguments *p;
+    GLOBAL char *q, *k, *v, *out, *lists[3];
+    GLOBAL real *strips;
+    GLOBAL int64_t *visible;
+    real scale;
+} call;
+
+typedef struct tile {
+    offsets at, of_lists;
+    int64_t sequence, kv_head, first_row;
+    int64_t first_query, query_count, first_key, key_count;
+    int64_t row_count; /* of the sequence, with the queries past its length, which give zeros */
+} tile;
+
+SB_INLINE GLOBAL const char *list_data(const call *c, FIXED attention_list *list) {
+    return list->input == 0 ? c->lists[0] : list->input == 1 ? c->lists[1] : c->lists[2];
+}
+
+SB_INLINE int64_t list_start(const tile *t, FIXED attention_list *list) {
+    return list->input == 0   ? t->of_lists.of[0]
+           : list->input == 1 ? t->of_lists.of[1]
+                              : t->of_lists.of[2];
+}
+
+SB_INLINE int64_t listed(const call *c, FIXED attention_list *list, int64_t at, int64_t otherwise) {
+    return list->input < 0 ? otherwise : load_integer(list_data(c, list), (int)list->dtype, at);
+}
+
+SB_INLINE int64_t query_start(const call *c, int64_t sequence) {
+    FIXED attention_list *starts = &c->p->query_starts;
+    return sequence > c->p->sequences ? c->p->queries
+                                      : listed(c, starts, sequence * starts->strides[0], sequence);
+}
+
+/* Each sequence starts a tile, and one more takes the queries after the last. This leaves room. */
+SB_INLINE int64_t first_tile(const call *c, int64_t sequence, int rows) {
+    return query_start(c, sequence) * c->p->group / rows + sequence;
+}
+
+SB_INLINE void find_sequence(const call *c, tile *t, int64_t number, int rows) {
+    FIXED attention_arguments *p = c->p;
+    int64_t s = 0;
+    for (int64_t high = p->sequences; s < high;) {
+        const int64_t middle = (s + high + 1) / 2;
+        const bool is_reached = first_tile(c, middle, rows) <= number;
+        s = is_reached ? middle : s;
+        high = is_reached ? high : middle - 1;
+    }
+    const int64_t end = query_start(c, s + 1), step = p->key_starts.strides[0];
+    t->sequence = s;
+    t->first_row = (number - first_tile(c, s, rows)) * rows;
+    t->first_query = query_start(c, s);
+    t->query_count = end - t->first_query;
+    t->row_count = t->query_count * p->group;
+    t->first_key = t->key_count = 0;
+    if (s < p->sequences && p->block_size) {
+        t->key_count = listed(c, &p->key_lengths, s * p->key_lengths.strides[0], 0);
+    } else if (s < p->sequences && p->block_table.input < 0) {
+        t->first_key = listed(c, &p->key_starts, s * step, t->first_query);
+        t->key_count = listed(c, &p->key_starts, (s + 1) * step, end) - t->first_key;
+    }
+}
+
+SB_INLINE tile find_tile(const call *c, int64_t number, int rows) {
+    FIXED attention_arguments *p = c->p;
+    const int64_t head = quotient(number, p->tiles_of_head), batch = quotient(head, p->kv_heads);
+    const int64_t within = (head + 1) * p->tiles_of_head - 1 - number; /* the longest rows first */
+    tile t;
+    t.at = offsets_at(&p->batch, batch);
+    t.of_lists = offsets_at(&p->batch_of_lists, batch);
+    t.kv_head = head - batch * p->kv_heads;
+    if (!p->is_dense) {
+        find_sequence(c, &t, within, rows);
+        return t;
+    }
+    t.sequence = t.first_query = t.first_key = 0;
+    t.first_row = within * rows;
+    t.row_count = p->queries * p->group;
+    t.query_count = listed(c, &p->query_lengths, list_start(&t, &p->query_lengths), p->queries);
+    t.key_count = listed(c, &p->key_lengths, list_start(&t, &p->key_lengths), p->keys);
+    return t;
+}
+
+/* A row of a tile, which the causal rule and the window leave `count` keys from `first` on. */
+typedef struct row {
+    int64_t head, query, first, count;
+    bool exists;
+} row;
+
+SB_INLINE row find_row(FIXED attention_arguments *p, const tile *t, int r) {
+    row found;
+    found.query = quotient(t->first_row + r, p->group);
+    found.head = t->kv_head * p->group + t->first_row + r - found.query * p->group;
+    found.exists = t->first_row + r < t->row_count;
+    const int64_t position =
+        found.query + (p->has_offset ? p->offset : t->key_count - t->query_count);
+    found.first = p->window ? most(position - p->window + 1, 0) : 0;
+    found.count =
+        most((p->causal ? least(position + 1, t->key_count) : t->key_count) - found.first, 0);
+    found.count = found.exists && found.query < t->query_count ? found.count : 0;
+    return found;
+}
+
+SB_INLINE int64_t row_offset(FIXED attention_view *view, int64_t start, const tile *t, row of) {
+    return start + of.head * view->head + (t->first_query + of.query) * view->row;
+}
+
+SB_INLINE int64_t key_offset(const call *c, FIXED attention_view *view, int64_t start,
+                             const tile *t, int64_t key) {
+    FIXED attention_arguments *p = c->p;
+    if (!p->block_size)
+        return start + t->kv_head * view->head + (t->first_key + key) * view->row;
+    const int64_t entry = quotient(key, p->block_size);
+    const int64_t block =
+        listed(c, &p->block_table,
+               t->sequence * p->block_table.strides[0] + entry * p->block_table.strides[1], 0);
+    return block * view->block + t->kv_head * view->head +
+           (key - entry * p->block_size) * view->row;
+}
+
+/* Scores 256 keys from the i-th on. A masked row's are appended to its `*count` so far. */
+SB_INLINE void score_keys(const call *c, const tile *t, LOCAL const int64_t *q_starts,
+                          LOCAL uint64_t *scratch, row own, int64_t i, int64_t most_keys,
+                          int64_t *count, int rows) {
+    FIXED attention_arguments *p = c->p;
+    FIXED attention_view *q = &p->views[AT_Q], *k = &p->views[AT_K];
+    const int64_t key = own.first + i;
+    bool is_seen = i < most_keys;
+    real bias = 0, sums[ATTENTION_ROWS], stacks[ATTENTION_ROWS][DEPTH_LEVELS];
+    if (rows == 1 && is_seen && p->mask.input >= 0) {
+        const real value = load(c->lists[0], (int)p->mask.dtype,
+                                t->of_lists.of[0] + own.head * p->mask.strides[0] +
+                                    own.query * p->mask.strides[1] + key * p->mask.strides[2]);
+        is_seen = p->mask.dtype == GPU_BOOL ? value != 0 : !(value <= (real)p->lowest_bias);
+        bias = p->mask.dtype == GPU_BOOL ? 0 : value;
+    }
+    const int depth = is_seen ? (int)p->depth : 0;
+    const int64_t start = is_seen ? key_offset(c, k, t->at.of[AT_K], t, key) : 0;
+    for (int leaf = 0; leaf * SB_GPU_LEAF < depth; leaf++) {
+        const int end = (int)least((leaf + 1) * SB_GPU_LEAF, depth);
+        EACH_ROW(r) sums[r] = 0;
+        for (int d = leaf * SB_GPU_LEAF; d < end; d += 4) {
+            const quad y =
+                load_quad(c->k, (int)k->dtype, start + d * k->column, k->column, end - d, 0);
+            EACH_ROW(r) {
+                const quad x = load_quad(c->q, (int)q->dtype, q_starts[r] + d * q->column,
+                                         q->column, end - d, 0);
+                EACH_OF_FOUR(j) sums[r] = fma(x.at[j], y.at[j], sums[r]);
+            }
+        }
+        EACH_ROW(r) sums[r] = carry(GPU_SUM, stacks[r], leaf, end == depth, sums[r]);
+    }
+    int64_t place = i;
+    if (rows == 1) {
+        uint64_t seen;
+        place = *count + (int64_t)scan_threads(scratch, is_seen, &seen);
+        *count += (int64_t)seen;
+        if (is_seen)
+            c->visible[place] = key;
+    }
+    if (is_seen)
+        EACH_ROW(r) c->strips[r * p->strip + place] = (sums[r] + 0) * c->scale + bias;
+}
+
+/* Turns each row's scores into e, and returns the sum to the threads of its group. */
+SB_INLINE real weigh(LOCAL real *scratch, GLOBAL real *strip, int64_t count, int64_t most_keys,
+                     int group) {
+    const int64_t tiles = (most_keys + group * SB_GPU_HELD - 1) / (group * SB_GPU_HELD);
+    real stack[KEY_LEVELS], largest = LOWEST, total = 0;
+    for (int64_t i = THREAD & (group - 1); i < count; i += group)
+        largest = maximum(largest, strip[i]);
+    largest = join_threads(GPU_MAX, scratch, largest, 1, group);
+    EACH_ROUND(n, tiles) {
+        quad e[SB_GPU_QUADS];
+        EACH_OF_FOUR(q) EACH_OF_FOUR(j) {
+            const int64_t i = n * group * SB_GPU_HELD + place_in_tile(group, q) + j;
+            e[q].at[j] = 0;
+            if (i < count)
+                strip[i] = e[q].at[j] = vec_exp_not_positive(strip[i] - largest);
+        }
+        total = carry(GPU_SUM, stack, n, n + 1 >= tiles, join_tile(GPU_SUM, scratch, e, group));
+    }
+    return total;
+}
+
+/* One column of every row's output. A row skips the keys past its count, whatever they hold. */
+SB_INLINE void mix_values(const call *c, const tile *t, LOCAL real *scratch,
+                          LOCAL const int64_t *counts, LOCAL const real *totals, int64_t column,
+                          int64_t most_keys, int rows) {
+    FIXED attention_arguments *p = c->p;
+    FIXED attention_view *v = &p->views[AT_V], *out = &p->views[AT_OUT];
+    const int columns = (int)p->columns, leaves = SB_GPU_THREADS / columns;
+    const int64_t rounds = (most_keys + leaves * SB_GPU_LEAF - 1) / (leaves * SB_GPU_LEAF);
+    real sums[ATTENTION_ROWS], stacks[ATTENTION_ROWS][KEY_LEVELS], dots[ATTENTION_ROWS];
+    EACH_ROUND(round, rounds) {
+        const int64_t first = (round * leaves + THREAD / columns) * SB_GPU_LEAF;
+        const int64_t end = column < p->value_depth ? least(first + SB_GPU_LEAF, most_keys) : 0;
+        EACH_ROW(r) sums[r] = 0;
+        for (int64_t i = first; i < end; i++) {
+            const real y = load(c->v, (int)v->dtype,
+                                key_offset(c, v, t->at.of[AT_V], t, rows == 1 ? c->visible[i] : i) +
+                                    column * v->column);
+            EACH_ROW(r) if (i < counts[r]) sums[r] = fma(c->strips[r * p->strip + i], y, sums[r]);
+        }
+        EACH_ROW(r) dots[r] = sums[r];
+        ROLLED
+        for (int r = 0; r < rows; r++)
+            dots[r] = carry(GPU_SUM, stacks[r], round, round + 1 >= rounds,
+                            join_threads(GPU_SUM, scratch, dots[r], columns, SB_GPU_THREADS));
+    }
+    ROLLED
+    for (int r = 0; r < rows; r++) {
+        const row own = find_row(p, t, r);
+        if (own.exists && THREAD < columns && column < p->value_depth)
+            store(c->out, (int)out->dtype,
+                  row_offset(out, t->at.of[AT_OUT], t, own) + column * out->column,
+                  counts[r] ? (dots[r] + 0) / totals[r] : 0);
+    }
+}
+
+typedef struct block_memory {
+    real scratch[TILE_SCRATCH], totals[ATTENTION_ROWS];
+    uint64_t word_scratch[SB_GPU_THREADS];
+    int64_t q_starts[ATTENTION_ROWS], counts[ATTENTION_ROWS];
+} block_memory;
+
+SB_INLINE void attend(const call *c, LOCAL block_memory *shared, int64_t number, int rows) {
+    FIXED attention_arguments *p = c->p;
+    const int group = SB_GPU_THREADS / rows, r = THREAD / group;
+    const tile t = find_tile(c, number, rows);
+    const row own = find_row(p, &t, r);
+    BARRIER();
+    if (THREAD % group == 0) { /* a row that does not exist borrows the first one's query */
+        shared->q_starts[r] =
+            row_offset(&p->views[AT_Q], t.at.of[AT_Q], &t, own.exists ? own : find_row(p, &t, 0));
+        shared->counts[r] = own.count;
+    }
+    BARRIER();
+    int64_t most_keys = 0, count = rows == 1 ? 0 : own.count;
+    EACH_ROW(other) most_keys = most(most_keys, shared->counts[other]);
+    EACH_ROUND(n, (most_keys + SB_GPU_THREADS - 1) / SB_GPU_THREADS)
+    score_keys(c, &t, shared->q_starts, shared->word_scratch, own, n * SB_GPU_THREADS + THREAD,
+               most_keys, &count, rows);
+    BARRIER();
+    most_keys = rows == 1 ? count : most_keys;
+    const real total = weigh(shared->scratch, c->strips + r * p->strip, count, most_keys, group);
+    if (THREAD % group == 0) {
+        shared->totals[r] = total;
+        shared->counts[r] = count;
+    }
+    BARRIER();
+    EACH_ROUND(n, quotient(p->value_depth + p->columns - 1, p->columns))
+    mix_values(c, &t, shared->scratch, shared->counts, shared->totals,
+               n * p->columns + (THREAD & ((int)p->columns - 1)), most_keys, rows);
+}
+
+#define ATTENTION_KERNEL(name, rows)                                                               \
+    KERNEL(name, attention_arguments) {                                                            \
+        SHARED block_memory shared;                                                                \
+        FIXED attention_arguments *p = ARGUMENTS;                                                  \
+        GLOBAL real *strips = (GLOBAL real *)(BUFFER(7) + BLOCK * p->block_bytes);                 \
+        const call c = {p,                                                                         \
+                        BUFFER(0),                                                                 \
+                        BUFFER(1),                                                                 \
+                        BUFFER(2),                                                                 \
+                        BUFFER(3),                                                                 \
+                        {BUFFER(4), BUFFER(5), BUFFER(6)},                                         \
+                        strips,                                                                    \
+                        (GLOBAL int64_t *)(strips + p->strip),                                     \
+                        is_nan(SCALAR(0)) ? (real)p->usual_scale : SCALAR(0)};                     \
+        EACH_ROUND(n, quotient(p->tiles - BLOCK + p->blocks - 1, p->blocks))                       \
+        attend(&c, &shared, BLOCK + n * p->blocks, rows);                                          \
+    }
+
+ATTENTION_KERNEL(attend_alone, 1)
+ATTENTION_KERNEL(attend_together, ATTENTION_ROWS)
+
+#endif

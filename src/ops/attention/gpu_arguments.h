@@ -1,0 +1,37 @@
+#ifndef SB_OPS_ATTENTION_GPU_ARGUMENTS_H
+#define SB_OPS_ATTENTION_GPU_ARGUMENTS_H
+
+#include "gpu/arguments.h"
+
+/* The first four buffers, and the operands of `batch`. Buffers 4 to 6 are the operator's further
+ * inputs, which are the operands of `batch_of_lists`, and buffer 7 is the workspace. */
+enum { AT_Q, AT_K, AT_V, AT_OUT };
+
+enum { ATTENTION_ROWS = 8 }; /* that share their keys and values in attend_together */
+
+typedef struct attention_view {
+    int64_t dtype, block, head, row, column; /* strides; the first is a paged cache's */
+} attention_view;
+
+typedef struct attention_list {
+    int64_t input; /* among the further ones, or -1 */
+    int64_t dtype, strides[3];
+} attention_list;
+
+typedef struct attention_arguments {
+    attention_view views[4];
+    attention_list mask, key_lengths, query_lengths, query_starts, key_starts, block_table;
+    int64_t is_dense, sequences, queries, keys, block_size;
+    int64_t kv_heads, group, depth, value_depth;
+    int64_t causal, has_offset, offset, window;
+    double usual_scale, lowest_bias;
+
+    /* A tile is some rows, which count through a sequence's queries and each query's heads. */
+    int64_t tiles_of_head;     /* in one dense batch, or in the whole of another call */
+    int64_t tiles, blocks;
+    int64_t strip, block_bytes; /* a row's scores, padded; and a block's workspace */
+    int64_t columns;            /* the threads that lie along a value: a power of two */
+    sb_gpu_axes batch, batch_of_lists;
+} attention_arguments;
+
+#endif
