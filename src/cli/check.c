@@ -4,6 +4,7 @@
 #include "cli/plain_loop.h"
 #include "io/array.h"
 #include "io/output.h"
+#include "io/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -93,12 +94,23 @@ static sb_status run_control(double *differing) {
 static void print_summary(const json_t *result, int passed, double control) {
     size_t i;
     const json_t *each;
+    const json_t *model = json_object_get(result, "model"),
+                 *skipped = json_object_get(result, "skipped");
+    const char *device = json_string_value(json_object_get(result, "device"));
     printf("numerics version %d, on", SB_NUMERICS_VERSION);
     json_array_foreach (json_object_get(result, "isas"), i, each)
         printf("%s %s", i ? "," : "", json_string_value(each));
-    printf("; 1, 2, 3 and 7 threads; odd layouts; rows alone and in batches\n"
+    if (model)
+        printf(" %s (%s); whole and cut into blocks", device, json_string_value(model));
+    else
+        printf("; 1, 2, 3 and 7 threads");
+    printf("; odd layouts; rows alone and in batches\n"
            "control: a plain left-to-right sum changes in %.0f%% of results on 2 threads%s\n",
            100 * control, control > 0 ? ", as it should" : ", SO THIS CHECK PROVES NOTHING");
+    if (json_array_size(skipped))
+        printf("skipped, since they have no kernel for %s:", device);
+    json_array_foreach (skipped, i, each)
+        printf(" %s%s", json_string_value(each), i + 1 < json_array_size(skipped) ? "" : "\n");
     const json_t *failures = json_object_get(result, "failures");
     json_array_foreach (failures, i, each)
         printf("FAIL %s: %s\n", json_string_value(json_object_get(each, "operator")),
@@ -114,12 +126,14 @@ static const char *chosen(const cli_arguments *arguments, int i) {
     return sb_op_at(i) ? sb_op_at(i)->name : NULL;
 }
 
-static cli_exit prove(const cli_arguments *arguments, const check_digests *digests) {
+static cli_exit prove(const cli_arguments *arguments, const check_digests *digests,
+                      sb_device device) {
     const double start = sb_clock();
     double control;
     CLI_TRY(cli_check(run_control(&control)));
-    json_t *failures = json_array(), *isas = json_array();
-    for (int isa = 0; sb_isa_name((sb_isa)isa); isa++)
+    json_t *failures = json_array(), *isas = json_array(), *skipped = json_array();
+    CLI_TRY(cli_check(sb_set(SB_SCOPE_THREAD, SB_SETTING_DEVICE, device)));
+    for (int isa = 0; device == SB_CPU && sb_isa_name((sb_isa)isa); isa++)
         if (sb_isa_available((sb_isa)isa))
             json_array_append_new(isas, json_string(sb_isa_name((sb_isa)isa)));
     int passed = 0, count = 0;
@@ -127,17 +141,21 @@ static cli_exit prove(const cli_arguments *arguments, const check_digests *diges
     for (const char *name; (name = chosen(arguments, count)); count++) {
         if (isatty(STDERR_FILENO))
             fprintf(stderr, "%s\033[K\r", name);
-        if (check_operator(digests, name, NULL, &runs) == SB_OK)
+        if (!arguments->operand_count && !(sb_op_devices(sb_op_at(count)) >> device & 1))
+            json_array_append_new(skipped, json_string(name));
+        else if (check_operator(digests, name, NULL, &runs) == SB_OK)
             passed++;
         else
             json_array_append_new(
                 failures, json_pack("{s:s,s:s}", "operator", name, "message", sb_last_error()));
     }
-    const bool held = passed == count && control > 0;
-    json_t *result =
-        json_pack("{s:b,s:i,s:o,s:i,s:o,s:I,s:f,s:f}", "same", held, "numerics",
-                  SB_NUMERICS_VERSION, "isas", isas, "passed", passed, "failures", failures, "runs",
-                  (json_int_t)runs, "control", control, "seconds", sb_clock() - start);
+    const bool held = !json_array_size(failures) && passed && control > 0;
+    json_t *result = json_pack(
+        "{s:b,s:i,s:o,s:i,s:o,s:I,s:f,s:f,s:s,s:o*,s:o}", "same", held, "numerics",
+        SB_NUMERICS_VERSION, "isas", isas, "passed", passed, "failures", failures, "runs",
+        (json_int_t)runs, "control", control, "seconds", sb_clock() - start, "device",
+        sb_device_name(device), "model",
+        device == SB_CPU ? NULL : io_json_text(sb_device_model(device)), "skipped", skipped);
     if (cli_value(arguments, &cli_option_json)) {
         CLI_TRY(cli_print_json(result));
     } else {
@@ -160,7 +178,7 @@ static cli_exit run_with(const cli_arguments *arguments, io_mapping *file, check
         CLI_TRY(cli_check_usage(sb_op_find(arguments->operands[i], &(const sb_op_info *){NULL})));
     CLI_TRY(path ? read_file(path, file, digests)
                  : cli_check(check_read_digests(digests, NULL, 0)));
-    return prove(arguments, digests);
+    return prove(arguments, digests, (sb_device)settings.device);
 }
 
 static cli_exit run(const cli_arguments *arguments) {
@@ -179,7 +197,8 @@ const cli_command cli_check_command = {
     .details =
         "Runs each operator, or the named ones, on every instruction set of this CPU, on\n"
         "1, 2, 3 and 7 threads, with odd layouts, and row by row. Each result must equal the\n"
-        "reference's, and those must have the digests of numerics version 1.\n",
+        "reference's, and those must have the digests of numerics version 1.\n"
+        "With --device, a GPU's kernels are held to the same reference.\n",
     .options = {&option_digests, &option_record, &cli_option_device, &cli_option_json},
     .run = run,
 };

@@ -205,6 +205,7 @@ static cli_exit run(const cli_arguments *arguments) {
         return cli_usage_error(&cli_demo, "demo takes no operand, such as '%s'",
                                arguments->operands[0]);
     sb_options settings;
+    CLI_TRY(cli_check(sb_set(SB_SCOPE_THREAD, SB_SETTING_DEVICE, SB_CPU)));
     CLI_TRY(cli_settings(arguments, &settings));
     layer data = {0};
     results found = {0};

@@ -3,6 +3,7 @@
 #include "cli/request.h"
 #include "cli/timing.h"
 #include "io/digest.h"
+#include "io/resident.h"
 #include "io/tensor_file.h"
 
 #include <stdio.h>
@@ -15,7 +16,7 @@ typedef struct job {
     io_array operands[MAX_OPERANDS]; /* the inputs, then the outputs */
     int operand_count;
     sb_plan *plan;
-    void *workspace;
+    io_resident resident;
     double *seconds; /* of each run */
 } job;
 
@@ -62,6 +63,12 @@ static cli_exit make_plan(job *work) {
         if (request->outputs[i])
             CLI_TRY(cli_check(io_check_storable(request->outputs[i], &outputs[i])));
     }
+    sb_tensor placed[MAX_OPERANDS];
+    for (int i = 0; i < work->operand_count; i++) {
+        placed[i] = *tensors[i];
+        placed[i].device = work->resident.device;
+        tensors[i] = &placed[i];
+    }
     return check_operands(work,
                           sb_plan_op(&work->plan, name, tensors, work->operand_count,
                                      request->attrs, request->attr_count, &request->settings));
@@ -80,22 +87,28 @@ static sb_status run_plan(job *work) {
     const cli_request *request = work->request;
     for (int i = 0; i < request->op->output_count; i++)
         SB_TRY(io_array_allocate(output_of(work, i)));
-    if (sb_plan_workspace(work->plan))
-        SB_TRY(sb_device_alloc(SB_CPU, sb_plan_workspace(work->plan), &work->workspace));
+    void *workspace;
+    SB_TRY(io_resident_allocate(&work->resident, sb_plan_workspace(work->plan), &workspace));
     work->seconds = calloc((size_t)request->repeat, sizeof *work->seconds);
     if (!work->seconds)
         return SB_FAIL(SB_ERROR_MEMORY, "out of memory");
 
+    sb_tensor hosts[MAX_OPERANDS], copies[MAX_OPERANDS];
     void *data[MAX_OPERANDS];
     for (int i = 0; i < work->operand_count; i++)
-        data[i] = work->operands[i].tensor.data;
+        hosts[i] = work->operands[i].tensor;
+    SB_TRY(io_resident_upload(&work->resident, hosts, work->operand_count, copies));
+    for (int i = 0; i < work->operand_count; i++)
+        data[i] = copies[i].data;
     for (int i = 0; request->timed && i < request->file_count; i++)
         read_pages(&work->operands[i].tensor);
     for (int run = 0; run < request->repeat; run++) {
         const double start = sb_clock();
-        SB_TRY(sb_run(work->plan, data, work->workspace, NULL));
+        SB_TRY(sb_run(work->plan, data, workspace, NULL));
         work->seconds[run] = sb_clock() - start;
     }
+    for (int i = request->file_count; i < work->operand_count; i++)
+        SB_TRY(io_resident_download(&copies[i], &hosts[i]));
     return SB_OK;
 }
 
@@ -112,9 +125,10 @@ static cli_exit print_json(job *work, const io_digest *digests, double seconds) 
     json_t *outputs = count > 1 ? json_array() : NULL;
     for (int i = 0; outputs && i < count; i++)
         outputs = io_json_append(outputs, output_json(&output_of(work, i)->tensor, &digests[i]));
-    json_t *rest = json_pack("{s:i,s:s,s:i,s:f,s:o*}", "level", plan.level, "isa",
-                             sb_isa_name((sb_isa)plan.isa), "threads", plan.threads, "seconds",
-                             seconds, "outputs", outputs);
+    json_t *rest =
+        json_pack("{s:i,s:s,s:i,s:s,s:f,s:o*}", "level", plan.level, "isa",
+                  sb_isa_name((sb_isa)plan.isa), "threads", plan.threads, "device",
+                  sb_device_name((sb_device)plan.device), "seconds", seconds, "outputs", outputs);
     json_object_update(result, rest);
     json_decref(rest);
     return cli_print_json(result);
@@ -150,11 +164,11 @@ static cli_exit run_job(job *work) {
 
 cli_exit cli_request_run(const cli_request *request) {
     job work = {.request = request,
-                .operand_count = request->file_count + request->op->output_count};
+                .operand_count = request->file_count + request->op->output_count,
+                .resident = {.device = (sb_device)request->settings.device}};
     const cli_exit code = run_job(&work);
     free(work.seconds);
-    if (work.workspace)
-        sb_device_free(SB_CPU, work.workspace);
+    io_resident_release(&work.resident);
     if (work.plan)
         sb_plan_release(work.plan);
     for (int i = 0; i < work.operand_count; i++)

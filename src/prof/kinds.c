@@ -19,8 +19,9 @@ static void bind_kind(prof_database *database, const prof_kind *kind) {
               categories[kind->category], kind->op_name, kind->task_type, kind->operands,
               planned ? (double)plan->level : NAN, planned ? (double)plan->threads : NAN,
               planned ? sb_isa_name((sb_isa)plan->isa) : NULL, kind->kernel, kind->attributes,
-              plan->flops, plan->bytes, prof_peak_name(kind->peak), kind->strided, kind->worker_ns,
-              kind->ideal_ns, kind->plans, kind->cache_misses, kind->planning_ns, kind->repacks);
+              plan->flops, plan->bytes, plan->device == SB_CPU ? prof_peak_name(kind->peak) : NULL,
+              kind->strided, kind->worker_ns, kind->ideal_ns, kind->plans, kind->cache_misses,
+              kind->planning_ns, kind->repacks);
 }
 
 static void free_shared(prof_shared *shared) {

@@ -45,10 +45,10 @@ typedef struct prof_kind {
     sb_task_kind category;
     sb_plan_record plan; /* for a task that is no operator, only its flops and bytes */
     uint32_t rank;
-    int peak;
+    int peak; /* the ceilings are the CPU's, so it means nothing on another device */
 
     /* TaskInfo's columns, as far as the profile's level shows them. */
-    const char *op_name, *op_state, *task_type, *op_type, *op_flag, *hashid;
+    const char *op_name, *op_state, *task_type, *op_type, *op_flag, *hashid, *grid, *block;
     prof_tensor_texts inputs, outputs;
     int64_t block_num;
 

@@ -67,8 +67,9 @@ static sb_status place_task(pass *state, prof_row *row) {
         row->wait = task->start - state->previous_end;
     state->rank = kind->rank;
     state->previous_end = task->start + task->duration;
-    row->ideal_ns = prof_ideal_ns(state->ceilings, kind->peak, kind->plan.flops, kind->plan.bytes,
-                                  task->workers);
+    if (kind->plan.device == SB_CPU)
+        row->ideal_ns = prof_ideal_ns(state->ceilings, kind->peak, kind->plan.flops,
+                                      kind->plan.bytes, task->workers);
     row->share = row->ideal_ns > 0 && task->duration ? row->ideal_ns / (double)task->duration : NAN;
     return SB_OK;
 }

@@ -33,7 +33,7 @@ static void insert_task_info(pass *state, const prof_row *row) {
                   (int64_t)0, (int64_t)kind->plan.operands, kind->inputs.formats,
                   kind->inputs.dtypes, kind->inputs.shapes, kind->outputs.formats,
                   kind->outputs.dtypes, kind->outputs.shapes, (int64_t)kind->rank, PROF_NO_ID,
-                  kind->op_flag, kind->hashid, "N/A", "N/A");
+                  kind->op_flag, kind->hashid, kind->grid, kind->block);
         kind->shared.references++;
         prof_release(&state->kinds, state->bound);
         state->bound = kind;

@@ -10,7 +10,7 @@
 
 #define NOT_COLLECTED "N/A"
 
-enum { MOST_TEXTS = 24, NOTABLE_ELEMENTS = 1024 };
+enum { MOST_TEXTS = 32, NOTABLE_ELEMENTS = 1024 };
 
 /* Texts that are written one after another into a block, and pointed at once it stops moving. */
 typedef struct block {
@@ -154,6 +154,10 @@ static void add_operator(block *to, prof_kind *kind, const prof_description *des
         fprintf(start(to, &kind->hashid), "%" PRIu64,
                 (uint64_t)XXH3_64bits(described->attrs, strlen(described->attrs)));
     }
+    if (level >= SB_PROF_L1 && plan->block) {
+        fprintf(start(to, &kind->grid), "%" PRId64 ",1,1", plan->tasks);
+        fprintf(start(to, &kind->block), "%d,1,1", plan->block);
+    }
     if (level >= SB_PROF_L2) {
         add_text(to, &kind->attributes, described->attrs);
         for (int i = 0; i < plan->scalars; i++)
@@ -221,7 +225,8 @@ sb_status prof_word_kind(prof_kind *kind, const prof_record *record, const prof_
         return PROF_DAMAGED(file, "it names an unknown kind of task");
     IO_TRY(open_block(&texts));
     kind->rank = process->header.rank;
-    kind->op_state = kind->task_type = kind->op_flag = kind->hashid = NOT_COLLECTED;
+    kind->op_state = kind->task_type = kind->op_flag = kind->hashid = kind->grid = kind->block =
+        NOT_COLLECTED;
     if (record->type == SB_RECORD_PLAN)
         add_operator(&texts, kind, &described, level);
     else

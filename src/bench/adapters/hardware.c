@@ -1,12 +1,15 @@
 /* hardware.samebits: STREAM, copy and cache sweeps, and the multiply-add peak.
- * As in InfiniMetrics, "GB/s" divides by 2^30 here. */
+ * A GPU has the first two, with STREAM made of operators. As in InfiniMetrics, "GB/s" divides by
+ * 2^30 here. */
 #include "bench/config.h"
 #include "bench/measure/loops.h"
 #include "bench/measure/memory.h"
 #include "bench/measure/race.h"
 #include "bench/measure/team.h"
+#include "io/resident.h"
 
 #include <math.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,23 +27,32 @@ typedef struct machine {
     int64_t iterations, array_size, max_size;
     char *buffers[BUFFERS];
     size_t sizes[BUFFERS];
+    io_resident resident; /* on a GPU, its blocks are copies of the first three buffers */
 
     /* What the threads are to do now. */
     size_t bytes;
     bench_stream kernel;
-    bool both_ways;
+    int direction; /* an sb_direction, or BOTH_WAYS */
 } machine;
 
+enum { BOTH_WAYS = SB_WITHIN_DEVICE + 1 };
+
+static bool on_gpu(const machine *self) { return self->resident.device != SB_CPU; }
+
 static bool includes(const machine *self, int type) {
-    return self->type == type || self->type == COMPREHENSIVE;
+    return (self->type == type || self->type == COMPREHENSIVE) && (type <= STREAM || !on_gpu(self));
 }
 
 static sb_bench_code create(sb_bench_test *test, void **state) {
     machine *self = *state = malloc(sizeof *self);
     if (!self)
         return BENCH_NO_MEMORY;
-    *self = (machine){test, COMPREHENSIVE, .iterations = 10, .array_size = 1 << 26,
-                      .max_size = 1 << 30};
+    *self = (machine){test,
+                      COMPREHENSIVE,
+                      .iterations = 10,
+                      .array_size = 1 << 26,
+                      .max_size = 1 << 30,
+                      .resident = {.device = (sb_device)test->settings.device}};
     for (int type = 0; test_types[type]; type++)
         if (!strcasecmp(sb_bench_name(test), test_types[type]))
             self->type = type;
@@ -48,6 +60,9 @@ static sb_bench_code create(sb_bench_test *test, void **state) {
     BENCH_TRY(sb_bench_integer(test, "iterations", 1, BENCH_MAX_ROUNDS, &self->iterations));
     BENCH_TRY(sb_bench_integer(test, "array_size", 1, INT64_C(1) << 50, &self->array_size));
     BENCH_TRY(sb_bench_integer(test, "max_size", SMALLEST_COPY, INT64_C(1) << 50, &self->max_size));
+    if (on_gpu(self) && (self->type == CACHE || self->type == FMA))
+        return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, "%s measures only the CPU; add --device cpu",
+                          test_types[self->type]);
     double total = 0;
     for (int i = 0; i < BUFFERS; i++) {
         const int64_t stream = includes(self, STREAM) && i < 3 ? self->array_size * 8 : 0;
@@ -67,8 +82,16 @@ static sb_bench_code setup(sb_bench_test *test, void *state) {
         BENCH_TRY(bench_allocate(self->sizes[i], (void **)&self->buffers[i]));
         memset(self->buffers[i], 0x3f, self->sizes[i]); /* normal doubles, on pages of their own */
     }
+    for (int i = 0; i < 3 && on_gpu(self); i++) {
+        void *block;
+        BENCH_TRY(sb_bench_code_of(io_resident_allocate(&self->resident, self->sizes[i], &block)));
+        BENCH_TRY(sb_bench_code_of(sb_device_copy(self->resident.device, SB_TO_DEVICE, block,
+                                                  self->buffers[i], self->sizes[i], NULL)));
+    }
     return SB_BENCH_OK;
 }
+
+static atomic_bool has_failed; /* in a team's thread, which cannot say why */
 
 static sb_bench_code time_team(const machine *self, bench_team team, bench_estimate *seconds) {
     const bench_schedule schedule = {0, self->iterations, self->iterations, 2e-3};
@@ -77,7 +100,7 @@ static sb_bench_code time_team(const machine *self, bench_team team, bench_estim
     if (code == SB_BENCH_OK)
         *seconds = bench_lane_time(&lane);
     bench_lane_release(&lane);
-    return code;
+    return has_failed ? BENCH_FAIL(SB_BENCH_BACKEND, "a call to the device failed") : code;
 }
 
 static void report_rate(const machine *self, const char *name, double work, bench_estimate seconds,
@@ -90,12 +113,23 @@ static void report_rate(const machine *self, const char *name, double work, benc
 static void copy_share(const void *context, int thread, int threads) {
     const machine *self = context;
     const bench_span span = bench_share_of(self->bytes, thread, threads);
-    for (int i = 0; i <= 2 * self->both_ways; i += 2)
+    for (int i = 0; i <= 2 * (self->direction == BOTH_WAYS); i += 2)
         sb_device_copy(SB_CPU, SB_WITHIN_DEVICE, self->buffers[i] + span.first,
                        self->buffers[i + 1] + span.first, span.size, NULL);
 }
 
-/* The CPU is its own host, so each direction is a copy within main memory. */
+/* To go both ways at once takes two threads. */
+static void copy_on_gpu(const void *context, int thread, int threads) {
+    const machine *self = context;
+    const sb_direction direction = (sb_direction)(threads > 1 ? thread : self->direction);
+    void *const *blocks = self->resident.blocks;
+    has_failed |= sb_device_copy(self->resident.device, direction,
+                                 direction == SB_TO_HOST ? self->buffers[3] : blocks[0],
+                                 direction == SB_TO_DEVICE ? self->buffers[1] : blocks[1],
+                                 self->bytes, NULL) != SB_OK;
+}
+
+/* The CPU is its own host, so there each direction is a copy within main memory. */
 static sb_bench_code sweep_copies(machine *self) {
     static const char *const names[] = {"hardware.mem_sweep_h2d", "hardware.mem_sweep_d2h",
                                         "hardware.mem_sweep_d2d",
@@ -103,15 +137,18 @@ static sb_bench_code sweep_copies(machine *self) {
     for (int direction = 0; direction < SB_COUNT(names); direction++) {
         double rows[MAX_POINTS][3];
         int count = 0;
-        self->both_ways = direction == 3;
+        const int ways = direction == BOTH_WAYS ? 2 : 1;
+        const bench_team team = on_gpu(self)
+                                    ? (bench_team){ways, copy_on_gpu, self}
+                                    : (bench_team){self->test->settings.threads, copy_share, self};
+        self->direction = direction;
         for (self->bytes = SMALLEST_COPY; self->bytes <= (size_t)self->max_size;
              self->bytes *= 2, count++) {
             bench_estimate seconds;
-            BENCH_TRY(time_team(self, (bench_team){self->test->settings.threads, copy_share, self},
-                                &seconds));
+            BENCH_TRY(time_team(self, team, &seconds));
             rows[count][0] = count;
             rows[count][1] = (double)self->bytes / 0x1p20;
-            rows[count][2] = (double)self->bytes * (1 + self->both_ways) / 0x1p30 / seconds.median;
+            rows[count][2] = (double)self->bytes * ways / 0x1p30 / seconds.median;
         }
         sb_bench_series(self->test, names[direction], "GB/s",
                         BENCH_NAMES("index", "size_mb", "bandwidth_gbps"), 3, (const double *)rows,
@@ -126,6 +163,22 @@ static void stream_share(const void *context, int thread, int threads) {
     bench_widest_loops(SB_F64)->stream(self->kernel, self->buffers[0] + span.first,
                                        self->buffers[1] + span.first, self->buffers[2] + span.first,
                                        span.size);
+}
+
+static void stream_on_gpu(const void *context, int thread, int threads) {
+    const machine *self = context;
+    const int inputs = self->kernel < BENCH_ADD ? 1 : 2;
+    const sb_attr scale = sb_attr_scalar(inputs == 1 ? "alpha" : "beta", self->kernel % 2 ? 3 : 1);
+    sb_tensor arrays[3];
+    (void)thread, (void)threads;
+    for (int i = 0; i < 3; i++) {
+        sb_tensor_init(&arrays[i], self->resident.blocks[i], SB_F64, 1, &self->array_size);
+        arrays[i].device = self->resident.device;
+    }
+    has_failed |=
+        sb_call(inputs == 1 ? "permute" : "add",
+                (const sb_tensor *[]){&arrays[1], &arrays[inputs == 1 ? 0 : 2], &arrays[0]},
+                inputs + 1, &scale, 1, NULL, NULL) != SB_OK;
 }
 
 static sb_bench_code check_stream(const machine *self, const char *name) {
@@ -145,8 +198,15 @@ static sb_bench_code run_stream(machine *self) {
         bench_estimate seconds;
         self->kernel = (bench_stream)kernel;
         memset(self->buffers[0], 0, self->bytes);
-        BENCH_TRY(time_team(self, (bench_team){self->test->settings.threads, stream_share, self},
+        BENCH_TRY(time_team(self,
+                            on_gpu(self)
+                                ? (bench_team){1, stream_on_gpu, self}
+                                : (bench_team){self->test->settings.threads, stream_share, self},
                             &seconds));
+        if (on_gpu(self))
+            BENCH_TRY(
+                sb_bench_code_of(sb_device_copy(self->resident.device, SB_TO_HOST, self->buffers[0],
+                                                self->resident.blocks[0], self->bytes, NULL)));
         BENCH_TRY(check_stream(self, names[kernel]));
         report_rate(self, names[kernel],
                     (double)self->bytes * (kernel < BENCH_ADD ? 2 : 3) / 0x1p30, seconds, "GB/s");
@@ -222,6 +282,8 @@ static void teardown(sb_bench_test *test, void *state) {
     (void)test;
     for (int i = 0; self && i < BUFFERS; i++)
         free(self->buffers[i]);
+    if (self)
+        io_resident_release(&self->resident);
     free(self);
 }
 

@@ -39,11 +39,13 @@ static void print_ratio(const json_t *ratio, const char *peer) {
 
 static void print_speed(const json_t *result, const json_t *contender) {
     const double milliseconds = bench_number_at(json_object_get(contender, "latency"), "median");
-    const bool computes = bench_text_at(json_object_get(result, "ceiling"), "bound")[0] == 'f';
+    const json_t *ceiling = bench_get(result, "ceiling"),
+                 *call = json_object_get(result, "operator");
+    const bool computes = ceiling
+                              ? bench_text_at(ceiling, "bound")[0] == 'f'
+                              : bench_number_at(call, "flops") > 8 * bench_number_at(call, "bytes");
     print_time(milliseconds);
-    printf(" %7.1f %s",
-           bench_number_at(json_object_get(result, "operator"), computes ? "flops" : "bytes") /
-               milliseconds / 1e6,
+    printf(" %7.1f %s", bench_number_at(call, computes ? "flops" : "bytes") / milliseconds / 1e6,
            computes ? "GFLOP/s" : "GB/s   ");
 }
 
@@ -82,20 +84,22 @@ static void print_metrics(const json_t *metrics) {
 static void print_findings(const bench_request *request, const json_t *result, int name_width) {
     json_t *contenders = json_object_get(result, "contenders"), *contender;
     const json_t *ceiling = bench_get(result, "ceiling"), *ratio = bench_get(result, "ratio");
+    const bool raced = bench_get(json_array_get(contenders, 0), "latency");
     printf("%-4s  %-*s", bench_number_at(result, "result_code") ? "FAIL" : "ok",
-           ceiling ? name_width : 0, bench_text_at(result, "run_id"));
-    if (ceiling) {
+           raced ? name_width : 0, bench_text_at(result, "run_id"));
+    if (raced) {
         print_speed(result, json_array_get(contenders, 0));
-        printf(" %4.0f%% of %-4s", 100 * bench_number_at(ceiling, "share"),
-               bench_text_at(ceiling, "bound"));
+        if (ceiling)
+            printf(" %4.0f%% of %-4s", 100 * bench_number_at(ceiling, "share"),
+                   bench_text_at(ceiling, "bound"));
         print_ratio(ratio, bench_text_at(ratio, "peer"));
     }
     putchar('\n');
     size_t i;
-    if (ceiling && request->verbose)
+    if (raced && request->verbose)
         json_array_foreach (contenders, i, contender)
             print_contender(result, contender, name_width);
-    if (!ceiling) {
+    if (!raced) {
         print_metrics(json_object_get(result, "metrics"));
         print_metrics(json_object_get(result, "other_metrics"));
     }

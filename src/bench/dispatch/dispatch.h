@@ -36,6 +36,10 @@ json_t *bench_run_entry(const bench_request *request, const json_t *entry);
 sb_bench_code bench_run_stages(sb_bench_test *test, bool only_create, double limit_seconds);
 
 /* The result's "environment". `replaced` is the framework that the config named, or NULL. */
-json_t *bench_environment(const char *framework, const char *version, const char *replaced);
+/* `accelerator` has the `type` and `model` of the device that was used; NULL for the CPU. */
+json_t *bench_environment(const char *framework, const char *version, const char *replaced,
+                          json_t *accelerator);
+
+#define BENCH_USE_THE_CPU "add --device cpu to run this test on the CPU"
 
 #endif

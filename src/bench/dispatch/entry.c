@@ -68,22 +68,33 @@ static void apply_overrides(run *self) {
 /* InfiniMetrics names a vendor, as text or as {gpu_platform, cpu_only}. */
 static sb_bench_code read_device(const json_t *config, int *device) {
     const json_t *value = bench_get(config, "device");
+    const char *name = getenv("SAMEBITS_DEVICE");
+    *device = SB_CPU;
     if (!value)
-        return SB_BENCH_OK;
-    const char *name = json_is_true(json_object_get(value, "cpu_only")) ? "cpu"
-                       : json_is_object(value) ? bench_text_at(value, "gpu_platform")
-                                               : json_string_value(value);
+        return name && *name ? sb_bench_code_of(sb_setting_parse(SB_SETTING_DEVICE, name, device))
+                             : SB_BENCH_OK;
+    name = json_is_true(json_object_get(value, "cpu_only")) ? "cpu"
+           : json_is_object(value)                          ? bench_text_at(value, "gpu_platform")
+                                                            : json_string_value(value);
     if (!name || !*name)
         return bench_refuse("device", value, "a name such as \"cpu\" or \"nvidia\"");
     const bool is_cuda = !strcasecmp(name, "nvidia") || !strncasecmp(name, "cuda:", 5);
-    for (*device = 0; sb_device_name((sb_device)*device); ++*device)
+    for (; sb_device_name((sb_device)*device); ++*device)
         if (!strcasecmp(is_cuda ? "cuda" : name, sb_device_name((sb_device)*device)))
-            break;
-    if (sb_device_available((sb_device)*device))
-        return SB_BENCH_OK;
-    return BENCH_FAIL(
-        SB_BENCH_INCOMPATIBLE,
-        "the device '%s' is not available; add --device cpu to run this test on the CPU", name);
+            return SB_BENCH_OK;
+    return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, "the device '%s' is not available; " BENCH_USE_THE_CPU,
+                      name);
+}
+
+/* A GPU does not survive a fork, so only the test's own process may open it. */
+static sb_bench_code resolve_settings(sb_bench_test *test) {
+    int device;
+    BENCH_TRY(read_device(test->config, &device));
+    BENCH_TRY(bench_read_settings(test->config, &test->settings));
+    test->settings.device = SB_CPU;
+    BENCH_TRY(sb_bench_code_of(sb_options_resolve(&test->settings)));
+    test->settings.device = device;
+    return SB_BENCH_OK;
 }
 
 static sb_bench_code check_metric_list(const json_t *given) {
@@ -110,9 +121,7 @@ static sb_bench_code prepare_and_run(run *self) {
     BENCH_TRY(check_metric_list(self->given));
     BENCH_TRY(sb_bench_text(test, "output_dir", &output));
     BENCH_TRY(sb_bench_number(test, "timeout_ms", 1, 1e12, &limit_ms));
-    BENCH_TRY(read_device(test->config, &test->settings.device));
-    BENCH_TRY(bench_read_settings(test->config, &test->settings));
-    BENCH_TRY(sb_bench_code_of(sb_options_resolve(&test->settings)));
+    BENCH_TRY(resolve_settings(test));
     test->config_text = json_dumps(test->config, JSON_COMPACT);
     const double limit = self->request->timeout_seconds;
     return bench_run_stages(test, self->request->dry_run, limit ? limit : limit_ms / 1e3);
@@ -163,9 +172,10 @@ static void record_framework(run *self) {
     const char *version = bench_text_at(subject, "version");
     json_object_set_new(
         self->result, "environment",
-        bench_environment(framework,
-                          *version || strcmp(framework, "samebits") != 0 ? version : sb_version(),
-                          replaced ? self->framework : NULL));
+        bench_environment(
+            framework, *version || strcmp(framework, "samebits") != 0 ? version : sb_version(),
+            replaced ? self->framework : NULL, bench_get(self->test.details, "accelerator")));
+    json_object_del(self->test.details, "accelerator");
 }
 
 /* InfiniMetrics' results have these keys in their config. */

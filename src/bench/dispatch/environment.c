@@ -20,12 +20,14 @@ static json_t *cpu_model(const struct utsname *system) {
     return io_json_text(*model ? model : system->machine);
 }
 
-json_t *bench_environment(const char *framework, const char *version, const char *replaced) {
+json_t *bench_environment(const char *framework, const char *version, const char *replaced,
+                          json_t *accelerator) {
     struct utsname system = {0};
     uname(&system);
     json_t *model = cpu_model(&system);
     json_t *device = json_pack("{s:O,s:i,s:i,s:s,s:s,s:s}", "model", model, "count", 0,
                                "memory_gb_per_card", 0, "driver", "", "cuda", "", "type", "cpu");
+    json_object_update(device, accelerator);
     json_t *machine =
         json_pack("{s:o,s:i,s:i,s:s,s:s++,s:[o]}", "cpu_model", model, "memory_gb",
                   (int)lround(bench_memory_bytes() / 0x1p30), "cores", sb_this_cpu()->cores, "isa",

@@ -49,6 +49,15 @@ static void catch_endings(void) {
 static sb_bench_code run_in_order(sb_bench_test *test, const sb_bench_adapter *stages) {
     const int settings[] = {test->settings.level, test->settings.threads, test->settings.isa,
                             test->settings.device};
+    const sb_device device = (sb_device)test->settings.device;
+    const char *model = sb_device_model(device);
+    if (!model)
+        return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, "%s; or " BENCH_USE_THE_CPU, sb_last_error());
+    if (device != SB_CPU)
+        json_object_set_new(test->details, "accelerator",
+                            json_pack("{s:s,s:o,s:i}", "type",
+                                      device == SB_CUDA ? "nvidia" : sb_device_name(device),
+                                      "model", io_json_text(model), "count", 1));
     for (int setting = 0; setting < SB_COUNT(settings); setting++)
         BENCH_TRY(
             sb_bench_code_of(sb_set(SB_SCOPE_PROCESS, (sb_setting)setting, settings[setting])));

@@ -28,7 +28,7 @@ static sb_bench_code setup(sb_bench_test *test, void *state) {
     const sb_bench_problem *problem = &contest->operation.problem;
     BENCH_TRY(bench_fill_inputs(&contest->operation));
     BENCH_TRY(bench_compute_reference(&contest->reference, &contest->operation));
-    if (contest->tests_invariances)
+    if (contest->tests_invariances && test->settings.device == SB_CPU)
         BENCH_TRY(bench_probe_settings(&contest->field, problem, &contest->probes));
     bench_set_peer_environment(&test->settings);
     BENCH_TRY(bench_trial_make(&contest->trial, problem));

@@ -93,7 +93,7 @@ static sb_bench_code race(sb_bench_test *test, bench_contest *contest, const sb_
                            .flops = plan->flops,
                            .bytes = plan->bytes,
                            .dtype = dtype,
-                           .operands = problem->operands,
+                           .operands = plan->device == SB_CPU ? problem->operands : NULL,
                            .operand_count = problem->input_count + problem->output_count};
     count = bench_enter_yardsticks(&contest->yardsticks, lanes, count);
     /* A gate that the noise leaves open gets two more tries. */
@@ -153,7 +153,10 @@ static sb_bench_code report_gate(sb_bench_test *test, const bench_contest *conte
 
 sb_bench_code bench_score(sb_bench_test *test, bench_contest *contest) {
     sb_plan_info plan;
-    BENCH_TRY(bench_describe(&contest->operation.problem, &plan));
+    sb_bench_problem placed = contest->operation.problem;
+    for (int i = 0; i < placed.input_count + placed.output_count; i++)
+        placed.operands[i].device = (sb_device)test->settings.device;
+    BENCH_TRY(bench_describe(&placed, &plan));
     BENCH_TRY(record_operation(test, contest, &plan));
     BENCH_TRY(race(test, contest, &plan));
     report_metrics(test, contest, &plan);

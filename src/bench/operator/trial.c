@@ -15,11 +15,12 @@ bench_operand_list bench_operands(const sb_bench_problem *problem) {
 
 sb_bench_code bench_describe(const sb_bench_problem *problem, sb_plan_info *info) {
     const bench_operand_list operands = bench_operands(problem);
+    sb_options settings = problem->settings;
+    settings.device = problem->operands[0].device;
     sb_plan *plan;
     *info = (sb_plan_info){.size = sizeof *info};
-    BENCH_TRY(
-        sb_bench_code_of(sb_plan_op(&plan, problem->op, operands.list, operands.count,
-                                    problem->attrs, problem->attr_count, &problem->settings)));
+    BENCH_TRY(sb_bench_code_of(sb_plan_op(&plan, problem->op, operands.list, operands.count,
+                                          problem->attrs, problem->attr_count, &settings)));
     sb_plan_describe(plan, info);
     sb_plan_release(plan);
     info->kernel = NULL;

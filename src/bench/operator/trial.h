@@ -13,7 +13,8 @@ typedef struct bench_operand_list {
 /* In the form that the library takes. */
 bench_operand_list bench_operands(const sb_bench_problem *problem);
 
-/* Plans the problem, to check it and learn its cost. `info->kernel` comes back NULL. */
+/* Plans the problem for its operands' device, to check it and learn its cost. `info->kernel` comes
+ * back NULL. */
 sb_bench_code bench_describe(const sb_bench_problem *problem, sb_plan_info *info);
 
 typedef struct bench_trial {
