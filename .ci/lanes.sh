@@ -15,3 +15,10 @@ python_tools() {
     [[ -x $tools/pip ]] || /usr/bin/python3 -m venv build-ci/venv
     "$tools/pip" install --quiet "$@"
 }
+
+# Installs nvcc and NVIDIA's headers, and sets $nvidia to the folder that has bin and include.
+nvidia_tools() {
+    python_tools 'nvidia-cuda-nvcc==13.0.*' 'nvidia-cuda-runtime==13.0.*' 'nvidia-cuda-cccl==13.0.*' \
+        'nvidia-cuda-crt==13.0.*' 'nvidia-nvvm==13.0.*' 'nvidia-cublas==13.0.*'
+    nvidia=$(echo "$PWD"/build-ci/venv/lib/python3*/site-packages/nvidia/cu13)
+}

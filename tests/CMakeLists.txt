@@ -1,7 +1,7 @@
 list(TRANSFORM folders REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0/tests/*_test.c"
      OUTPUT_VARIABLE patterns)
 if(NOT SAMEBITS_OPS)
-  list(APPEND patterns runtime/*.c)
+  list(APPEND patterns runtime/*.c gpu/*_test.c)
 endif()
 file(GLOB test_sources CONFIGURE_DEPENDS framework/*.c ${patterns})
 

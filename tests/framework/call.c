@@ -4,6 +4,17 @@
 #include <stdio.h>
 #include <string.h>
 
+sb_device test_device = SB_CPU;
+
+void test_use_device_for(const char *op) {
+    const sb_op_info *info;
+    if (test_device == SB_CPU)
+        return;
+    const bool runs_there =
+        op && sb_op_find(op, &info) == SB_OK && sb_op_devices(info) >> test_device & 1;
+    sb_set(SB_SCOPE_THREAD, SB_SETTING_DEVICE, runs_there ? (int)test_device : SB_CPU);
+}
+
 sb_tensor test_tensor(void *data, sb_dtype dtype, int rank, const int64_t *shape) {
     sb_tensor tensor = {.rank = -1}; /* which every call refuses */
     sb_tensor_init(&tensor, data, dtype, rank, shape);
@@ -21,6 +32,7 @@ static sb_status open_config(check_case *call, const test_config *config) {
 
 void test_run(sb_stream *stream, test_stats *stats, test_config config) {
     check_case call;
+    test_use_device_for(config.op);
     if (TEST_ASSERT_OK(open_config(&call, &config)) &&
         TEST_ASSERT_OK(check_case_run(&call, call.tensors, NULL, stream))) {
         char *to = config.out;
@@ -32,6 +44,7 @@ void test_run(sb_stream *stream, test_stats *stats, test_config config) {
             TEST_ASSERT_OK(check_case_sweep(&call, stream, &(int64_t){0}));
     }
     check_case_close(&call);
+    test_use_device_for(NULL);
 }
 
 void test_binary(sb_stream *stream, test_stats *stats, test_binary_config config) {
@@ -51,6 +64,7 @@ void test_sweep(sb_stream *stream, test_stats *stats, const char *op, const char
 void test_refused_with(test_stats *stats, test_config config, const char *message_part) {
     TEST_CASE_BEGIN("refuses %s", config.arguments);
     check_case call;
+    test_use_device_for(config.op);
     sb_status status = open_config(&call, &config);
     if (status == SB_OK) {
         status = check_case_run(&call, call.tensors, NULL, NULL);
@@ -58,6 +72,7 @@ void test_refused_with(test_stats *stats, test_config config, const char *messag
     }
     TEST_ASSERT_FAILS(status, status == SB_OK ? SB_ERROR_INVALID : status, message_part);
     check_case_close(&call);
+    test_use_device_for(NULL);
     TEST_CASE_PASS();
 }
 

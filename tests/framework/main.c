@@ -1,4 +1,5 @@
-/* op_tests [--timeout=SECONDS] [--skip=NAME | NAME...]: runs the named tests, or all. */
+/* op_tests [--timeout=SECONDS] [--device=NAME] [--skip=NAME | NAME...]: runs the named tests, or
+ * all. */
 #include "check/digests.h"
 #include "framework/op_test.h"
 
@@ -38,7 +39,7 @@ static void run_test(const char *name, test_function *function, test_stats *stat
     stats->test = name;
     const int cases_before = stats->passed + stats->failed;
     sb_stream *stream;
-    if (TEST_ASSERT_OK(sb_stream_create(&stream, SB_CPU, 0))) {
+    if (TEST_ASSERT_OK(sb_stream_create(&stream, test_device, 0))) {
         function(stream, stats);
         TEST_ASSERT_OK(sb_stream_destroy(stream));
     }
@@ -59,7 +60,9 @@ static void sweep_descriptor_cases(sb_stream *stream, test_stats *stats) {
     for (const char *const *text = info->cases; text && *text; text++) {
         TEST_CASE_BEGIN("%s", *text);
         check_line line = {.op = info->name, .text = *text, check_case_dtypes(info, *text)};
+        test_use_device_for(info->name);
         TEST_ASSERT_OK(check_compute_line(&line, stream, &(int64_t){0}));
+        test_use_device_for(NULL);
         TEST_CASE_PASS();
     }
 }
@@ -97,12 +100,21 @@ static void run_named(const char *name, bool is_op, test_stats *stats) {
 }
 
 static void run_all(const char *skipped, test_stats *stats) {
-    for (int i = 0; sb_op_at(i); i++)
-        run_named(sb_op_at(i)->name, true, stats);
+    for (int i = 0; sb_op_at(i); i++) {
+        if (sb_op_devices(sb_op_at(i)) >> test_device & 1)
+            run_named(sb_op_at(i)->name, true, stats);
+        else
+            printf("skip %s: it has no kernel for this device\n", sb_op_at(i)->name);
+    }
     for (const test *each = tests; each; each = each->next) {
         const sb_op_info *info;
         stats->test = each->name;
-        if (!strcmp(each->name, skipped))
+        const bool needs_gpu = !strncmp(each->name, "gpu_", 4);
+        if (!needs_gpu && test_device != SB_CPU)
+            continue;
+        if (needs_gpu && test_device == SB_CPU)
+            printf("skip %s: it needs --device\n", each->name);
+        else if (!strcmp(each->name, skipped))
             printf("skip %s: as asked\n", skipped);
         else if (!each->is_op)
             run_named(each->name, false, stats);
@@ -117,6 +129,14 @@ int main(int argc, char **argv) {
     int first = 1;
     if (argc > 1 && !strncmp(argv[1], "--timeout=", 10))
         timeout_seconds = (unsigned)strtoul(argv[first++] + 10, NULL, 10);
+    int device = SB_CPU;
+    if (first < argc && !strncmp(argv[first], "--device=", 9) &&
+        (sb_setting_parse(SB_SETTING_DEVICE, argv[first++] + 9, &device) != SB_OK ||
+         !sb_device_available((sb_device)device))) {
+        fprintf(stderr, "op_tests: %s\n", sb_last_error());
+        return 1;
+    }
+    test_device = (sb_device)device;
     const char *skipped =
         first < argc && !strncmp(argv[first], "--skip=", 7) ? argv[first++] + 7 : "";
     for (int isa = 0; sb_isa_name((sb_isa)isa); isa++)

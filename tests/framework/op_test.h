@@ -90,7 +90,14 @@ void test_refused_with(test_stats *stats, test_config config, const char *messag
 
 sb_tensor test_tensor(void *data, sb_dtype dtype, int rank, const int64_t *shape);
 
+/* From --device. The helpers above run there, if the operator has a kernel for it. A test that
+ * calls the library itself stays on the CPU, unless its name starts with "gpu_". */
+extern sb_device test_device;
+
 /* ---- Behind the macros ---- */
+
+/* Puts this thread on the device for that operator; with NULL, back on the CPU. */
+void test_use_device_for(const char *op);
 
 #define TEST_REGISTRATION(name, function, is_op)                                                   \
     __attribute__((constructor)) static void register_##name##_##function(void) {                  \

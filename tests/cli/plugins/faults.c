@@ -1,6 +1,6 @@
 /* test.faults: fails as its config says, and writes each stage that it reaches to stages.log.
  * operator.careless: an f32 add that misses its last element.
- * operator.steady: an add that always takes a millisecond. */
+ * operator.steady: an add that always claims a minute, which is far from any ceiling. */
 #include "samebits_bench.h"
 
 #include <signal.h>
@@ -63,12 +63,12 @@ static sb_bench_code add_but_the_last(void *state, int64_t calls, double *second
     const float *a = operands[0].data, *b = operands[1].data;
     for (int64_t i = 0; i < sb_tensor_count(operands) - 1; i++)
         ((float *)operands[2].data)[i] = a[i] + b[i];
-    *seconds = 1e-3 * (double)calls;
+    *seconds = 60 * (double)calls;
     return SB_BENCH_OK;
 }
 
 /* Its clock is its own, so that a gate against it has one answer on any machine. */
-static sb_bench_code add_in_a_millisecond(void *state, int64_t calls, double *seconds) {
+static sb_bench_code add_in_a_minute(void *state, int64_t calls, double *seconds) {
     const sb_tensor *operands = ((const sb_bench_problem *)state)->operands;
     *seconds = 1e-3 * (double)calls;
     return sb_bench_code_of(sb_add(&operands[0], &operands[1], &operands[2], NULL));
@@ -77,7 +77,7 @@ static sb_bench_code add_in_a_millisecond(void *state, int64_t calls, double *se
 static const sb_bench_runner careless_runner = {
     .size = sizeof(sb_bench_runner), .open = open_add, .run = add_but_the_last};
 static const sb_bench_runner steady_runner = {
-    .size = sizeof(sb_bench_runner), .open = open_add, .run = add_in_a_millisecond};
+    .size = sizeof(sb_bench_runner), .open = open_add, .run = add_in_a_minute};
 static const sb_bench_adapter careless = {.size = sizeof careless,
                                           .category = "operator",
                                           .framework = "careless",

@@ -1,0 +1,9 @@
+#define CL_TARGET_OPENCL_VERSION 120
+#include "gpu/declarations.h"
+#include "gpu/opencl/api.h"
+
+#include <CL/cl.h>
+
+SB_OPENCL_FUNCTIONS(SAME_FUNCTION)
+SB_OPENCL_CONSTANTS(SAME_CONSTANT)
+SAME_CONSTANT(CL_DEVICE_TYPE_ALL, SB_CL_DEVICE_TYPE_ALL)
