@@ -8,14 +8,12 @@
 #include <stdlib.h>
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `name` is part of a declaration
-#define FUNCTIONS(X)                                                                               \
-    X(sb_version)                                                                                  \
-    X(sb_last_error)                                                                               \
-    X(sb_plan_op)                                                                                  \
-    X(sb_plan_workspace)                                                                           \
-    X(sb_plan_release)                                                                             \
-    X(sb_run) X(sb_call) X(sb_packed_init) X(sb_tensor_bytes) X(sb_pack) X(sb_stream_create)       \
-        X(sb_stream_wait) X(sb_stream_destroy)
+// clang-format off
+#define FUNCTIONS(X) \
+    X(sb_version) X(sb_last_error) X(sb_plan_op) X(sb_plan_workspace) X(sb_plan_release) X(sb_run) \
+    X(sb_call) X(sb_packed_init) X(sb_tensor_bytes) X(sb_pack) X(sb_stream_create) \
+    X(sb_stream_wait) X(sb_stream_destroy)
+// clang-format on
 /* Looked for only when needed, since an earlier build lacks them. */
 #define GRAPH_FUNCTIONS(X) X(sb_capture_begin) X(sb_capture_end) X(sb_graph_run) X(sb_graph_release)
 #define FIELD(name) __typeof__(name) *name;

@@ -16,9 +16,9 @@ typedef struct move_arguments {
 
 typedef struct transpose_arguments {
     int64_t size;
-    int64_t width, height;       /* out is adjacent along the first, and x along the second */
-    int64_t out_pitch, x_pitch;  /* the stride of each along its other axis */
-    int64_t across, tiles;       /* tiles along the width, and in one matrix */
+    int64_t width, height;      /* out is adjacent along the first, and x along the second */
+    int64_t out_pitch, x_pitch; /* the stride of each along its other axis */
+    int64_t across, tiles;      /* tiles along the width, and in one matrix */
     sb_gpu_axes matrices;
 } transpose_arguments;
 

@@ -27,7 +27,7 @@ typedef struct attention_arguments {
     double usual_scale, lowest_bias;
 
     /* A tile is some rows, which count through a sequence's queries and each query's heads. */
-    int64_t tiles_of_head;     /* in one dense batch, or in the whole of another call */
+    int64_t tiles_of_head; /* in one dense batch, or in the whole of another call */
     int64_t tiles, blocks;
     int64_t strip, block_bytes; /* a row's scores, padded; and a block's workspace */
     int64_t columns;            /* the threads that lie along a value: a power of two */

@@ -1,5 +1,4 @@
 /* out[i] = first + z(offset + i) * spread, where z is uniform, or normal by Box and Muller. */
-#include "ops/random/philox.h"
 #include "ops/random/random.h"
 
 #ifdef SB_IN_I64
@@ -7,6 +6,7 @@ const sb_random_kernel sb_fill_kernels_scalar_i64 = {0};
 #else
 #include "kernels/elementary/elementary.h"
 #include "kernels/lines/access.h"
+#include "ops/random/philox.h"
 #include "simd/elementary/basics.h"
 
 enum { BATCH = 512, PAIRS = BATCH / 2, PER_BLOCK = sizeof(philox_block) / REAL_BYTES };

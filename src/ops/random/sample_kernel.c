@@ -1,7 +1,6 @@
 /* weight[i] = floor(2^40 exp((x[i] - max) / temperature)), filtered by top_k and top_p. The token
  * is the first at which the running total passes a random share of the whole. The totals are
  * integers, so no order of adding them can matter. */
-#include "ops/random/philox.h"
 #include "ops/random/random.h"
 
 #ifdef SB_IN_I64
@@ -10,6 +9,7 @@ const sb_random_kernel sb_sample_kernels_scalar_i64 = {0};
 #include "kernels/lines/access.h"
 #include "kernels/order/order.h"
 #include "kernels/rows/passes.h"
+#include "ops/random/philox.h"
 
 typedef struct arrays {
     sb_item *items, *spare;

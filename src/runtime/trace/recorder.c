@@ -6,8 +6,10 @@
 #include <errno.h>
 #include <pthread.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
+#ifndef __APPLE__
+#include <sys/syscall.h>
+#endif
 
 enum { ATTEMPTS_BETWEEN_TRIES = 1024 };
 

@@ -63,14 +63,14 @@ static sb_bench_code add_but_the_last(void *state, int64_t calls, double *second
     const float *a = operands[0].data, *b = operands[1].data;
     for (int64_t i = 0; i < sb_tensor_count(operands) - 1; i++)
         ((float *)operands[2].data)[i] = a[i] + b[i];
-    *seconds = 60 * (double)calls;
+    *seconds = 1e-3 * (double)calls;
     return SB_BENCH_OK;
 }
 
 /* Its clock is its own, so that a gate against it has one answer on any machine. */
 static sb_bench_code add_in_a_minute(void *state, int64_t calls, double *seconds) {
     const sb_tensor *operands = ((const sb_bench_problem *)state)->operands;
-    *seconds = 1e-3 * (double)calls;
+    *seconds = 60 * (double)calls;
     return sb_bench_code_of(sb_add(&operands[0], &operands[1], &operands[2], NULL));
 }
 
