@@ -7,6 +7,7 @@ project(samebits VERSION ${version} LANGUAGES C
 
 set(SAMEBITS_OPS "" CACHE STRING "The operators to build; empty for all of them")
 option(SAMEBITS_CLI "Build the samebits command" ${PROJECT_IS_TOP_LEVEL})
+option(SAMEBITS_LLM "Build libsamebits_llm even without the command" OFF)
 option(SAMEBITS_GPU "Build the GPU kernels, for OpenCL; that takes no other tools" ON)
 option(SAMEBITS_CUDA "Build them for CUDA too, with nvcc" OFF)
 option(SAMEBITS_TESTS "Build the tests" OFF)
@@ -113,6 +114,9 @@ endif()
 
 if(SAMEBITS_CLI OR SAMEBITS_TESTS)
   include(cmake/check.cmake)
+endif()
+if(SAMEBITS_CLI OR SAMEBITS_LLM)
+  include(cmake/llm.cmake)
 endif()
 if(SAMEBITS_CLI)
   add_subdirectory(src/cli)

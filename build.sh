@@ -7,7 +7,7 @@ usage() {
     cat <<'END'
 Usage: ./build.sh [OPTION...]
 
-With no option, builds build/samebits, build/libsamebits.so and build/libsamebits.a.
+With no option, builds build/samebits and the libraries beside it.
 
   --deps              install the system packages that are missing (Debian, Ubuntu)
   --demo              multiply a transformer-sized layer under many settings
@@ -67,7 +67,8 @@ if ((clean)); then
 fi
 
 if ((deps)); then
-    packages=(gcc libc6-dev cmake ninja-build pkg-config libjansson-dev libsqlite3-dev libxxhash-dev)
+    packages=(gcc libc6-dev cmake ninja-build pkg-config libjansson-dev libsqlite3-dev libxxhash-dev
+        libpcre2-dev libutf8proc-dev)
     ((run == 0)) || packages+=(g++ libmpfr-dev python3-numpy python3-pytest)
     scripts/install-packages "${packages[@]}"
 fi

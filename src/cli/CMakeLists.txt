@@ -1,9 +1,7 @@
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3>=3.25)
 include(${PROJECT_SOURCE_DIR}/cmake/bench.cmake)
 
-file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS ../io/*.c ../html/*.c ../prof/*.c ../bench/*.c *.c)
+file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS ../html/*.c ../prof/*.c ../bench/*.c *.c)
 set(tool_kernels ${tool_sources})
 list(FILTER tool_kernels INCLUDE REGEX "kernel\\.c$")
 list(FILTER tool_sources EXCLUDE REGEX "kernel\\.c$")
@@ -13,10 +11,11 @@ samebits_embed_support(${CMAKE_CURRENT_BINARY_DIR}/support_files.h)
 
 # All of the library goes in and is exported, since plug-ins take their functions from the command.
 add_executable(samebits_cli ${tool_sources} ${tool_objects} $<TARGET_OBJECTS:samebits_check>
+                            $<TARGET_OBJECTS:samebits_io> $<TARGET_OBJECTS:samebits_llm_objects>
                             $<TARGET_OBJECTS:samebits_objects> ${objects})
 samebits_warnings(samebits_cli)
 target_include_directories(samebits_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(samebits_cli PRIVATE PkgConfig::JANSSON PkgConfig::SQLITE Threads::Threads m
+target_link_libraries(samebits_cli PRIVATE PkgConfig::LLM_NEEDS PkgConfig::SQLITE Threads::Threads m
                                            ${CMAKE_DL_LIBS})
 set_target_properties(samebits_cli PROPERTIES
   OUTPUT_NAME samebits

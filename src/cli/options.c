@@ -1,6 +1,8 @@
 #include "cli/options.h"
 
+#include <errno.h>
 #include <getopt.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -151,16 +153,37 @@ cli_exit cli_positive(const cli_arguments *arguments, const cli_option *option, 
     return CLI_SUCCESS;
 }
 
-cli_exit cli_count(const cli_arguments *arguments, const cli_option *option, int limit,
-                   int *count) {
+cli_exit cli_number(const cli_arguments *arguments, const cli_option *option, double low,
+                    double high, double *number) {
     const char *text = cli_value(arguments, option);
     if (!text)
         return CLI_SUCCESS;
     char *end;
-    const long value = strtol(text, &end, 10);
-    if (*end || value < 1 || value > limit)
-        return CLI_FAIL(CLI_USAGE, "--%s: '%s' is not a whole number from 1 to %d", option->name,
-                        text, limit);
+    *number = strtod(text, &end);
+    if (*end || end == text || !(*number >= low && *number <= high))
+        return CLI_FAIL(CLI_USAGE, "--%s: '%s' is not a number from %g to %g", option->name, text,
+                        low, high);
+    return CLI_SUCCESS;
+}
+
+cli_exit cli_integer(const cli_arguments *arguments, const cli_option *option, int64_t low,
+                     int64_t high, int64_t *integer) {
+    const char *text = cli_value(arguments, option);
+    if (!text)
+        return CLI_SUCCESS;
+    char *end;
+    errno = 0;
+    *integer = strtoll(text, &end, 10);
+    if (*end || end == text || errno || *integer < low || *integer > high)
+        return CLI_FAIL(CLI_USAGE, "--%s: '%s' is not a whole number from %" PRId64 " to %" PRId64,
+                        option->name, text, low, high);
+    return CLI_SUCCESS;
+}
+
+cli_exit cli_count(const cli_arguments *arguments, const cli_option *option, int limit,
+                   int *count) {
+    int64_t value = *count;
+    CLI_TRY(cli_integer(arguments, option, 1, limit, &value));
     *count = (int)value;
     return CLI_SUCCESS;
 }

@@ -31,6 +31,12 @@ cli_exit cli_positive(const cli_arguments *arguments, const cli_option *option, 
 /* Reads a whole number from 1 to `limit`. An absent option leaves `count` as it is. */
 cli_exit cli_count(const cli_arguments *arguments, const cli_option *option, int limit, int *count);
 
+/* Each reads a value from `low` to `high`. An absent option leaves it as it is. */
+cli_exit cli_integer(const cli_arguments *arguments, const cli_option *option, int64_t low,
+                     int64_t high, int64_t *integer);
+cli_exit cli_number(const cli_arguments *arguments, const cli_option *option, double low,
+                    double high, double *number);
+
 /* The four settings: from the options, else the environment, else the defaults. */
 cli_exit cli_settings(const cli_arguments *arguments, sb_options *settings);
 

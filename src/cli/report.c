@@ -28,8 +28,8 @@ void cli_say(const char *format, ...) {
     va_end(arguments);
 }
 
-cli_exit cli_print_json(json_t *value) {
-    char *text = value ? json_dumps(value, JSON_REAL_PRECISION(9)) : NULL;
+static cli_exit print_json(json_t *value, int digits) {
+    char *text = value ? json_dumps(value, JSON_REAL_PRECISION(digits)) : NULL;
     json_decref(value);
     if (!text)
         return CLI_FAIL(CLI_FAILURE, "out of memory");
@@ -37,3 +37,7 @@ cli_exit cli_print_json(json_t *value) {
     free(text);
     return CLI_SUCCESS;
 }
+
+cli_exit cli_print_json(json_t *value) { return print_json(value, 9); }
+
+cli_exit cli_print_exact_json(json_t *value) { return print_json(value, 17); }

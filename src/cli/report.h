@@ -37,4 +37,7 @@ void cli_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Prints `value` on one line and releases it. NULL means that memory ran out. */
 cli_exit cli_print_json(json_t *value);
 
+/* The same, with numbers that read back as the very doubles. */
+cli_exit cli_print_exact_json(json_t *value);
+
 #endif

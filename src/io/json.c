@@ -1,5 +1,32 @@
 #include "io/json.h"
 
+#include "io/failure.h"
+#include "io/mapping.h"
+
+#include <stdio.h>
+#include <string.h>
+
+json_t *io_json_parse(const char *text, size_t size, json_error_t *error) {
+    const size_t mark = size >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0;
+    json_t *value =
+        json_loadb(size ? text + mark : "", size - mark, JSON_ALLOW_NUL | JSON_DECODE_ANY, error);
+    if (size >= 2 && (!memcmp(text, "\xff\xfe", 2) || !memcmp(text, "\xfe\xff", 2)))
+        snprintf(error->text, sizeof error->text, "it is UTF-16; save it as UTF-8");
+    return value;
+}
+
+sb_status io_json_load(const char *path, size_t most_bytes, json_t **value) {
+    io_mapping file;
+    json_error_t error;
+    IO_TRY(io_map(path, &file));
+    const size_t size = file.size;
+    *value = size <= most_bytes ? io_json_parse((const char *)file.bytes, size, &error) : NULL;
+    io_unmap(&file);
+    if (size > most_bytes)
+        return IO_INVALID("%.300s is larger than %zu bytes", path, most_bytes);
+    return *value ? SB_OK : IO_INVALID("%.300s, line %d: %s", path, error.line, error.text);
+}
+
 json_t *io_json_append(json_t *list, json_t *item) {
     if (json_array_append_new(list, item) == 0)
         return list;

@@ -1,4 +1,4 @@
-/* Tensors in JSON. */
+/* JSON files, and tensors in JSON. */
 #ifndef SB_IO_JSON_H
 #define SB_IO_JSON_H
 
@@ -9,6 +9,12 @@
 /* Appends `item` and returns the list. Either may be NULL, as Jansson gives when memory runs out;
  * the result is then NULL, and that carries through json_pack to one check at the end. */
 json_t *io_json_append(json_t *list, json_t *item);
+
+/* Parses UTF-8 text, after any byte order mark. Strings may hold zeros. */
+json_t *io_json_parse(const char *text, size_t size, json_error_t *error);
+
+/* A failure names the file, and the line. */
+sb_status io_json_load(const char *path, size_t most_bytes, json_t **value);
 
 json_t *io_json_shape(const sb_tensor *tensor);
 

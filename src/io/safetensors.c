@@ -117,9 +117,8 @@ static sb_status describe(const json_t *entry, sb_tensor *tensor) {
     return sb_tensor_init(tensor, NULL, dtype, (int)rank, shape);
 }
 
-static sb_status read_entry(const io_safetensors *opened, const json_t *entry, io_array *array) {
-    const sb_tensor *tensor = &array->tensor;
-    IO_TRY(describe(entry, &array->tensor));
+static sb_status read_entry(const io_safetensors *opened, const json_t *entry, sb_tensor *tensor) {
+    IO_TRY(describe(entry, tensor));
     byte_range range;
     if (!read_range(entry, &range))
         return IO_INVALID("its data_offsets are not [begin, end] with 0 <= begin <= end");
@@ -128,7 +127,8 @@ static sb_status read_entry(const io_safetensors *opened, const json_t *entry, i
         return IO_INVALID("%s%s needs %" PRIu64 " bytes, and its data_offsets span %" PRIu64,
                           sb_dtype_name(tensor->dtype), io_shape_of(tensor).text, needed,
                           range.end - range.begin);
-    return io_array_attach(array, opened->data + range.begin, false);
+    tensor->data = (void *)(opened->data + range.begin);
+    return SB_OK;
 }
 
 static sb_status no_such_tensor(const io_safetensors *opened, const char *name) {
@@ -146,16 +146,21 @@ static sb_status no_such_tensor(const io_safetensors *opened, const char *name) 
                       count, io_near_names_text(&near));
 }
 
-sb_status io_safetensors_read(const io_safetensors *opened, const char *name, io_array *array) {
+sb_status io_safetensors_find(const io_safetensors *opened, const char *name, sb_tensor *tensor) {
     if (!name && json_object_size(opened->entries) == 1)
         name = json_object_iter_key(json_object_iter(opened->entries));
     const json_t *entry = name ? json_object_get(opened->entries, name) : NULL;
     if (!entry)
         return no_such_tensor(opened, name);
-    const sb_status status = read_entry(opened, entry, array);
+    const sb_status status = read_entry(opened, entry, tensor);
     if (status != SB_OK)
         return IO_FAIL(status, "%s: tensor '%.100s': %s", opened->path, name, sb_last_error());
     return SB_OK;
+}
+
+sb_status io_safetensors_read(const io_safetensors *opened, const char *name, io_array *array) {
+    IO_TRY(io_safetensors_find(opened, name, &array->tensor));
+    return io_array_attach(array, array->tensor.data, false);
 }
 
 sb_status io_safetensors_write(const char *path, const char *name, const sb_tensor *tensor) {

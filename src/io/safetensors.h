@@ -26,6 +26,9 @@ sb_status io_safetensors_open(const char *path, const io_mapping *file, io_safet
 /* A NULL name means the file's only tensor. The array may point into the mapping. */
 sb_status io_safetensors_read(const io_safetensors *opened, const char *name, io_array *array);
 
+/* Describes a tensor, whose data is then its bytes in the mapping, which may be unaligned. */
+sb_status io_safetensors_find(const io_safetensors *opened, const char *name, sb_tensor *tensor);
+
 void io_safetensors_close(io_safetensors *opened);
 
 /* Writes a file of one row-major tensor. */

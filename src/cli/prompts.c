@@ -1,0 +1,226 @@
+#include "cli/prompts.h"
+
+#include "io/failure.h"
+#include "io/text.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_LINE_BYTES = 16 << 20 };
+
+const cli_option cli_option_prompt = {"prompt", 'p', "TEXT",
+                                      "a prompt; it may be given several times"};
+const cli_option cli_option_prompts = {"prompts", 0, "FILE",
+                                       "JSON Lines, each with prompt or prompt_ids; - for stdin"};
+
+cli_exit cli_open_prompts(const cli_arguments *arguments, cli_prompts *prompts) {
+    const char *path = cli_value(arguments, &cli_option_prompts);
+    *prompts = (cli_prompts){.arguments = arguments, .path = path};
+    if (arguments->operand_count != 1)
+        return cli_usage_error(arguments->command,
+                               "%s needs one MODEL: a folder, or a name in the Hugging Face cache",
+                               arguments->command->name);
+    if (!path == !cli_value(arguments, &cli_option_prompt) ||
+        cli_nth_value(arguments, &cli_option_prompts, 1))
+        return cli_usage_error(arguments->command,
+                               "give either --prompt TEXT or one --prompts FILE");
+    if (path && !(prompts->file = strcmp(path, "-") != 0 ? fopen(path, "re") : stdin))
+        return CLI_FAIL(CLI_FAILURE, "cannot read %s: %s", path, strerror(errno));
+    if (path && !(prompts->line = malloc(MOST_LINE_BYTES)))
+        return CLI_FAIL(CLI_FAILURE, "out of memory");
+    return CLI_SUCCESS;
+}
+
+void cli_close_prompts(cli_prompts *prompts) {
+    if (prompts->file && prompts->file != stdin)
+        fclose(prompts->file);
+    free(prompts->line);
+}
+
+/* The size of the next line that is not blank, or 0 at the end. Only the limit's worth is kept.
+ * JSON has no bare carriage return, so one ends a line too. */
+static size_t read_line(cli_prompts *prompts) {
+    for (int next = 0; next != EOF;) {
+        size_t size = 0;
+        bool is_blank = true;
+        prompts->line_number++;
+        while ((next = getc_unlocked(prompts->file)) != EOF && next != '\n' && next != '\r') {
+            if (size < MOST_LINE_BYTES)
+                prompts->line[size] = (char)next;
+            is_blank &=
+                next == ' ' || next == '\t' || (size < 3 && next == (uint8_t) "\xef\xbb\xbf"[size]);
+            size++;
+        }
+        if (next == '\r' && (next = getc_unlocked(prompts->file)) != '\n')
+            ungetc(next, prompts->file);
+        if (!is_blank)
+            return size;
+    }
+    if (ferror(prompts->file))
+        cli_complain("cannot read %s: %s", prompts->path, strerror(errno));
+    prompts->has_failed |= ferror(prompts->file) != 0;
+    return 0;
+}
+
+static const json_t *field(const cli_prompt *prompt, const char *key) {
+    const json_t *value = json_object_get(prompt->fields, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+/* 8.0 counts too, as data frames write it. */
+static bool as_integer(const json_t *value, int64_t *integer) {
+    const double number = json_number_value(value);
+    const bool is_whole =
+        json_is_integer(value) ||
+        (json_is_real(value) && fabs(number) <= 0x1p53 && number == floor(number));
+    if (is_whole)
+        *integer = json_is_integer(value) ? json_integer_value(value) : (int64_t)number;
+    return is_whole;
+}
+
+static sb_status read_integer(const cli_prompt *prompt, const char *key, int64_t *integer) {
+    return !field(prompt, key) || as_integer(field(prompt, key), integer)
+               ? SB_OK
+               : IO_INVALID("%s must be a whole number", key);
+}
+
+static sb_status read_number(const cli_prompt *prompt, const char *key, double *number) {
+    if (!field(prompt, key))
+        return SB_OK;
+    *number = json_number_value(field(prompt, key));
+    return json_is_number(field(prompt, key)) ? SB_OK : IO_INVALID("%s must be a number", key);
+}
+
+static sb_status append_ids(cli_prompt *prompt, const char *key) {
+    const json_t *list = field(prompt, key);
+    const size_t earlier = (size_t)prompt->request.prompt_count, count = json_array_size(list);
+    int32_t *ids = realloc(prompt->ids, (earlier + count + 1) * sizeof *ids);
+    if (!ids)
+        return IO_FAIL(SB_ERROR_MEMORY, "out of memory");
+    prompt->ids = ids;
+    bool are_ids = json_is_array(list);
+    for (size_t i = 0; i < count && are_ids; i++) {
+        int64_t id = 0;
+        are_ids = as_integer(json_array_get(list, i), &id) && id >= 0 && id <= INT32_MAX;
+        ids[earlier + i] = (int32_t)id;
+    }
+    prompt->request.prompt_count += (int64_t)count;
+    return are_ids ? SB_OK : IO_INVALID("%s must be a list of token ids", key);
+}
+
+static sb_status read_tokens(cli_prompt *prompt, const sb_tokenizer *tokenizer) {
+    const json_t *text = field(prompt, "prompt");
+    if (!text == !field(prompt, "prompt_ids"))
+        return IO_INVALID("it needs either prompt or prompt_ids");
+    if (text && !json_is_string(text))
+        return IO_INVALID("prompt must be text");
+    IO_TRY(text ? sb_tokenize(tokenizer, json_string_value(text), json_string_length(text), 1,
+                              &prompt->ids, &prompt->request.prompt_count)
+                : append_ids(prompt, "prompt_ids"));
+    return prompt->request.scores_prompt && field(prompt, "ids") ? append_ids(prompt, "ids")
+                                                                 : SB_OK;
+}
+
+static sb_status read_stops(cli_prompt *prompt) {
+    const json_t *given = field(prompt, "stop");
+    const size_t count = json_is_array(given) ? json_array_size(given) : 1;
+    for (size_t i = 0; given && i < count; i++) {
+        const json_t *stop = json_is_array(given) ? json_array_get(given, i) : given;
+        if (count > SB_LLM_MAX_STOPS || !json_is_string(stop) ||
+            strlen(json_string_value(stop)) != json_string_length(stop))
+            return IO_INVALID("stop must be a text without zeros, or a list of at most %d",
+                              SB_LLM_MAX_STOPS);
+        prompt->stops[i] = json_string_value(stop);
+    }
+    if (given) {
+        prompt->request.stops = prompt->stops;
+        prompt->request.stop_count = (int)count;
+    }
+    return SB_OK;
+}
+
+/* Files of prompts often carry keys of their own, so this is said once, and is no failure. */
+static void warn_of_keys(cli_prompts *prompts, json_t *fields) {
+    static const char *const known[] = {
+        "prompt", "prompt_ids", "seed", "temperature",   "max_tokens", "top_k",  "top_p",
+        "stop",   "ids",        "text", "finish_reason", "logprobs",   "digest", NULL};
+    const char *key;
+    json_t *value;
+    json_object_foreach (fields, key, value) {
+        const char *const *name = known;
+        while (*name && strcmp(*name, key) != 0)
+            name++;
+        if (!*name && !prompts->has_warned)
+            cli_complain(
+                "%s, line %ld: warning: the key '%.60s' is ignored, as is any other unknown one",
+                prompts->path, prompts->line_number, key);
+        prompts->has_warned |= !*name;
+    }
+}
+
+static sb_status read_request(cli_prompts *prompts, size_t size, const sb_tokenizer *tokenizer,
+                              cli_prompt *prompt) {
+    sb_llm_request *request = &prompt->request;
+    json_error_t error;
+    if (size > MOST_LINE_BYTES)
+        return IO_INVALID("it is longer than %d bytes", MOST_LINE_BYTES);
+    if (!(prompt->fields = io_json_parse(prompts->line, size, &error)))
+        return IO_INVALID("it is not JSON: %s", error.text);
+    if (!json_is_object(prompt->fields))
+        return IO_INVALID("it must be an object, such as {\"prompt\": \"Hello\"}");
+    IO_TRY(read_tokens(prompt, tokenizer));
+    warn_of_keys(prompts, prompt->fields);
+    IO_TRY(read_number(prompt, "temperature", &request->temperature));
+    if (request->scores_prompt)
+        return SB_OK;
+    IO_TRY(read_integer(prompt, "seed", &request->seed));
+    IO_TRY(read_integer(prompt, "max_tokens", &request->max_tokens));
+    IO_TRY(read_integer(prompt, "top_k", &request->top_k));
+    IO_TRY(read_number(prompt, "top_p", &request->top_p));
+    return read_stops(prompt);
+}
+
+bool cli_next_prompt(cli_prompts *prompts, const sb_tokenizer *tokenizer, cli_prompt *prompt,
+                     sb_status *status) {
+    if (prompts->path) {
+        const size_t size = read_line(prompts);
+        if (!size)
+            return false;
+        *status = read_request(prompts, size, tokenizer, prompt);
+    } else {
+        const char *text =
+            cli_nth_value(prompts->arguments, &cli_option_prompt, (int)prompts->line_number);
+        if (!text)
+            return false;
+        prompts->line_number++;
+        *status = sb_tokenize(tokenizer, text, strlen(text), 1, &prompt->ids,
+                              &prompt->request.prompt_count);
+    }
+    prompt->line_number = prompts->line_number;
+    prompt->request.prompt = prompt->ids;
+    return true;
+}
+
+void cli_release_prompt(cli_prompt *prompt) {
+    json_decref(prompt->fields);
+    free(prompt->ids);
+}
+
+json_t *cli_fail_prompt(cli_prompts *prompts, long line_number) {
+    prompts->has_failed = true;
+    if (prompts->path)
+        cli_complain("%s, line %ld: %s", prompts->path, line_number, sb_last_error());
+    else
+        cli_complain("prompt %ld: %s", line_number, sb_last_error());
+    return json_pack("{s:I,s:o}", "line", (json_int_t)line_number, "error",
+                     io_json_text(sb_last_error()));
+}
+
+json_t *cli_ids_json(const int32_t *ids, int64_t count) {
+    json_t *list = json_array();
+    for (int64_t i = 0; i < count; i++)
+        list = io_json_append(list, json_integer(ids[i]));
+    return list;
+}

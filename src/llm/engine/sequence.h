@@ -1,0 +1,54 @@
+/* One request, from its checks to its result. */
+#ifndef SB_LLM_ENGINE_SEQUENCE_H
+#define SB_LLM_ENGINE_SEQUENCE_H
+
+#include "llm/engine/cache.h"
+#include "llm/tokenizer/tokenizer.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+typedef struct llm_sequence {
+    sb_llm_sequence shown;
+    sb_llm *llm;            /* NULL once it has finished */
+    sb_llm_request request; /* whose pointers are not followed again */
+    const sb_tokenizer *tokenizer;
+    char *stops[SB_LLM_MAX_STOPS];
+
+    /* By position. The last token never goes through the model. */
+    int32_t *tokens;
+    float *logprobs;
+    int64_t count, most;
+    llm_decoder decoder;
+    XXH3_state_t *logits;
+
+    bool is_running;
+    int64_t computed; /* the positions that are in the cache */
+    int32_t *blocks;
+    int64_t block_count;
+    llm_prefix prefix; /* through its last full block */
+    TAILQ_ENTRY(llm_sequence) link;
+} llm_sequence;
+
+sb_status llm_sequence_make(llm_sequence **sequence, const sb_llm_request *request,
+                            const llm_config *config, const sb_tokenizer *tokenizer);
+void llm_sequence_free(llm_sequence *sequence);
+
+static inline int64_t llm_blocks_for(int64_t tokens) {
+    return (tokens + LLM_BLOCK_TOKENS - 1) / LLM_BLOCK_TOKENS;
+}
+static inline int64_t llm_blocks_needed(const llm_sequence *sequence) {
+    return llm_blocks_for(sequence->most - 1);
+}
+
+/* Whether there is nothing for the model to do. */
+bool llm_sequence_is_idle(const llm_sequence *sequence);
+
+/* Takes the token at a position, which is new unless it is the prompt's. It may finish the
+ * sequence. */
+sb_status llm_sequence_accept(llm_sequence *sequence, const llm_config *config, int64_t position,
+                              int32_t token, float logprob);
+
+sb_status llm_sequence_finish(llm_sequence *sequence, sb_llm_finish reason);
+
+#endif

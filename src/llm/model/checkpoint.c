@@ -1,0 +1,180 @@
+#include "llm/model/checkpoint.h"
+
+#include <dirent.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { SLICE_BYTES = 1 << 20, MOST_SHARDS = 4096 };
+
+static const char single_name[] = "model.safetensors",
+                  index_name[] = "model.safetensors.index.json";
+
+static bool ends_with(const char *text, const char *ending) {
+    return strlen(text) >= strlen(ending) && !strcmp(text + strlen(text) - strlen(ending), ending);
+}
+
+static sb_status refuse_format(const llm_path *folder) {
+    static const char *const formats[][2] = {{".gguf", "GGUF"},
+                                             {".bin", "a PyTorch pickle"},
+                                             {".pth", "a PyTorch pickle"},
+                                             {".pt", "a PyTorch pickle"},
+                                             {".onnx", "ONNX"},
+                                             {".h5", "HDF5"},
+                                             {".msgpack", "Flax"}};
+    sb_status status =
+        IO_INVALID("%.300s holds neither %s nor %s", folder->text, single_name, index_name);
+    DIR *files = opendir(folder->text);
+    for (const struct dirent *file; files && (file = readdir(files));)
+        for (int i = 0; i < LLM_COUNT(formats); i++)
+            if (ends_with(file->d_name, formats[i][0]))
+                status = LLM_LACKS(
+                    "%.200s/%.100s is %s, which is not supported; the weights must be in %s",
+                    folder->text, file->d_name, formats[i][1], single_name);
+    if (files)
+        closedir(files);
+    return status;
+}
+
+static sb_status open_shard(llm_checkpoint *checkpoint, const llm_path *folder, const char *name) {
+    if (checkpoint->shards.count == MOST_SHARDS)
+        return IO_INVALID("%s lists more than %d files", index_name, MOST_SHARDS);
+    IO_TRY(LLM_ROOM(&checkpoint->shards, 1)); // NOLINT(bugprone-sizeof-expression)
+    llm_shard *shard = calloc(1, sizeof *shard);
+    if (!shard)
+        return LLM_NO_MEMORY;
+    const json_int_t number = (json_int_t)checkpoint->shards.count;
+    checkpoint->shards.at[checkpoint->shards.count++] = shard;
+    shard->path = llm_path_in(folder, name);
+    IO_TRY(io_map(shard->path.text, &shard->file));
+    IO_TRY(io_safetensors_open(shard->path.text, &shard->file, &shard->tensors));
+    const char *tensor;
+    json_t *entry;
+    json_object_foreach (shard->tensors.entries, tensor, entry)
+        if (json_object_set_new(checkpoint->unread, tensor, json_integer(number)))
+            return LLM_NO_MEMORY;
+    return SB_OK;
+}
+
+static sb_status open_listed(llm_checkpoint *checkpoint, const llm_path *folder, json_t *places,
+                             json_t *opened) {
+    const char *tensor;
+    json_t *file;
+    if (!json_object_size(places))
+        return llm_blame(folder, index_name, IO_INVALID("it has no weight_map"));
+    json_object_foreach (places, tensor, file) {
+        const char *name = json_string_value(file);
+        if (!name || strchr(name, '/'))
+            return llm_blame(
+                folder, index_name,
+                IO_INVALID("the place of '%.100s' is not a file in this folder", tensor));
+        if (json_object_get(opened, name))
+            continue;
+        IO_TRY(json_object_set(opened, name, json_true()) ? LLM_NO_MEMORY
+                                                          : open_shard(checkpoint, folder, name));
+    }
+    return SB_OK;
+}
+
+sb_status llm_checkpoint_open(llm_checkpoint *checkpoint, const llm_path *folder) {
+    json_t *index;
+    if (!(checkpoint->unread = json_object()))
+        return LLM_NO_MEMORY;
+    if (llm_has_file(folder, single_name))
+        return open_shard(checkpoint, folder, single_name);
+    if (!llm_has_file(folder, index_name))
+        return refuse_format(folder);
+    IO_TRY(llm_load_json(folder, index_name, &index));
+    json_t *opened = json_object();
+    const sb_status status = open_listed(checkpoint, folder, llm_get(index, "weight_map"), opened);
+    json_decref(opened);
+    json_decref(index);
+    return status;
+}
+
+void llm_checkpoint_close(llm_checkpoint *checkpoint) {
+    for (size_t i = 0; i < checkpoint->shards.count; i++) {
+        io_safetensors_close(&checkpoint->shards.at[i]->tensors);
+        io_unmap(&checkpoint->shards.at[i]->file);
+        free(checkpoint->shards.at[i]);
+    }
+    free((void *)checkpoint->shards.at);
+    json_decref(checkpoint->unread);
+}
+
+bool llm_checkpoint_has(const llm_checkpoint *checkpoint, const char *name) {
+    return json_object_get(checkpoint->unread, name);
+}
+
+sb_status llm_checkpoint_take(llm_checkpoint *checkpoint, const char *name, sb_tensor *stored) {
+    const json_t *number = json_object_get(checkpoint->unread, name);
+    if (!number)
+        return IO_INVALID("the checkpoint lacks the tensor '%s'", name);
+    IO_TRY(io_safetensors_find(&checkpoint->shards.at[json_integer_value(number)]->tensors, name,
+                               stored));
+    json_object_del(checkpoint->unread, name);
+    if (stored->dtype == SB_F32 || stored->dtype == SB_F16 || stored->dtype == SB_BF16)
+        return SB_OK;
+    return LLM_LACKS("the tensor '%s' is %s%s, which is not supported, only f32, f16 and bf16",
+                     name, sb_dtype_name(stored->dtype), stored->dtype == SB_I8 ? " (int8)" : "");
+}
+
+sb_status llm_checkpoint_check_all_taken(const llm_checkpoint *checkpoint) {
+    /* Constants that older versions of transformers saved. */
+    static const char *const derived[] = {".attn.bias", ".attn.masked_bias", "rotary_emb.inv_freq"};
+    const char *name;
+    json_t *number;
+    json_object_foreach (checkpoint->unread, name, number) {
+        bool is_derived = false;
+        for (int i = 0; i < LLM_COUNT(derived); i++)
+            is_derived |= ends_with(name, derived[i]);
+        if (!is_derived)
+            return LLM_LACKS(
+                "the checkpoint has the tensor '%.200s', for which config.json gives no use", name);
+    }
+    return SB_OK;
+}
+
+/* The system maps a file's pages in runs, some of which start before the bytes that were read. */
+static void give_back(const sb_tensor *stored, size_t end) {
+    const char *first = (const char *)stored->data + llm_most((int64_t)end - 4 * SLICE_BYTES, 0);
+    first -= (uintptr_t)first % (uintptr_t)sysconf(_SC_PAGESIZE);
+    madvise((void *)first, (size_t)((const char *)stored->data + end - first), MADV_DONTNEED);
+}
+
+static sb_status convert(const void *from, sb_dtype from_dtype, void *to, sb_dtype dtype,
+                         int64_t count) {
+    sb_tensor source, target;
+    sb_options on_cpu = SB_OPTIONS_INIT;
+    on_cpu.device = SB_CPU;
+    IO_TRY(sb_tensor_init(&source, (void *)from, from_dtype, 1, &count));
+    IO_TRY(sb_tensor_init(&target, to, dtype, 1, &count));
+    return sb_call("cast", (const sb_tensor *[]){&source, &target}, 2, NULL, 0, &on_cpu, NULL);
+}
+
+sb_status llm_copy_stored(const sb_tensor *stored, sb_dtype dtype, void *to) {
+    const size_t bytes = sb_tensor_bytes(stored), each = sb_dtype_size(stored->dtype);
+    char *aligned = dtype == stored->dtype ? NULL : malloc(SLICE_BYTES);
+    sb_status status = aligned || dtype == stored->dtype ? SB_OK : LLM_NO_MEMORY;
+    for (size_t at = 0; at < bytes && status == SB_OK; at += SLICE_BYTES) {
+        const size_t size = (size_t)llm_least(SLICE_BYTES, (int64_t)(bytes - at));
+        char *target = (char *)to + at / each * sb_dtype_size(dtype);
+        memcpy(aligned ? aligned : target, (const char *)stored->data + at, size);
+        give_back(stored, at + size);
+        if (aligned)
+            status = convert(aligned, stored->dtype, target, dtype, (int64_t)(size / each));
+    }
+    free(aligned);
+    return status;
+}
+
+bool llm_stored_are_equal(const sb_tensor *a, const sb_tensor *b) {
+    const size_t bytes = sb_tensor_bytes(a);
+    bool equal = a->dtype == b->dtype && bytes == sb_tensor_bytes(b);
+    for (size_t at = 0; at < bytes && equal; at += SLICE_BYTES) {
+        const size_t size = (size_t)llm_least(SLICE_BYTES, (int64_t)(bytes - at));
+        equal = !memcmp((const char *)a->data + at, (const char *)b->data + at, size);
+        give_back(a, at + size);
+        give_back(b, at + size);
+    }
+    return equal;
+}

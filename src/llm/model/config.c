@@ -1,0 +1,236 @@
+#include "llm/model/config.h"
+
+#include <inttypes.h>
+
+enum { LLAMA, QWEN2, QWEN3, GPT2, MOST_SIZE = 1 << 24 };
+
+static const struct {
+    const char *type, *class_name;
+    int64_t context;
+} families[] = {{"llama", "LlamaForCausalLM", 2048},
+                {"qwen2", "Qwen2ForCausalLM", 32768},
+                {"qwen3", "Qwen3ForCausalLM", 32768},
+                {"gpt2", "GPT2LMHeadModel", 1024}};
+
+/* `otherwise` is 0 for a key that is needed. */
+static sb_status read_size(const json_t *file, const char *key, int64_t otherwise, int64_t most,
+                           int64_t *size) {
+    const json_t *value = llm_get(file, key);
+    const double number = value ? json_number_value(value) : (double)otherwise;
+    if (!(number >= 1 && number <= (double)most) || number != (double)(int64_t)number)
+        return IO_INVALID("%s must be a whole number from 1 to %" PRId64, key, most);
+    *size = (int64_t)number;
+    return SB_OK;
+}
+
+static sb_status read_positive(const json_t *file, const char *key, double otherwise,
+                               double *number) {
+    *number = llm_get(file, key) ? json_number_value(llm_get(file, key)) : otherwise;
+    return *number >= 1e-30 && *number <= 1e30
+               ? SB_OK
+               : IO_INVALID("%s must be a number from 1e-30 to 1e30", key);
+}
+
+static sb_status read_switch(const json_t *file, const char *key, bool otherwise, bool *is_on) {
+    const json_t *value = llm_get(file, key);
+    *is_on = value ? json_is_true(value) : otherwise;
+    return !value || json_is_boolean(value) ? SB_OK : IO_INVALID("%s must be true or false", key);
+}
+
+static bool is_in_use(const json_t *value) {
+    return json_is_true(value) || json_number_value(value) != 0 || json_object_size(value) ||
+           json_array_size(value) || json_string_length(value);
+}
+
+static sb_status refuse_features(const json_t *file, int family) {
+    static const char *const lacked[] = {"auto_map",
+                                         "add_cross_attention",
+                                         "is_encoder_decoder",
+                                         "pruned_heads",
+                                         "rope_interleaved",
+                                         "attn_logit_softcapping",
+                                         "final_logit_softcapping",
+                                         "num_experts",
+                                         "num_local_experts",
+                                         "dual_chunk_attention_config",
+                                         "use_bidirectional_attention",
+                                         "per_layer_config",
+                                         "attention_chunk_size",
+                                         "compression_config",
+                                         "quantization"};
+    const json_t *quantization = llm_get(file, "quantization_config"),
+                 *classes = llm_get(file, "architectures");
+    if (quantization)
+        return LLM_LACKS(
+            "quantization_config (%.40s) is not supported, only weights in f32, f16 or bf16",
+            llm_text(quantization, "quant_method"));
+    for (int i = 0; i < LLM_COUNT(lacked); i++)
+        if (is_in_use(llm_get(file, lacked[i])))
+            return LLM_LACKS("%s is not supported", lacked[i]);
+    if (json_is_false(llm_get(file, "is_causal")))
+        return LLM_LACKS("is_causal=false is not supported");
+    if ((family == LLAMA || family == GPT2) && is_in_use(llm_get(file, "sliding_window")))
+        return LLM_LACKS("sliding_window is not supported for %s", families[family].type);
+    const char *class_name = json_string_value(json_array_get(classes, 0));
+    if (class_name && strcmp(class_name, families[family].class_name) != 0)
+        return LLM_LACKS("the architecture %.60s is not supported, only %s", class_name,
+                         families[family].class_name);
+    return SB_OK;
+}
+
+static sb_status read_activation(const json_t *file, const char *key, const char *otherwise,
+                                 llm_config *config) {
+    static const char *const names[][2] = {{"silu", "silu"},
+                                           {"swish", "silu"},
+                                           {"gelu", "gelu"},
+                                           {"gelu_new", "gelu_tanh"},
+                                           {"gelu_pytorch_tanh", "gelu_tanh"},
+                                           {"relu", "relu"}};
+    const char *name = llm_get(file, key) ? llm_text(file, key) : otherwise;
+    for (int i = 0; i < LLM_COUNT(names); i++)
+        if (!strcmp(name, names[i][0]))
+            config->activation = names[i][1];
+    return config->activation ? SB_OK : LLM_LACKS("the %s '%.60s' is not supported", key, name);
+}
+
+/* transformers 5 writes rope_parameters, and earlier versions rope_theta and rope_scaling. */
+static sb_status read_rope(const json_t *file, llm_config *config) {
+    const json_t *given = is_in_use(llm_get(file, "rope_scaling"))
+                              ? llm_get(file, "rope_scaling")
+                              : llm_get(file, "rope_parameters");
+    const char *type = llm_text(given, llm_get(given, "rope_type") ? "rope_type" : "type");
+    const json_t *part =
+        llm_get(llm_get(given, "partial_rotary_factor") ? given : file, "partial_rotary_factor");
+    llm_rope *rope = &config->rope;
+    if (part && json_number_value(part) != 1)
+        return LLM_LACKS("partial_rotary_factor is not supported");
+    if ((given && !json_is_object(given)) || llm_get(given, "full_attention") ||
+        llm_get(given, "sliding_attention") || llm_get(given, "mrope_section"))
+        return LLM_LACKS("rope_parameters for each kind of layer or axis are not supported");
+    IO_TRY(read_positive(llm_get(given, "rope_theta") ? given : file, "rope_theta", 10000,
+                         &rope->theta));
+    if (!*type || !strcmp(type, "default"))
+        return SB_OK;
+    if (strcmp(type, "linear") != 0 && strcmp(type, "llama3") != 0)
+        return LLM_LACKS(
+            "the rope_scaling or rope_type '%.60s' is not supported, only linear and llama3", type);
+    rope->scaling = !strcmp(type, "linear") ? LLM_ROPE_LINEAR : LLM_ROPE_LLAMA3;
+    IO_TRY(read_positive(given, "factor", 0, &rope->factor));
+    if (rope->scaling == LLM_ROPE_LINEAR)
+        return SB_OK;
+    IO_TRY(read_positive(given, "low_freq_factor", 0, &rope->low_factor));
+    IO_TRY(read_positive(given, "high_freq_factor", 0, &rope->high_factor));
+    return read_positive(given, "original_max_position_embeddings", (double)config->context,
+                         &rope->original_context);
+}
+
+static sb_status read_window(const json_t *file, llm_config *config) {
+    const json_t *types = llm_get(file, "layer_types"), *first = llm_get(file, "max_window_layers");
+    bool is_used;
+    IO_TRY(read_switch(file, "use_sliding_window", false, &is_used));
+    if (is_used && !json_is_null(json_object_get(file, "sliding_window")))
+        IO_TRY(read_size(file, "sliding_window", 4096, MOST_SIZE, &config->window));
+    for (int64_t layer = 0; layer < config->layers; layer++) {
+        const char *type = json_string_value(json_array_get(types, (size_t)layer));
+        config->slides[layer] =
+            config->window && (type ? !strcmp(type, "sliding_attention")
+                                    : layer >= (first ? json_integer_value(first) : 28));
+        if (type && !config->slides[layer] && strcmp(type, "full_attention") != 0)
+            return LLM_LACKS("'%.60s' in layer_types is not supported%s", type,
+                             config->window ? "" : " without a sliding_window");
+    }
+    return SB_OK;
+}
+
+static sb_status read_llama(const json_t *file, int family, llm_config *config) {
+    IO_TRY(read_size(file, "max_position_embeddings", families[family].context, MOST_SIZE,
+                     &config->context));
+    IO_TRY(read_size(file, "hidden_size", 0, MOST_SIZE, &config->width));
+    IO_TRY(read_size(file, "intermediate_size", 0, MOST_SIZE, &config->hidden));
+    IO_TRY(read_size(file, "num_hidden_layers", 0, LLM_MOST_LAYERS, &config->layers));
+    IO_TRY(read_size(file, "num_attention_heads", 0, 1 << 12, &config->heads));
+    IO_TRY(read_size(file, "num_key_value_heads", config->heads, config->heads, &config->kv_heads));
+    IO_TRY(read_size(file, "head_dim", family == QWEN3 ? 128 : config->width / config->heads,
+                     1 << 12, &config->head_width));
+    if (config->heads % config->kv_heads || config->head_width % 2)
+        return IO_INVALID(
+            "num_key_value_heads must divide num_attention_heads, and head_dim must be even");
+    IO_TRY(read_positive(file, "rms_norm_eps", 1e-6, &config->eps));
+    IO_TRY(read_activation(file, "hidden_act", "silu", config));
+    if (family != QWEN2)
+        IO_TRY(read_switch(file, "attention_bias", false, &config->has_output_bias));
+    if (family == LLAMA)
+        IO_TRY(read_switch(file, "mlp_bias", false, &config->has_mlp_bias));
+    config->has_qkv_bias = family == QWEN2 || config->has_output_bias;
+    config->normalizes_heads = family == QWEN3;
+    config->scales_by_width = true;
+    IO_TRY(read_rope(file, config));
+    return read_window(file, config);
+}
+
+static sb_status read_gpt2(const json_t *file, llm_config *config) {
+    IO_TRY(read_size(file, "n_positions", families[GPT2].context, MOST_SIZE, &config->context));
+    IO_TRY(read_size(file, "n_embd", 768, MOST_SIZE, &config->width));
+    IO_TRY(read_size(file, "n_inner", 4 * config->width, MOST_SIZE, &config->hidden));
+    IO_TRY(read_size(file, "n_layer", 12, LLM_MOST_LAYERS, &config->layers));
+    IO_TRY(read_size(file, "n_head", 12, 1 << 12, &config->heads));
+    if (config->width % config->heads)
+        return IO_INVALID("n_head must divide n_embd");
+    config->kv_heads = config->heads;
+    config->head_width = config->width / config->heads;
+    config->has_qkv_bias = config->has_output_bias = config->has_mlp_bias = true;
+    IO_TRY(read_positive(file, "layer_norm_epsilon", 1e-5, &config->eps));
+    IO_TRY(read_switch(file, "scale_attn_weights", true, &config->scales_by_width));
+    IO_TRY(read_switch(file, "scale_attn_by_inverse_layer_idx", false, &config->scales_by_layer));
+    return read_activation(file, "activation_function", "gelu_new", config);
+}
+
+/* One id or a list. Without the key, those that were read before stay. */
+static sb_status read_end_tokens(const json_t *file, llm_config *config) {
+    const json_t *given = llm_get(file, "eos_token_id");
+    const size_t count = json_is_array(given) ? json_array_size(given) : 1;
+    for (size_t i = 0; given && i < count; i++) {
+        const json_t *id = json_is_array(given) ? json_array_get(given, i) : given;
+        if (!json_is_integer(id) || count > LLM_MOST_END_TOKENS)
+            return IO_INVALID("eos_token_id must be an id, or a list of at most %d",
+                              LLM_MOST_END_TOKENS);
+        config->end_tokens[i] = json_integer_value(id);
+    }
+    config->end_token_count = given ? (int)count : config->end_token_count;
+    return SB_OK;
+}
+
+static sb_status read_model(const json_t *file, llm_config *config) {
+    int family = 0;
+    while (strcmp(llm_text(file, "model_type"), families[family].type) != 0)
+        if (++family == LLM_COUNT(families))
+            return LLM_LACKS(
+                "the model_type '%.60s' is not supported, only llama, qwen2, qwen3 and gpt2",
+                llm_text(file, "model_type"));
+    IO_TRY(refuse_features(file, family));
+    config->architecture = families[family].type;
+    config->is_gpt2 = family == GPT2;
+    IO_TRY(
+        read_size(file, "vocab_size", config->is_gpt2 ? 50257 : 0, 1 << 22, &config->vocabulary));
+    IO_TRY(read_switch(file, "tie_word_embeddings", config->is_gpt2, &config->is_tied));
+    IO_TRY(config->is_gpt2 ? read_gpt2(file, config) : read_llama(file, family, config));
+    return read_end_tokens(file, config);
+}
+
+static sb_status read_file(const llm_path *folder, const char *name,
+                           sb_status (*read_keys)(const json_t *, llm_config *),
+                           llm_config *config) {
+    json_t *file;
+    IO_TRY(llm_load_json(folder, name, &file));
+    const sb_status status = read_keys(file, config);
+    json_decref(file);
+    return llm_blame(folder, name, status);
+}
+
+sb_status llm_read_config(const llm_path *folder, llm_config *config) {
+    *config = (llm_config){0};
+    IO_TRY(read_file(folder, "config.json", read_model, config));
+    return llm_has_file(folder, "generation_config.json")
+               ? read_file(folder, "generation_config.json", read_end_tokens, config)
+               : SB_OK;
+}

@@ -1,0 +1,33 @@
+/* A model's weights on its device. Those that the model lacks have no data. */
+#ifndef SB_LLM_MODEL_WEIGHTS_H
+#define SB_LLM_MODEL_WEIGHTS_H
+
+#include "llm/model/checkpoint.h"
+#include "llm/model/config.h"
+#include "llm/model/runner.h"
+
+/* Of a norm, or of a matrix [outputs, inputs], which on the CPU is packed. */
+typedef struct llm_affine {
+    sb_tensor weight, bias;
+} llm_affine;
+
+/* Projections of one input are stacked, which leaves each output's bits as they are. */
+typedef struct llm_layer {
+    llm_affine attention_norm, qkv, q_norm, k_norm, output;
+    llm_affine mlp_norm, up, down; /* in a gated MLP, `up` starts with the gate */
+} llm_layer;
+
+/* Starts zeroed. The runner owns all the memory. */
+typedef struct llm_weights {
+    sb_dtype dtype; /* of what the matmuls read */
+    size_t bytes;
+    sb_tensor embedding, positions, frequencies, head;
+    llm_layer *layers;
+    llm_affine final_norm;
+} llm_weights;
+
+/* `dtype` is SB_F32, SB_BF16 or SB_INHERIT. */
+sb_status llm_load_weights(llm_weights *weights, llm_checkpoint *checkpoint,
+                           const llm_config *config, int dtype, llm_runner *runner);
+
+#endif
