@@ -68,7 +68,7 @@ fi
 
 if ((deps)); then
     packages=(gcc libc6-dev cmake ninja-build pkg-config libjansson-dev libsqlite3-dev libxxhash-dev
-        libpcre2-dev libutf8proc-dev)
+        libpcre2-dev libutf8proc-dev libcsv-dev)
     ((run == 0)) || packages+=(g++ libmpfr-dev python3-numpy python3-pytest)
     scripts/install-packages "${packages[@]}"
 fi

@@ -64,6 +64,7 @@ SB_API const sb_tokenizer *sb_llm_tokenizer(const sb_llm *llm);
 
 /* The library owns this struct, keeps it up to date, and may append fields. */
 typedef struct sb_llm_info {
+    const char *folder;       /* where the model was found */
     const char *architecture; /* the config's model_type */
     sb_dtype dtype;
     int64_t vocabulary;

@@ -1,4 +1,6 @@
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3>=3.25)
+find_library(CSV_LIBRARY csv REQUIRED)
+find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
 include(${PROJECT_SOURCE_DIR}/cmake/bench.cmake)
 
 file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS ../html/*.c ../prof/*.c ../bench/*.c *.c)
@@ -15,8 +17,9 @@ add_executable(samebits_cli ${tool_sources} ${tool_objects} $<TARGET_OBJECTS:sam
                             $<TARGET_OBJECTS:samebits_objects> ${objects})
 samebits_warnings(samebits_cli)
 target_include_directories(samebits_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(samebits_cli PRIVATE PkgConfig::LLM_NEEDS PkgConfig::SQLITE Threads::Threads m
-                                           ${CMAKE_DL_LIBS})
+target_include_directories(samebits_cli SYSTEM PRIVATE ${CSV_INCLUDE_DIR})
+target_link_libraries(samebits_cli PRIVATE PkgConfig::LLM_NEEDS PkgConfig::SQLITE ${CSV_LIBRARY}
+                                           Threads::Threads m ${CMAKE_DL_LIBS})
 set_target_properties(samebits_cli PROPERTIES
   OUTPUT_NAME samebits
   RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}"

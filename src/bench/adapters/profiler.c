@@ -1,6 +1,7 @@
 /* profiler.samebits: what recording adds to each operator, and what an export costs. */
 #include "bench/config.h"
 #include "bench/measure/ceilings.h"
+#include "bench/measure/memory.h"
 #include "bench/measure/race.h"
 #include "bench/python/process.h"
 #include "bench/support.h"
@@ -233,11 +234,7 @@ static sb_bench_code measure_export(profiled *self) {
     const double seconds = sb_clock() - start;
     if (status != 0)
         return BENCH_FAIL(SB_BENCH_BACKEND, "the export failed, or lost tasks");
-#ifdef __APPLE__
-    const double megabytes = (double)usage.ru_maxrss / 1e6;
-#else
-    const double megabytes = (double)usage.ru_maxrss * 1024 / 1e6;
-#endif
+    const double megabytes = bench_resident_bytes(&usage) / 1e6;
     sb_bench_scalar(self->test, "profiler.export_time", seconds, "s");
     sb_bench_scalar(self->test, "profiler.export_memory", megabytes, "MB");
     const bool missed = (self->most_seconds && seconds > self->most_seconds) ||

@@ -84,7 +84,8 @@ static void print_metrics(const json_t *metrics) {
 static void print_findings(const bench_request *request, const json_t *result, int name_width) {
     json_t *contenders = json_object_get(result, "contenders"), *contender;
     const json_t *ceiling = bench_get(result, "ceiling"), *ratio = bench_get(result, "ratio");
-    const bool raced = bench_get(json_array_get(contenders, 0), "latency");
+    const bool raced = bench_get(json_array_get(contenders, 0), "latency") &&
+                       bench_get(bench_get(result, "operator"), "bytes");
     printf("%-4s  %-*s", bench_number_at(result, "result_code") ? "FAIL" : "ok",
            raced ? name_width : 0, bench_text_at(result, "run_id"));
     if (raced) {
@@ -92,8 +93,8 @@ static void print_findings(const bench_request *request, const json_t *result, i
         if (ceiling)
             printf(" %4.0f%% of %-4s", 100 * bench_number_at(ceiling, "share"),
                    bench_text_at(ceiling, "bound"));
-        print_ratio(ratio, bench_text_at(ratio, "peer"));
     }
+    print_ratio(ratio, bench_text_at(ratio, "peer"));
     putchar('\n');
     size_t i;
     if (raced && request->verbose)

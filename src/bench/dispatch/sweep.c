@@ -37,6 +37,8 @@ static sb_bench_code apply_dtype(json_t *config, json_t *dtype) {
     json_t *inputs = json_object_get(config, "inputs"), *input;
     if (!json_is_string(dtype))
         return bench_refuse("a dtype", dtype, "text");
+    if (bench_get(config, "model_path") || bench_get(config, "model"))
+        json_object_set(config, "dtype", dtype);
     bool has_floats = false;
     size_t i;
     json_array_foreach (inputs, i, input)

@@ -42,3 +42,11 @@ sb_bench_code bench_check_memory(double bytes) {
                       "the test needs %.1f GiB of memory, and this machine has %.1f",
                       bytes / 0x1p30, bench_memory_bytes() / 0x1p30);
 }
+
+double bench_resident_bytes(const struct rusage *usage) {
+#ifdef __APPLE__
+    return (double)usage->ru_maxrss;
+#else
+    return (double)usage->ru_maxrss * 1024;
+#endif
+}

@@ -4,6 +4,8 @@
 
 #include "bench/test.h"
 
+#include <sys/resource.h>
+
 enum { BENCH_HUGE_PAGE = 2 << 20 };
 
 /* Uninitialised. free() releases it. */
@@ -14,6 +16,9 @@ sb_bench_code bench_allocate(size_t bytes, void **memory);
 sb_bench_code bench_allocate_operand(sb_tensor *operand, int index, void **memory);
 
 double bench_memory_bytes(void);
+
+/* The most that a process has had resident. */
+double bench_resident_bytes(const struct rusage *usage);
 
 /* Refuses at once what the system would kill later. */
 sb_bench_code bench_check_memory(double bytes);

@@ -14,7 +14,11 @@ from samebits_plugins import Plugin
 from samebits_shared import Code, Failure, Json
 
 CHANNEL = 3
-PEER_REQUESTS = ("open", "run", "fetch", "close", "profile")
+# The module that answers each request. The others are a plug-in's.
+PEER_REQUESTS = {
+    **dict.fromkeys(("open", "run", "fetch", "close", "profile"), "samebits_peers"),
+    **dict.fromkeys(("load_model", "generate"), "samebits_llama"),
+}
 
 
 def code_of(error: Exception, action: str) -> Code:
@@ -45,7 +49,8 @@ def answer(request: Json, channel: BufferedRWPair, plugin: Plugin) -> tuple[Json
     # The bytes are taken first, so that no failure can leave them in the channel.
     request["data"] = [channel.read(each["bytes"]) for each in request.get("inputs", [])]
     # Only the peers need NumPy.
-    reply: Json = getattr(importlib.import_module("samebits_peers"), f"{action}_call")(request)
+    module = importlib.import_module(PEER_REQUESTS[action])
+    reply: Json = getattr(module, f"{action}_call")(request)
     return reply, reply.pop("data", [])
 
 

@@ -6,6 +6,7 @@
 
 struct sb_llm {
     sb_llm_info info;
+    llm_path folder;
     sb_llm_options options;
     sb_tokenizer *tokenizer;
     llm_model model;

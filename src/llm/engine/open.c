@@ -75,15 +75,15 @@ static sb_status prepare(sb_llm *llm) {
 
 static sb_status open_all(sb_llm *llm, const char *name, const sb_options *settings) {
     const llm_model *model = &llm->model;
-    llm_path folder;
     llm_checkpoint checkpoint = {0};
     IO_TRY(check_options(&llm->options));
-    IO_TRY(llm_find_folder(name, &folder));
+    IO_TRY(llm_find_folder(name, &llm->folder));
     IO_TRY(llm_runner_open(&llm->model.runner, settings));
-    const sb_status status = load(llm, &folder, &checkpoint);
+    const sb_status status = load(llm, &llm->folder, &checkpoint);
     llm_checkpoint_close(&checkpoint);
     IO_TRY(status);
-    llm->info = (sb_llm_info){.architecture = model->config.architecture,
+    llm->info = (sb_llm_info){.folder = llm->folder.text,
+                              .architecture = model->config.architecture,
                               .dtype = model->weights.dtype,
                               .vocabulary = model->config.vocabulary,
                               .context = model->config.context,
