@@ -121,9 +121,9 @@ SB_INLINE int tile_rows(const sb_gemm *gemm, int64_t left) {
 }
 
 /* While one tile runs, it fetches a share of what later ones would wait for. Mostly that is the
- * next rows of a. With two tiles of rows, each fetches half of the next block of packed weights,
- * so that memory is busy during both. A single pass needs help only on Intel's cores, whose own
- * prefetcher stops at the end of each page. */
+ * next rows of a. With a few tiles of rows, each fetches a part of the next block of packed
+ * weights, so that memory is busy during all. A single pass needs help only on Intel's cores, whose
+ * own prefetcher stops at the end of each page. */
 SB_INLINE void look_ahead(gemm_tile *tile, const gemm_task *task, const rows_of_a *a,
                           const panels_of_b *b, int64_t row, int rows, int64_t tile_in_row) {
     const int64_t fetched = 2 * sb_divide_up(task->gemm->tile_columns, LINE); /* by one tile */
@@ -131,10 +131,12 @@ SB_INLINE void look_ahead(gemm_tile *tile, const gemm_task *task, const rows_of_
     const int64_t step = b->kind == TILE_BF16 || b->kind == TILE_F16 ? 64 : 128;
     if (b->next && task->rows <= task->gemm->tile_rows && task->gemm->intel) {
         tile->ahead = (tile_lookahead){(uintptr_t)tile->b + 4096, step, b->panel_bytes, 2 * step};
-    } else if (b->next && task->rows > SB_TILE_ROWS && task->rows <= 2 * SB_TILE_ROWS) {
-        const int64_t start = row ? tile->depth / 4 * step : 0;
+    } else if (b->next && task->rows > SB_TILE_ROWS &&
+               task->gemm->rows <= sb_gemm_few_rows(task->gemm)) {
+        const int64_t part = sb_divide_up(2 * step, sb_divide_up(task->rows, SB_TILE_ROWS));
+        const int64_t start = sb_divide_up(row, SB_TILE_ROWS) * (tile->depth / 4 * part);
         tile->ahead =
-            (tile_lookahead){(uintptr_t)(b->next + start), step / 2, b->panel_bytes, step};
+            (tile_lookahead){(uintptr_t)b->next + (uintptr_t)start, part / 2, b->panel_bytes, part};
     } else if (next + 1 < task->rows && fetched * tile_in_row < SB_TILE_ROWS) {
         const uintptr_t first = (uintptr_t)row_of(a, next), second = (uintptr_t)row_of(a, next + 1);
         const int64_t gap = (int64_t)(second - first);

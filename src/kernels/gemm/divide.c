@@ -62,7 +62,7 @@ static void choose_block(sb_gemm *gemm) {
     const int64_t unit = sb_max(gemm->tile_columns, 16);
 
     int64_t columns;
-    if (gemm->rows > 2 * SB_TILE_ROWS) {
+    if (gemm->rows > sb_gemm_few_rows(gemm)) {
         const int64_t least_columns = sb_min(sb_round_up(gemm->columns, unit), 512 / bytes);
         gemm->block_depth = fit_depth(gemm->depth, budget / least_columns);
         columns = budget / gemm->block_depth;

@@ -109,6 +109,12 @@ void sb_gemm_arrange(sb_gemm *gemm);
 /* Picks the sizes of tasks and blocks, and lays out the scratch. */
 void sb_gemm_divide(sb_gemm *gemm, int threads);
 
+/* Up to this many rows, b is taken a tile's width at a time; and if it is packed, the next tile's
+ * is fetched meanwhile. The higher limit is measured on AMD's cores only. */
+static inline int64_t sb_gemm_few_rows(const sb_gemm *gemm) {
+    return !gemm->problem.packed ? 2 * SB_TILE_ROWS : gemm->intel ? 32 : 96;
+}
+
 /* The row length of packed a. The extra line keeps rows out of each other's cache sets. */
 static inline int64_t sb_gemm_a_pitch(const sb_gemm *gemm) {
     return sb_round_up(gemm->a_depth, 32) + 16;
