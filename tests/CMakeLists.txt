@@ -28,6 +28,15 @@ if(NOT SAMEBITS_OPS)
   target_link_libraries(workload PRIVATE samebits_static Threads::Threads)
 endif()
 
+if(TARGET samebits_llm AND NOT SAMEBITS_OPS)
+  add_executable(llm_api llm/api.c)
+  add_executable(generate ../examples/generate.c)
+  foreach(program llm_api generate)
+    samebits_warnings(${program})
+    target_link_libraries(${program} PRIVATE samebits_llm)
+  endforeach()
+endif()
+
 # It counts allocations and threads through GNU ld's --wrap.
 if(NOT SAMEBITS_OPS AND NOT CMAKE_CROSSCOMPILING AND NOT APPLE)
   enable_language(CXX)

@@ -1,0 +1,130 @@
+"""Model folders and files of prompts: the forms that are read, and those that are refused."""
+
+import json
+
+import models
+import numpy as np
+import pytest
+from models import LLAMA, answers, mixed_requests, write_model
+from tensors import write_safetensors
+
+NORM = "model.norm.weight"
+
+
+@pytest.fixture
+def llama(tmp_path):
+    return write_model(tmp_path / "llama")
+
+
+def refusal(cli, model):
+    return cli.fails("generate", model, "-p", "a")
+
+
+def test_shards_and_the_cache_hold_the_same_model(cli, llama):
+    repository = cli.directory / "home/hub/models--some--name"
+    folder = write_model(repository / "snapshots/abc123")
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text("abc123")
+    (folder / "model.safetensors").unlink()
+    weights = models.llama_weights()
+    places = {name: f"part{i % 3}.safetensors" for i, name in enumerate(weights)}
+    for file in set(places.values()):
+        write_safetensors(folder / file, {n: w for n, w in weights.items() if places[n] == file}, 2)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+    home = {"HF_HOME": str(cli.directory / "home"), "HF_HUB_CACHE": ""}
+    found = answers(cli, "generate", "some/name", mixed_requests(2), environment=home)
+    assert found == answers(cli, "generate", llama, mixed_requests(2))
+    assert "hf download other/name" in cli.fails("score", "other/name", "-p", "a", environment=home)
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        ({"model_type": "mamba"}, "mamba"),
+        ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
+        ({"quantization_config": {"quant_method": "gptq"}}, "gptq"),
+        ({"rope_scaling": {"rope_type": "yarn", "factor": 4}}, "yarn"),
+        ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
+        ({"hidden_act": "mish"}, "mish"),
+        ({"sliding_window": 8}, "sliding_window"),
+        ({"attention_bias": True}, "q_proj.bias"),
+        ({"tie_word_embeddings": False}, "lm_head.weight"),
+        ({"num_hidden_layers": 1}, "model.layers.1."),
+        ({"num_key_value_heads": 3}, "num_key_value_heads"),
+        ({"hidden_size": 64}, "config.json gives"),
+        ({"vocab_size": "many"}, "vocab_size"),
+    ],
+)
+def test_a_config_is_refused_by_name(cli, keys, named):
+    assert named in refusal(cli, write_model(cli.directory / "model", LLAMA | keys))
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        ({"normalizer": {"type": "Lowercase"}}, "Lowercase"),
+        ({"pre_tokenizer": {"type": "Metaspace"}}, "Metaspace"),
+        ({"model": {"type": "Unigram"}}, "Unigram"),
+        ({"post_processor": {"type": "BertProcessing"}}, "BertProcessing"),
+    ],
+)
+def test_a_tokenizer_is_refused_by_name(cli, keys, named):
+    tokenizer = models.byte_level_tokenizer() | keys
+    assert named in refusal(cli, write_model(cli.directory / "model", tokenizer=tokenizer))
+
+
+def test_weights_are_refused_by_name(cli, llama):
+    file, weights = llama / "model.safetensors", models.llama_weights()
+    file.write_bytes(file.read_bytes()[:-100])
+    assert "model.safetensors" in refusal(cli, llama)
+    write_safetensors(file, weights | {NORM: weights[NORM].astype(np.int8)})
+    assert "int8" in refusal(cli, llama)
+    file.rename(llama / "model.gguf")
+    assert "GGUF" in refusal(cli, llama) and "GGUF" in refusal(cli, llama / "model.gguf")
+
+
+def test_without_a_tokenizer_it_takes_only_ids(cli, llama):
+    (llama / "tokenizer.json").unlink()
+    assert answers(cli, "generate", llama, mixed_requests(1))[0]["text"] is None
+    assert "tokenizer.json" in refusal(cli, llama)
+
+
+BAD_LINES = {
+    "{oops": "not JSON",
+    "[1]": "must be an object",
+    "{}": "either prompt or prompt_ids",
+    '{"prompt": ""}': "no tokens",
+    '{"prompt": 5}': "must be text",
+    '{"prompt_ids": [1.5]}': "list of token ids",
+    '{"prompt_ids": [99999]}': "99999",
+    '{"prompt": "a", "temperature": -1}': "temperature",
+    json.dumps({"prompt_ids": [1] * (models.CONTEXT + 1)}): "context length",
+}
+
+
+@pytest.mark.parametrize("command", ["generate", "score"])
+def test_a_bad_line_fails_alone(cli, llama, command):
+    good = {"prompt": "in the"}
+    (expected,) = answers(cli, command, llama, [good])
+    lines = [line for bad in BAD_LINES for line in (bad, json.dumps(good))]
+    result = cli.run(command, llama, "--prompts=-", "--json", input="\n".join(lines))
+    printed = [json.loads(line) for line in result.stdout.split("\n")[:-1]]
+    assert result.returncode == 1 and printed[1::2] == [expected] * len(BAD_LINES)
+    for i, (failure, cause) in enumerate(zip(printed[::2], BAD_LINES.values(), strict=True)):
+        assert failure["line"] == 2 * i + 1 and cause in failure["error"]
+        assert f"line {2 * i + 1}: {failure['error']}" in result.stderr
+
+
+def test_prompts_are_read_as_people_save_them(cli, llama):
+    expected = answers(cli, "generate", llama, [{"prompt": "é", "seed": 3}] * 2)
+    line = '{"prompt": "é", "seed": 3.0, "top_k": null}'
+    (cli.directory / "saved").write_bytes(f"\ufeff{line}\r\n\r\n  {line}".encode())
+    output = cli.succeeds("generate", llama, "--prompts=saved", "--json")
+    assert [json.loads(line) for line in output.split("\n")[:-1]] == expected
+
+
+@pytest.mark.parametrize(
+    "words", [[], ["-p", "a", "--prompts=x"], ["-p", "a", "--dtype=f64"], ["-p", "a", "--batch=0"]]
+)
+def test_usage_errors(cli, llama, words):
+    cli.fails("generate", llama, *words, code=2)
