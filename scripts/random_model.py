@@ -11,7 +11,14 @@ import ml_dtypes
 import numpy
 from safetensors.numpy import save_file
 
-KEYS = ("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "num_key_value_heads")
+KEYS = (
+    "vocab_size",
+    "hidden_size",
+    "intermediate_size",
+    "num_hidden_layers",
+    "num_attention_heads",
+    "num_key_value_heads",
+)
 DTYPES = {"f32": numpy.float32, "bf16": ml_dtypes.bfloat16}
 SHAPES = {
     "tiny": (500, 128, 256, 2, 2, 1),
@@ -42,13 +49,15 @@ def write(shape: str, dtype: str, folder: Path) -> None:
     random = numpy.random.default_rng(0)
     tensors = {}
     for name, size in tensor_shapes(shape).items():
-        values = random.standard_normal(size, numpy.float32)
-        values = 1 + values / 10 if len(size) == 1 else values * size[1] ** -0.5
+        normal = random.standard_normal(size, numpy.float32)
+        values = 1 + normal / 10 if len(size) == 1 else normal * size[1] ** -0.5
         tensors[f"model.{name}.weight"] = values.astype(DTYPES[dtype], copy=False)
     config = {"model_type": "llama", "tie_word_embeddings": True, "max_position_embeddings": 8192}
     folder.mkdir(parents=True, exist_ok=True)
     save_file(tensors, folder / "model.safetensors")
-    (folder / "config.json").write_text(json.dumps(config | dict(zip(KEYS, SHAPES[shape], strict=True))))
+    (folder / "config.json").write_text(
+        json.dumps(config | dict(zip(KEYS, SHAPES[shape], strict=True)))
+    )
 
 
 if __name__ == "__main__":

@@ -52,7 +52,14 @@ def test_perplexity_is_that_of_score(cli, model):
 
 
 def test_service_waits_for_each_arrival_and_counts_failures(cli):
-    lines = [HEADER, '"late, last",5400,8,30', "a,5000,8,30", "too long,5001,500,1", ",,,", "b,5002,8,30"]
+    lines = [
+        HEADER,
+        '"late, last",5400,8,30',
+        "a,5000,8,30",
+        "too long,5001,500,1",
+        ",,,",
+        "b,5002,8,30",
+    ]
     (cli.directory / "trace.csv").write_bytes(("\ufeff" + "\r\n".join(lines)).encode())
     run = Run(cli, infer("Service", request_trace="trace.csv", concurrency=1))
     whole, first = series(run, "infer.e2e_latency"), series(run, "infer.ttft")
@@ -93,7 +100,9 @@ def test_what_cannot_run_is_refused(cli):
 
 
 def test_an_absent_peer_is_a_warning(cli):
-    test = infer("Direct", {"peers": ["llama.cpp"], "sweep": {"dtype": ["bf16"]}}, output_token_num=1)
+    test = infer(
+        "Direct", {"peers": ["llama.cpp"], "sweep": {"dtype": ["bf16"]}}, output_token_num=1
+    )
     result = Run(cli, test, environment={"SAMEBITS_PYTHON": "./none"}).passed()
     assert contenders_of(result)["llama.cpp"]["unavailable"] in result["warnings"][0]
     assert result["operator"]["dtype"] == "bf16"

@@ -10,8 +10,11 @@ from tensors import assert_same, random
 
 DEVICE = os.environ.get("SAMEBITS_TEST_DEVICE")
 pytestmark = pytest.mark.skipif(not DEVICE, reason="'.ci/run opencl' runs the command on a device")
-FUNCTIONS = """exp expm1 log log1p sigmoid tanh erf gelu gelu_tanh silu softplus sin cos tan sinh cosh
-    asin acos atan sqrt rsqrt rcp pow div""".split()
+FUNCTIONS = [
+    *("exp", "expm1", "log", "log1p", "sigmoid", "tanh", "erf", "gelu", "gelu_tanh", "silu"),
+    *("softplus", "sin", "cos", "tan", "sinh", "cosh", "asin", "acos", "atan"),
+    *("sqrt", "rsqrt", "rcp", "pow", "div"),
+]
 
 
 def any_bits(dtype, seed, count=1 << 15):

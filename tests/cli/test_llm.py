@@ -70,7 +70,9 @@ def test_the_example_gives_the_commands_results(cli, model):
 def test_score_gives_the_logprobs_that_generate_gave(cli, model):
     requests = mixed_requests(12)
     generated = answers(cli, "generate", model, requests, "--top-k=20")
-    lines = [g | {"temperature": r["temperature"]} for g, r in zip(generated, requests, strict=True)]
+    lines = [
+        g | {"temperature": r["temperature"]} for g, r in zip(generated, requests, strict=True)
+    ]
     for made, scored in zip(generated, answers(cli, "score", model, lines), strict=True):
         assert scored["prompt_ids"] == made["prompt_ids"] + made["ids"]
         assert scored["logprobs"][len(made["prompt_ids"]) - 1 :] == made["logprobs"]
@@ -145,5 +147,7 @@ def test_tokenize_merges_within_words(cli, llama):
 
 
 def test_the_c_interface(llama):
-    done = subprocess.run([BINARY.parent / "tests" / "llm_api", llama], capture_output=True, text=True)
+    done = subprocess.run(
+        [BINARY.parent / "tests" / "llm_api", llama], capture_output=True, text=True
+    )
     assert (done.returncode, done.stderr) == (0, "")

@@ -1,5 +1,6 @@
 """The tokenizer gives the ids of the tokenizers package."""
 
+# ruff: noqa: RUF001
 import os
 import random
 
@@ -68,7 +69,9 @@ def test_a_trained_tokenizer(cli, kind):
     if kind == "llama3":
         start = [("<|end|>", made.token_to_id("<|end|>"))]
         framing = tokenizers.processors.TemplateProcessing("<|end|> $A", special_tokens=start)
-        made.post_processor = tokenizers.processors.Sequence([tokenizers.processors.ByteLevel(), framing])
+        made.post_processor = tokenizers.processors.Sequence(
+            [tokenizers.processors.ByteLevel(), framing]
+        )
     made.save(str(cli.directory / "tokenizer.json"))
     check(cli, cli.directory)
 

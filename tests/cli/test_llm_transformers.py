@@ -47,7 +47,11 @@ CONFIGS = {
 PROSE = """The ferry left the harbour a little after six, when the sky was still grey and the town
 was asleep. Most of the passengers sat inside and drank their coffee, but an old man stood at the
 rail and watched the lights grow small."""
-PUBLISHED = ["openai-community/gpt2", "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+PUBLISHED = [
+    "openai-community/gpt2",
+    "distilbert/distilgpt2",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+]
 
 
 def our_logits(cli, model, request):
@@ -81,7 +85,9 @@ def download(name):
 def test_a_random_checkpoint(cli, kind, dtype):
     torch.manual_seed(0)
     family, keys = CONFIGS[kind]
-    model = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model(family, **keys))
+    model = transformers.AutoModelForCausalLM.from_config(
+        transformers.AutoConfig.for_model(family, **keys)
+    )
     for parameter in model.parameters():
         parameter.data += torch.randn_like(parameter) / 8
     shard = "200KB" if dtype == torch.float16 else "1GB"
@@ -94,7 +100,9 @@ def test_a_published_model(cli, name):
     download(name)
     check_logits(cli, name, {"prompt": PROSE})
     requests = mixed_requests(9)
-    alone = answers(cli, "generate", name, requests, "--batch=1", "--threads=1", "--no-prefix-reuse")
+    alone = answers(
+        cli, "generate", name, requests, "--batch=1", "--threads=1", "--no-prefix-reuse"
+    )
     assert answers(cli, "generate", name, requests[::-1], "--prefill-chunk=50") == alone[::-1]
 
 

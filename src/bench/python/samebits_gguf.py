@@ -14,8 +14,14 @@ from samebits_shared import Code, Failure, Json
 def describe(writer: gguf.GGUFWriter, config: Json) -> None:
     rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
     scaling = rope.get("rope_type", rope.get("type", "default"))
-    if (config["model_type"], scaling, config.get("hidden_act", "silu")) != ("llama", "default", "silu"):
-        raise Failure(Code.INCOMPATIBLE, "only a Llama with silu and plain rope is converted for it")
+    if (config["model_type"], scaling, config.get("hidden_act", "silu")) != (
+        "llama",
+        "default",
+        "silu",
+    ):
+        raise Failure(
+            Code.INCOMPATIBLE, "only a Llama with silu and plain rope is converted for it"
+        )
     heads = config["num_attention_heads"]
     head_width = config.get("head_dim") or config["hidden_size"] // heads
     writer.add_context_length(config.get("max_position_embeddings", 2048))

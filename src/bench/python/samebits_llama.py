@@ -36,7 +36,9 @@ class Run:
         if not self.context:
             raise Failure(Code.BACKEND, "it could not make a context")
         self.batches = [self.batch_of(0, prompt_count)]
-        self.batches += [self.batch_of(at, at + 1) for at in range(prompt_count, len(sequences[0]) - 1)]
+        self.batches += [
+            self.batch_of(at, at + 1) for at in range(prompt_count, len(sequences[0]) - 1)
+        ]
 
     def batch_of(self, first: int, end: int) -> Any:
         rows = [(number, at) for number in range(len(self.sequences)) for at in range(first, end)]
@@ -90,7 +92,9 @@ def load_model_call(request: Json) -> Json:
     if not model:
         raise Failure(Code.BACKEND, "it could not load the model")
     caches = UNIFIED_CACHE if len(request["sequences"]) > 1 else UNIFIED_CACHE[:1]
-    runs.extend(Run(model, request, flash, unified) for flash in FLASH_ATTENTION for unified in caches)
+    runs.extend(
+        Run(model, request, flash, unified) for flash in FLASH_ATTENTION for unified in caches
+    )
     runs[-1].generate()  # which brings in the weights
     runs.sort(key=Run.time)
     vocabulary = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
