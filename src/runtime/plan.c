@@ -45,7 +45,8 @@ static sb_status plan_for_device(const sb_problem *problem, sb_plan *plan) {
     SB_TRY(sb_find_driver(device, &plan->driver));
     sb_free(planner->state);
     planner->state = NULL;
-    planner->workspace = planner->tasks = planner->repacked = planner->kernel[0] = 0;
+    planner->workspace = planner->tasks = planner->repacked = 0;
+    planner->kernel[0] = '\0';
     planner->settings.threads = 1;
     planner->run = kernel->run;
     return plan->has_output ? kernel->plan(problem, planner) : SB_OK;

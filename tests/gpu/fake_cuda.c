@@ -11,6 +11,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+
+struct CUevent_st {
+    int unused;
+};
+
 enum { MOST = 256, FAT_BINARY = (int)0xba55ed50 };
 
 static struct CUctx_st { bool started; } context;
@@ -185,7 +191,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
     assert(pushed && !(flags & CU_EVENT_DISABLE_TIMING));
     events++;
-    *event = malloc(sizeof(int));
+    *event = malloc(sizeof **event);
     return CUDA_SUCCESS;
 }
 
@@ -207,3 +213,5 @@ CUresult cuEventDestroy(CUevent event) {
     free(event);
     return CUDA_SUCCESS;
 }
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -79,8 +79,8 @@ static void *run_apart(void *matches) {
 
 static void test_order(sb_stream *stream, test_stats *stats) {
     static const char *const ways[] = {"a wait", "a copy", "a host task", "an event"};
-    sb_stream *other;
-    sb_event *event;
+    sb_stream *other = NULL;
+    sb_event *event = NULL;
     for (int way = 0; way < SB_COUNT(ways); way++) {
         TEST_CASE_BEGIN("%s comes after the device's work", ways[way]);
         arena on;
