@@ -4,9 +4,12 @@
 #include "io/text.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MOST_LINE_BYTES = 16 << 20 };
 
@@ -17,7 +20,7 @@ const cli_option cli_option_prompts = {"prompts", 0, "FILE",
 
 cli_exit cli_open_prompts(const cli_arguments *arguments, cli_prompts *prompts) {
     const char *path = cli_value(arguments, &cli_option_prompts);
-    *prompts = (cli_prompts){.arguments = arguments, .path = path};
+    *prompts = (cli_prompts){.arguments = arguments, .path = path, .file = STDIN_FILENO};
     if (arguments->operand_count != 1)
         return cli_usage_error(arguments->command,
                                "%s needs one MODEL: a folder, or a name in the Hugging Face cache",
@@ -26,7 +29,7 @@ cli_exit cli_open_prompts(const cli_arguments *arguments, cli_prompts *prompts) 
         cli_nth_value(arguments, &cli_option_prompts, 1))
         return cli_usage_error(arguments->command,
                                "give either --prompt TEXT or one --prompts FILE");
-    if (path && !(prompts->file = strcmp(path, "-") != 0 ? fopen(path, "re") : stdin))
+    if (path && strcmp(path, "-") != 0 && (prompts->file = open(path, O_RDONLY | O_CLOEXEC)) < 0)
         return CLI_FAIL(CLI_FAILURE, "cannot read %s: %s", path, strerror(errno));
     if (path && !(prompts->line = malloc(MOST_LINE_BYTES)))
         return CLI_FAIL(CLI_FAILURE, "out of memory");
@@ -34,33 +37,53 @@ cli_exit cli_open_prompts(const cli_arguments *arguments, cli_prompts *prompts) 
 }
 
 void cli_close_prompts(cli_prompts *prompts) {
-    if (prompts->file && prompts->file != stdin)
-        fclose(prompts->file);
+    if (prompts->file > STDIN_FILENO)
+        close(prompts->file);
     free(prompts->line);
 }
 
-/* The size of the next line that is not blank, or 0 at the end. Only the limit's worth is kept.
- * JSON has no bare carriage return, so one ends a line too. */
+bool cli_prompt_is_at_hand(const cli_prompts *prompts) {
+    for (ssize_t at = prompts->next; at < prompts->end; at++)
+        if (prompts->ahead[at] > ' ')
+            return true;
+    return !prompts->path || prompts->has_ended ||
+           poll(&(struct pollfd){prompts->file, POLLIN, 0}, 1, 0) != 0;
+}
+
+/* CR LF and a bare CR, which JSON cannot hold, each come as one LF. */
+static int next_byte(cli_prompts *prompts) {
+    if (prompts->next == prompts->end && !prompts->has_ended) {
+        prompts->next = 0;
+        prompts->end = read(prompts->file, prompts->ahead, sizeof prompts->ahead);
+        prompts->has_ended = prompts->end <= 0;
+        prompts->has_failed |= prompts->end < 0;
+        if (prompts->end < 0)
+            cli_complain("cannot read %s: %s", prompts->path, strerror(errno));
+    }
+    if (prompts->has_ended)
+        return EOF;
+    const int byte = prompts->ahead[prompts->next++];
+    const bool completes = prompts->after_return && byte == '\n';
+    prompts->after_return = byte == '\r';
+    return completes ? next_byte(prompts) : byte == '\r' ? '\n' : byte;
+}
+
+/* The size of the next line that is not blank, or 0 at the end. Only the limit's worth is kept. */
 static size_t read_line(cli_prompts *prompts) {
     for (int next = 0; next != EOF;) {
         size_t size = 0;
         bool is_blank = true;
         prompts->line_number++;
-        while ((next = getc_unlocked(prompts->file)) != EOF && next != '\n' && next != '\r') {
+        while ((next = next_byte(prompts)) != EOF && next != '\n') {
             if (size < MOST_LINE_BYTES)
                 prompts->line[size] = (char)next;
             is_blank &=
                 next == ' ' || next == '\t' || (size < 3 && next == (uint8_t) "\xef\xbb\xbf"[size]);
             size++;
         }
-        if (next == '\r' && (next = getc_unlocked(prompts->file)) != '\n')
-            ungetc(next, prompts->file);
         if (!is_blank)
             return size;
     }
-    if (ferror(prompts->file))
-        cli_complain("cannot read %s: %s", prompts->path, strerror(errno));
-    prompts->has_failed |= ferror(prompts->file) != 0;
     return 0;
 }
 
@@ -167,7 +190,9 @@ static sb_status read_request(cli_prompts *prompts, size_t size, const sb_tokeni
     if (size > MOST_LINE_BYTES)
         return IO_INVALID("it is longer than %d bytes", MOST_LINE_BYTES);
     if (!(prompt->fields = io_json_parse(prompts->line, size, &error)))
-        return IO_INVALID("it is not JSON: %s", error.text);
+        return json_error_code(&error) == json_error_numeric_overflow
+                   ? IO_INVALID("%s; whole numbers must fit in 64 bits, with a sign", error.text)
+                   : IO_INVALID("it is not JSON: %s", error.text);
     if (!json_is_object(prompt->fields))
         return IO_INVALID("it must be an object, such as {\"prompt\": \"Hello\"}");
     IO_TRY(read_tokens(prompt, tokenizer));

@@ -6,13 +6,17 @@
 #include "samebits_llm.h"
 
 #include <stdio.h>
+#include <sys/types.h>
 
 extern const cli_option cli_option_prompt, cli_option_prompts;
 
 typedef struct cli_prompts {
     const cli_arguments *arguments;
     const char *path; /* NULL for --prompt */
-    FILE *file;
+    int file;
+    unsigned char ahead[1 << 14]; /* read from it, and taken up to `next` */
+    ssize_t next, end;
+    bool has_ended, after_return;
     long line_number;
     char *line;
     bool has_warned;
@@ -22,6 +26,9 @@ typedef struct cli_prompts {
 /* Close them after a failure too. */
 cli_exit cli_open_prompts(const cli_arguments *arguments, cli_prompts *prompts);
 void cli_close_prompts(cli_prompts *prompts);
+
+/* False if the next one would have to be waited for, as from a program that awaits an answer. */
+bool cli_prompt_is_at_hand(const cli_prompts *prompts);
 
 /* One line's request, with what that points at. */
 typedef struct cli_prompt {

@@ -32,9 +32,8 @@ const cli_command cli_score = {
     .summary = "give the log-probabilities and perplexity of prompts",
     .details =
         "Scores every token after the first, with the very bits that generate reports for it.\n"
-        "The lines that 'generate --json' prints can be scored as they are: their ids follow "
-        "their\n"
-        "prompt_ids. A line may set its own temperature. A bad line fails alone.\n",
+        "It reads the lines that 'generate --json' prints, whose ids follow their prompt_ids;\n"
+        "give it the same temperature, which a line may set too. A bad line fails alone.\n",
     .options = {CLI_MODEL_OPTIONS, CLI_SETTING_OPTIONS, &cli_option_json},
     .run = run,
 };

@@ -135,7 +135,8 @@ static cli_exit serve(const cli_arguments *arguments, server *self) {
                            (self->as_json || !self->service.streams || !isatty(STDOUT_FILENO));
     self->shown_at = self->began = sb_clock();
     while (!self->has_read_all || info->unfinished) {
-        if (!self->has_read_all && info->unfinished < self->options.batch) {
+        if (!self->has_read_all && info->unfinished < self->options.batch &&
+            (!info->unfinished || cli_prompt_is_at_hand(&self->prompts))) {
             CLI_TRY(submit_next(self));
         } else if (sb_llm_step(self->llm) != SB_OK) {
             clear_progress(self);

@@ -30,6 +30,8 @@ static cli_exit run(const cli_arguments *arguments) {
             break;
         code = print_ids(&prompts, &prompt, status, cli_value(arguments, &cli_option_json));
         cli_release_prompt(&prompt);
+        if (!cli_prompt_is_at_hand(&prompts))
+            fflush(stdout);
     }
     sb_tokenizer_close(tokenizer);
     cli_close_prompts(&prompts);

@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 enum { MOST_JSON_BYTES = 128 << 20 };
 
@@ -14,7 +13,8 @@ llm_path llm_path_in(const llm_path *folder, const char *name) {
 }
 
 bool llm_has_file(const llm_path *folder, const char *name) {
-    return access(llm_path_in(folder, name).text, F_OK) == 0;
+    struct stat found; /* of a broken link too, so that reading it fails */
+    return lstat(llm_path_in(folder, name).text, &found) == 0;
 }
 
 /* Where huggingface_hub keeps it. */

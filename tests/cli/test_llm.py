@@ -131,6 +131,23 @@ def test_end_tokens_stop_texts_and_limits_finish_a_sequence(cli, llama):
     assert generate("--ignore-eos", "-n", 1000) == whole
 
 
+def test_a_special_token_can_be_a_stop_text(cli, llama):
+    words = ["generate", llama, [{"prompt": "a", "seed": i} for i in range(9)], "--temperature=9"]
+    whole = [each["ids"] for each in answers(cli, *words)]
+    cut = [ids[: ids.index(models.END) + 1] if models.END in ids else ids for ids in whole]
+    assert [each["ids"] for each in answers(cli, *words, "--stop=<|end|>")] == cut != whole
+
+
+@pytest.mark.parametrize("command", ["generate", "tokenize"])
+def test_a_line_is_answered_before_the_next_is_written(llama, command):
+    words = ["timeout", "60", BINARY, command, llama, "--prompts=-", "--json"]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as child:
+        for _ in range(2):
+            child.stdin.write(b'{"prompt": "a"}\r\n')
+            assert json.loads(child.stdout.readline())["ids"]
+    assert child.returncode == 0
+
+
 def test_streamed_text_is_the_decoded_tokens(cli, llama):
     words = ["generate", llama, "-p", "a", "--temperature=2"]
     made = cli.json(*words)

@@ -73,6 +73,27 @@ def test_a_tokenizer_is_refused_by_name(cli, keys, named):
     assert named in refusal(cli, write_model(cli.directory / "model", tokenizer=tokenizer))
 
 
+@pytest.mark.parametrize("pattern", [r"\p{N}{1,3}+", r"[\p{L}&&[^a]]", r"\w+"])
+def test_a_pattern_that_pcre2_would_misread_is_refused(cli, pattern):
+    tokenizer = models.byte_level_tokenizer()
+    split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated"}
+    stages = [split, tokenizer["pre_tokenizer"]]
+    tokenizer["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": stages}
+    assert pattern in refusal(cli, write_model(cli.directory / "model", tokenizer=tokenizer))
+
+
+def test_gpt2_takes_llamas_names_for_its_sizes(cli):
+    usual = write_model(cli.directory / "usual", models.GPT2)
+    config = models.GPT2 | {"n_head": 12, "num_attention_heads": models.HEADS}
+    other = write_model(cli.directory / "other", config, models.gpt2_weights())
+    assert cli.json("score", other, "-p", "hello") == cli.json("score", usual, "-p", "hello")
+
+
+def test_a_broken_link_is_no_absent_file(cli, llama):
+    (llama / "generation_config.json").symlink_to("nowhere")
+    assert "generation_config.json" in refusal(cli, llama)
+
+
 def test_weights_are_refused_by_name(cli, llama):
     file, weights = llama / "model.safetensors", models.llama_weights()
     file.write_bytes(file.read_bytes()[:-100])
@@ -94,6 +115,7 @@ BAD_LINES = {
     "[1]": "must be an object",
     "{}": "either prompt or prompt_ids",
     '{"prompt": ""}': "no tokens",
+    '{"prompt": "a", "seed": 12345678901234567890}': "64 bits",
     '{"prompt": 5}': "must be text",
     '{"prompt_ids": [1.5]}': "list of token ids",
     '{"prompt_ids": [99999]}': "99999",

@@ -14,7 +14,7 @@ SAMPLES = [
     "Hello, world! It's what they'd've DON'T said'LL 12345678 times.",
     "Größenwahn, naïve café, İstanbul ǅ ſ 'ſ Tiếng Việt",
     "Съешь ещё этих булок. Γειά σου κόσμε. שלום עולם مرحبا ١٢٣",
-    "नमस्ते दुनिया ๑๒ สวัสดี 你好，世界。こんにちは 안녕하세요 각",
+    "नमस्ते दुनिया ๑๒ สวัสดี 你好，世界。こんにちは 안녕하세요 가\u11a7 각",
     "👩‍👩‍👧‍👦 🇯🇵 👍🏽 ❤️ ½ Ⅷ ² ﬁ Å Å e\u0301\u0323 \ufeff\ufffd",
     "def f(x):\r\n\tif x >= 0x1F:  # no\n\n\n        return x**-2.5e3  \n ",
     " \u00a0\u2003\u3000\u180e\u200b\u2028\x85\x1c\x0b\x0c\0 a  b   ",
@@ -50,12 +50,13 @@ def stages(kind):
         "gpt2": (None, pre.ByteLevel(False)),
         "prefix space": (normalizers.NFKD(), pre.ByteLevel(True)),
         "smollm": (None, pre.Sequence([pre.Digits(True), pre.ByteLevel(False)])),
+        "scripts": (None, split(r"\p{Han}+|\p{Greek}+|\p{N}+")),
         "llama3": (None, split(r"\p{N}{1,3}")),
         "qwen": (normalizers.NFC(), split(r"\p{N}")),
     }[kind]
 
 
-@pytest.mark.parametrize("kind", ["gpt2", "prefix space", "smollm", "llama3", "qwen"])
+@pytest.mark.parametrize("kind", ["gpt2", "prefix space", "smollm", "scripts", "llama3", "qwen"])
 def test_a_trained_tokenizer(cli, kind):
     made = tokenizers.Tokenizer(tokenizers.models.BPE(ignore_merges=kind == "llama3"))
     made.normalizer, made.pre_tokenizer = stages(kind)

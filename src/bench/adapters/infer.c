@@ -14,7 +14,6 @@ static sb_bench_code create(sb_bench_test *test, void **state) {
         (bench_job){.test = test, .options = SB_LLM_OPTIONS_INIT, .sampling = SB_LLM_REQUEST_INIT};
     if (!is_direct(test) && strcasecmp(test->name, "Service") != 0)
         return BENCH_INVALID("the infer tests are Direct and Service, not '%s'", test->name);
-    BENCH_TRY(bench_read_job(job));
     return is_direct(test) ? bench_read_direct(job) : bench_read_service(job);
 }
 

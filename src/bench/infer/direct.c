@@ -24,11 +24,14 @@ typedef struct timing {
 typedef struct direct {
     bench_job *job;
     const sb_llm_sequence *sequences[SB_LLM_MAX_BATCH];
+    int count;
     bench_lane ours, peer;
     timing *timings; /* of each sample */
 } direct;
 
 sb_bench_code bench_read_direct(bench_job *job) {
+    BENCH_TRY(bench_read_job(
+        job, BENCH_NAMES("static_batch_size", "prompt_token_num", "output_token_num")));
     const json_t *arguments = job->arguments;
     json_t *peers = NULL, *peer;
     int64_t batch = 1;
@@ -57,10 +60,8 @@ sb_bench_code bench_read_direct(bench_job *job) {
 }
 
 static void release_batch(direct *self) {
-    for (int i = 0; i < self->job->options.batch; i++) {
-        sb_llm_release(self->sequences[i]);
-        self->sequences[i] = NULL;
-    }
+    while (self->count)
+        sb_llm_release(self->sequences[--self->count]);
 }
 
 /* Sequences start in order, so they get their first tokens in order. */
@@ -70,8 +71,9 @@ static sb_bench_code run_batch(direct *self, timing *took) {
     release_batch(self);
     *took = (timing){0};
     const double start = sb_clock();
-    for (int i = 0; i < batch; i++)
-        BENCH_TRY(bench_submit(job, i, job->prompt_count, job->output_count, &self->sequences[i]));
+    for (; self->count < batch; self->count++)
+        BENCH_TRY(bench_submit(job, self->count, job->prompt_count, job->output_count,
+                               &self->sequences[self->count]));
     for (int started = 0; sb_llm_describe(job->llm)->unfinished;) {
         BENCH_TRY(sb_bench_code_of(sb_llm_step(job->llm)));
         took->finished = sb_clock() - start;
@@ -111,7 +113,7 @@ static sb_bench_code time_peer(void *state, int64_t calls, double *seconds) {
 
 static json_t *batch_json(const direct *self) {
     json_t *sequences = json_array();
-    for (int i = 0; i < self->job->options.batch; i++) {
+    for (int i = 0; i < self->count; i++) {
         const sb_llm_sequence *sequence = self->sequences[i];
         json_t *tokens = json_array();
         for (int64_t at = 0; at < sequence->prompt_count; at++)
@@ -137,7 +139,7 @@ static sb_bench_code open_peer(const direct *self, json_t *record) {
                   job->sampling.temperature, "times_decoding", job->times_decoding),
         NULL, 0, &reply));
     double error = 0;
-    for (int i = 0; i < job->options.batch; i++) {
+    for (int i = 0; i < self->count; i++) {
         const json_t *theirs = json_array_get(json_object_get(reply, "logprobs"), (size_t)i);
         const double apart =
             fabs(json_number_value(theirs) - self->sequences[i]->logprobs[job->output_count - 1]);

@@ -21,7 +21,7 @@ static sb_bench_code check_parallel(const json_t *arguments) {
     return SB_BENCH_OK;
 }
 
-sb_bench_code bench_read_job(bench_job *job) {
+sb_bench_code bench_read_job(bench_job *job, const char *const *own_keys) {
     const json_t *config = job->test->config;
     int dtype = -1;
     int64_t chunk = job->options.prefill_chunk;
@@ -37,12 +37,10 @@ sb_bench_code bench_read_job(bench_job *job) {
     BENCH_TRY(bench_read_integer(config, "seed", 0, INT32_MAX, &job->sampling.seed));
     BENCH_TRY(bench_read_object(config, "infer_args", &job->arguments));
     const json_t *arguments = job->arguments;
-    bench_check_keys(job->test, "infer_args", job->arguments,
-                     BENCH_NAMES("parallel", "static_batch_size", "prompt_token_num",
-                                 "output_token_num", "max_seq_len", "temperature", "top_p", "top_k",
-                                 "prefill_chunk", "request_trace", "concurrency", "stream",
-                                 "timeout_ms"),
-                     NULL);
+    bench_check_keys(
+        job->test, "infer_args", job->arguments,
+        BENCH_NAMES("parallel", "max_seq_len", "temperature", "top_p", "top_k", "prefill_chunk"),
+        own_keys);
     BENCH_TRY(check_parallel(arguments));
     job->most_tokens = BENCH_MAX_TOKENS;
     BENCH_TRY(bench_read_integer(arguments, "max_seq_len", 2, BENCH_MAX_TOKENS, &job->most_tokens));

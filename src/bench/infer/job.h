@@ -35,8 +35,8 @@ typedef struct bench_job {
     double limit_seconds;
 } bench_job;
 
-/* Reads the keys of both tests. */
-sb_bench_code bench_read_job(bench_job *job);
+/* Reads the keys of both tests. `own_keys` are the others that infer_args may have. */
+sb_bench_code bench_read_job(bench_job *job, const char *const *own_keys);
 sb_bench_code bench_open_model(bench_job *job);
 
 /* Token `position` of made-up prompt `number`, the same on every machine. */

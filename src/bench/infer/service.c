@@ -34,6 +34,8 @@ static sb_bench_code make_up_trace(bench_job *job) {
 }
 
 sb_bench_code bench_read_service(bench_job *job) {
+    BENCH_TRY(
+        bench_read_job(job, BENCH_NAMES("request_trace", "concurrency", "stream", "timeout_ms")));
     const char *path = NULL;
     int64_t concurrency = job->options.batch;
     double limit_ms = INFINITY;

@@ -3,9 +3,9 @@
 enum { MOST_ROWS = 32 };
 
 sb_status llm_prepare_chooser(llm_chooser *chooser, llm_model *model) {
-    llm_twin *const lists[] = {&chooser->seeds, &chooser->positions, &chooser->tokens,
-                               &chooser->temperatures, &chooser->logprobs};
-    for (int i = 0; i < LLM_COUNT(lists); i++)
+    llm_twin *const lists[] = {&chooser->seeds,        &chooser->positions, &chooser->tokens,
+                               &chooser->temperatures, &chooser->logprobs,  NULL};
+    for (int i = 0; lists[i]; i++)
         IO_TRY(llm_allocate_twin(&model->runner, MOST_ROWS * sizeof(int64_t), lists[i]));
     return llm_allocate_twin(&model->runner,
                              MOST_ROWS * (size_t)model->config.vocabulary * sizeof(float),

@@ -54,9 +54,12 @@ static sb_status fill_in(llm_sequence *made, const sb_llm_request *request) {
         return LLM_NO_MEMORY;
     XXH3_128bits_reset(made->logits);
     memcpy(made->tokens, request->prompt, (size_t)request->prompt_count * sizeof *made->tokens);
-    for (int i = 0; i < request->stop_count; i++)
+    for (int i = 0; i < request->stop_count; i++) {
         if (!(made->stops[i] = strdup(request->stops[i])))
             return LLM_NO_MEMORY;
+        made->stop_ids[i] =
+            llm_added_id(made->tokenizer, (llm_span){made->stops[i], strlen(made->stops[i])});
+    }
     made->shown = (sb_llm_sequence){.prompt = made->tokens,
                                     .prompt_count = made->count,
                                     .ids = made->tokens + made->count,
@@ -125,8 +128,11 @@ static bool show_text(llm_sequence *sequence) {
     return false;
 }
 
-static bool is_end_token(const llm_config *config, int32_t token) {
-    for (int i = 0; i < config->end_token_count; i++)
+static bool is_end_token(const llm_sequence *sequence, const llm_config *config, int32_t token) {
+    for (int i = 0; i < sequence->request.stop_count; i++)
+        if (sequence->stop_ids[i] == token)
+            return true;
+    for (int i = 0; i < config->end_token_count && !sequence->request.ignores_end_tokens; i++)
         if (config->end_tokens[i] == token)
             return true;
     return false;
@@ -138,7 +144,7 @@ sb_status llm_sequence_accept(llm_sequence *sequence, const llm_config *config, 
     if (position == sequence->count) {
         sequence->tokens[sequence->count++] = token;
         sequence->shown.count++;
-        if (!sequence->request.ignores_end_tokens && is_end_token(config, token))
+        if (is_end_token(sequence, config, token))
             return llm_sequence_finish(sequence, SB_LLM_STOP);
         if (sequence->tokenizer)
             IO_TRY(llm_decode(sequence->tokenizer, &sequence->decoder, token));

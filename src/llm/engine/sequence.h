@@ -14,6 +14,7 @@ typedef struct llm_sequence {
     sb_llm_request request; /* whose pointers are not followed again */
     const sb_tokenizer *tokenizer;
     char *stops[SB_LLM_MAX_STOPS];
+    int32_t stop_ids[SB_LLM_MAX_STOPS]; /* since a special token leaves no text to find */
 
     /* By position. The last token never goes through the model. */
     int32_t *tokens;

@@ -168,12 +168,20 @@ static sb_status read_llama(const json_t *file, int family, llm_config *config) 
     return read_window(file, config);
 }
 
+/* transformers takes Llama's names for GPT-2's sizes too. */
+static const char *either(const json_t *file, const char *key, const char *alias) {
+    return llm_get(file, alias) ? alias : key;
+}
+
 static sb_status read_gpt2(const json_t *file, llm_config *config) {
-    IO_TRY(read_size(file, "n_positions", families[GPT2].context, MOST_SIZE, &config->context));
-    IO_TRY(read_size(file, "n_embd", 768, MOST_SIZE, &config->width));
+    IO_TRY(read_size(file, either(file, "n_positions", "max_position_embeddings"),
+                     families[GPT2].context, MOST_SIZE, &config->context));
+    IO_TRY(read_size(file, either(file, "n_embd", "hidden_size"), 768, MOST_SIZE, &config->width));
     IO_TRY(read_size(file, "n_inner", 4 * config->width, MOST_SIZE, &config->hidden));
-    IO_TRY(read_size(file, "n_layer", 12, LLM_MOST_LAYERS, &config->layers));
-    IO_TRY(read_size(file, "n_head", 12, 1 << 12, &config->heads));
+    IO_TRY(read_size(file, either(file, "n_layer", "num_hidden_layers"), 12, LLM_MOST_LAYERS,
+                     &config->layers));
+    IO_TRY(read_size(file, either(file, "n_head", "num_attention_heads"), 12, 1 << 12,
+                     &config->heads));
     if (config->width % config->heads)
         return IO_INVALID("n_head must divide n_embd");
     config->kv_heads = config->heads;

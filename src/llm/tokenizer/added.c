@@ -105,6 +105,15 @@ int32_t llm_find_added(const llm_added_set *set, llm_span text, size_t from, llm
     return LLM_NO_TOKEN;
 }
 
+int32_t llm_added_id(const sb_tokenizer *tokenizer, llm_span text) {
+    for (const llm_added_set *set = tokenizer->added; set < tokenizer->added + 2; set++) {
+        const llm_added *token = longest_at(set, text, 0);
+        if (token && token->word.text.size == text.size)
+            return token->word.id;
+    }
+    return LLM_NO_TOKEN;
+}
+
 void llm_free_added(llm_added_set *set) {
     for (size_t i = 0; i < set->tokens.count; i++)
         free((void *)set->tokens.at[i].word.text.at);

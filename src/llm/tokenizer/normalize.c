@@ -61,6 +61,22 @@ static sb_status decompose(llm_span text, utf8proc_option_t options, llm_ids *ch
     return SB_OK;
 }
 
+/* In runs that start at U+11A7, which composes with nothing. After a syllable, utf8proc drops it.
+ */
+static sb_status compose(llm_ids characters, utf8proc_option_t options, llm_bytes *text) {
+    for (size_t start = 0, end; start < characters.count; start = end) {
+        for (end = start + 1; end < characters.count && characters.at[end] != 0x11a7;)
+            end++;
+        int32_t *run = characters.at + start;
+        const utf8proc_ssize_t count =
+            utf8proc_normalize_utf32(run, (utf8proc_ssize_t)(end - start), options);
+        IO_TRY(LLM_ROOM(text, 4 * (size_t)count));
+        for (utf8proc_ssize_t i = 0; i < count; i++)
+            text->count += (size_t)utf8proc_encode_char(run[i], (uint8_t *)text->at + text->count);
+    }
+    return SB_OK;
+}
+
 sb_status llm_normalize(const sb_tokenizer *tokenizer, llm_span *text, llm_bytes *room) {
     if (!tokenizer->normalizes || !text->size)
         return SB_OK;
@@ -70,10 +86,8 @@ sb_status llm_normalize(const sb_tokenizer *tokenizer, llm_span *text, llm_bytes
     llm_ids characters = {0};
     sb_status status = decompose(*text, options, &characters);
     room->count = 0;
-    if (status == SB_OK) /* which leaves UTF-8 in their place */
-        status = llm_append(
-            room, (const char *)characters.at,
-            (size_t)utf8proc_reencode(characters.at, (utf8proc_ssize_t)characters.count, options));
+    if (status == SB_OK)
+        status = compose(characters, options, room);
     free(characters.at);
     *text = (llm_span){room->at, room->count};
     return status;

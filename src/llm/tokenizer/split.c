@@ -6,18 +6,37 @@
 static const char usual_words[] =
     "'(?:[stmd]|re|ve|ll)| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+";
 
-/* The patterns are written for Oniguruma, whose \s leaves out U+180E and whose ^ and $ see lines.
- */
+/* What PCRE2 would take, but in another sense. `before` is the last item that was not a digit or a
+ * comma, so '{' within a count. */
+static const char *misread_at(const char *at, bool in_class, char before) {
+    if (in_class && (*at == '[' || !strncmp(at, "&&", 2)))
+        return "an operation on classes";
+    if (!in_class && before == '{' && !strncmp(at, "}+", 2))
+        return "a + after a count";
+    return *at == '\\' && at[1] && strchr("wWbBhHv", at[1]) ? "one of \\w, \\b, \\h and \\v" : NULL;
+}
+
+/* The patterns are written for Oniguruma, whose \s leaves out U+180E, whose ^ and $ see lines, and
+ * whose scripts leave out the characters that several share. */
 static sb_status respell(const char *pattern, llm_bytes *spelled) {
+    bool in_class = false;
+    char before = 0;
     IO_TRY(llm_append(spelled, "(?m)", 4));
-    for (size_t size; *pattern; pattern += size) {
-        size = *pattern == '\\' && pattern[1] ? 2 : 1;
-        const char *property = size == 1           ? NULL
-                               : pattern[1] == 's' ? "\\p{White_Space}"
-                               : pattern[1] == 'S' ? "\\P{White_Space}"
-                                                   : NULL;
-        IO_TRY(
-            llm_append(spelled, property ? property : pattern, property ? strlen(property) : size));
+    for (const char *at = pattern, *end; *at; at = end) {
+        const char *misread = misread_at(at, in_class, before);
+        if (misread)
+            return LLM_LACKS("the pattern '%.100s' is not supported: it has %s", pattern, misread);
+        const bool is_property = !strncmp(at, "\\p{", 3) || !strncmp(at, "\\P{", 3);
+        end = at + (is_property ? 3 : *at == '\\' && at[1] ? 2 : 1);
+        if (*at == '\\' && (at[1] == 's' || at[1] == 'S'))
+            IO_TRY(llm_append(spelled, at[1] == 's' ? "\\p{White_Space}" : "\\P{White_Space}", 15));
+        else
+            IO_TRY(llm_append(spelled, at, (size_t)(end - at)));
+        if (is_property && strcspn(end, "}") > 2)
+            IO_TRY(llm_append(spelled, "sc=", 3));
+        in_class = in_class ? *at != ']' : *at == '[';
+        if (!strchr("0123456789,", *at))
+            before = *at;
     }
     return SB_OK;
 }

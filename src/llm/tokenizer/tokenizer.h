@@ -90,6 +90,9 @@ sb_status llm_read_added(sb_tokenizer *tokenizer, const json_t *list);
 /* The leftmost, longest one from `from` on, with the bytes that it takes. LLM_NO_TOKEN if there is
  * none, with an empty span at the end. */
 int32_t llm_find_added(const llm_added_set *set, llm_span text, size_t from, llm_span *taken);
+
+/* The added token with just this text, or LLM_NO_TOKEN. */
+int32_t llm_added_id(const sb_tokenizer *tokenizer, llm_span text);
 void llm_free_added(llm_added_set *set);
 
 /* ---- normalize.c ---- */
