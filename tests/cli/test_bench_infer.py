@@ -51,7 +51,8 @@ def test_perplexity_is_that_of_score(cli, model):
     assert "built-in passage" in Run(cli, test).passed()["warnings"][0]
 
 
-def test_service_waits_for_each_arrival_and_counts_failures(cli):
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_service_waits_for_each_arrival_and_counts_failures(cli, delimiter):
     lines = [
         HEADER,
         '"late, last",5400,8,30',
@@ -60,7 +61,9 @@ def test_service_waits_for_each_arrival_and_counts_failures(cli):
         ",,,",
         "b,5002,8,30",
     ]
-    (cli.directory / "trace.csv").write_bytes(("\ufeff" + "\r\n".join(lines)).encode())
+    (cli.directory / "trace.csv").write_bytes(
+        ("\ufeff" + "\r\n".join(lines).replace(",", delimiter)).encode()
+    )
     run = Run(cli, infer("Service", request_trace="trace.csv", concurrency=1))
     whole, first = series(run, "infer.e2e_latency"), series(run, "infer.ttft")
     assert [row["timestamp"] for row in whole] == pytest.approx([0, 2, 400])

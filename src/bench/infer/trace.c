@@ -39,7 +39,8 @@ static sb_bench_code check_header(reader *self) {
     self->has_header = true;
     for (int i = 0; i < COLUMN_COUNT; i++)
         if (!self->columns[i])
-            return BENCH_INVALID("its header lacks %s; it must be UTF-8, with commas", names[i]);
+            return BENCH_INVALID("its first row must name the columns in UTF-8, but lacks %s",
+                                 names[i]);
     return SB_BENCH_OK;
 }
 
@@ -76,6 +77,14 @@ static int by_arrival(const void *first, const void *second) {
                                     : (a->line > b->line) - (a->line < b->line);
 }
 
+/* The header's names hold none of these, so the first is the one in use. */
+static unsigned char delimiter_of(const unsigned char *bytes, size_t size) {
+    for (size_t at = 0; at < size; at++)
+        if (bytes[at] == ',' || bytes[at] == ';' || bytes[at] == '\t')
+            return bytes[at];
+    return ',';
+}
+
 static sb_bench_code parse(bench_job *job, const unsigned char *bytes, size_t size) {
     if (size > MOST_BYTES)
         return BENCH_INVALID("it is larger than %d bytes", MOST_BYTES);
@@ -86,6 +95,7 @@ static sb_bench_code parse(bench_job *job, const unsigned char *bytes, size_t si
     if (!(job->trace = calloc(size / 5 + 1, sizeof *job->trace)) ||
         csv_init(&parser, CSV_APPEND_NULL | CSV_STRICT | CSV_STRICT_FINI))
         return BENCH_NO_MEMORY;
+    csv_set_delim(&parser, delimiter_of(bytes, size));
     csv_set_blk_size(&parser, size + 1);
     const bool parsed =
         size &&
