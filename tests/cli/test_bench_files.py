@@ -118,7 +118,8 @@ def test_a_test_larger_than_memory_is_refused(cli):
 
 
 def test_the_project_s_own_configs_are_valid_and_a_dry_run_writes_nothing(cli):
-    assert ", 0 failed" in cli.succeeds("bench", "--dry-run", ROOT / "benchmarks")
+    folders = [ROOT / "benchmarks", ROOT / "benchmarks/gpu"]
+    assert ", 0 failed" in cli.succeeds("bench", "--dry-run", "--device=cpu", *folders)
     assert not list(cli.directory.iterdir())
 
 

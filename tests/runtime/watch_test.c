@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static sb_status add_halves(uint16_t *values, sb_stream *stream) {
     const sb_tensor x = TEST_TENSOR(values, SB_F16, 2, 2);
