@@ -91,7 +91,8 @@ static void release_queue(void *queue) {
 static sb_status start(void) {
     static const char *const names[] = {SB_OPENCL_FUNCTIONS(SB_GPU_NAME) NULL};
     int code = 0;
-    SB_TRY(sb_gpu_load("libOpenCL.so.1", "install the GPU's OpenCL driver, or pocl-opencl-icd",
+    SB_TRY(sb_gpu_load("libOpenCL.so.1",
+                       "install ocl-icd-libopencl1, and the GPU's OpenCL driver or pocl-opencl-icd",
                        names, &sb_cl));
     SB_TRY(choose_device());
     sb_cl.memory_bytes = ask(sb_cl.device, SB_CL_DEVICE_GLOBAL_MEM_SIZE);
