@@ -51,14 +51,6 @@ typedef struct sb_gpu_axes {
     } axis[SB_GPU_AXES];
 } sb_gpu_axes;
 
-/* Elementwise work. A thread takes four elements of a line, and a block `lanes` threads along the
- * line by 256 / lanes lines. */
-typedef struct sb_gpu_boxes {
-    int64_t length, strides[4]; /* of a line */
-    int64_t lanes, blocks_in_line;
-    sb_gpu_axes lines;
-} sb_gpu_boxes;
-
 /* A row's tile: each thread of its group holds four quads. */
 enum { SB_GPU_QUADS = 4, SB_GPU_HELD = 4 * SB_GPU_QUADS };
 

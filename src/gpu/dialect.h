@@ -24,6 +24,7 @@
 #define LOCAL
 #define FIXED const
 #define SHARED __shared__ __align__(16)
+#define SHARED_BYTES (48 << 10)
 #define THREAD ((int)threadIdx.x)
 #define BLOCK (values.first_block + blockIdx.x)
 #define BARRIER() __syncthreads()
@@ -33,11 +34,13 @@
         name(BUFFER_PARAMETERS, const __grid_constant__ type arguments)
 #define ARGUMENTS (&arguments)
 #define mul_hi __umul64hi
+#define clz __clz
 #else
 #define GLOBAL __global
 #define LOCAL __local
 #define FIXED __constant
 #define SHARED __local __attribute__((aligned(16)))
+#define SHARED_BYTES (32 << 10)
 #define THREAD ((int)get_local_id(0))
 #define BLOCK (values.first_block + (int64_t)get_group_id(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
@@ -58,17 +61,47 @@
  * PoCL copies all the code after the loop, so each such loop doubles the time to build. */
 #define EACH_ROUND(i, count) ROLLED for (int64_t i = 0, is_due = 1; is_due; is_due = ++i < (count))
 
-/* The value of the thread whose number differs from this one's in the bit `distance`. */
+/* Threads that can trade values without a barrier. OpenCL 1.2 has none. */
 #ifdef __CUDACC__
-#define WITHIN_WARP(value, distance)                                                               \
-    if ((distance) < 32)                                                                           \
-    return __shfl_xor_sync(~0U, value, distance)
+enum { WARP = 32 };
+#define SHUFFLE(value, distance) __shfl_xor_sync(~0U, value, distance)
 #else
-#define WITHIN_WARP(value, distance) (void)0
+enum { WARP = 1 };
+#define SHUFFLE(value, distance) (value)
 #endif
+
+/* Single instructions for what values.h and simd/half.h spell out. They agree but for which NaN
+ * they give, and that never reaches memory. */
+#if defined(__CUDACC__) && defined(SB_IN_F32)
+#define HAS_F32_INSTRUCTIONS
+SB_INLINE float maximum(float a, float b) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
+SB_INLINE float minimum(float a, float b) {
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
+SB_INLINE float from_f16(uint16_t bits) {
+    float x;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+    return x;
+}
+SB_INLINE uint16_t to_f16(float x) {
+    uint16_t bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+    return x != x ? 0x7e00 : bits;
+}
+#else
+#define from_f16 sb_from_f16
+#define to_f16 sb_to_f16
+#endif
+
+/* The value of the thread whose number differs from this one's in the bit `distance`. */
 #define DEFINE_EXCHANGE(name, type)                                                                \
     SB_INLINE type name(LOCAL type *scratch, type value, int distance) {                           \
-        WITHIN_WARP(value, distance);                                                              \
+        if (WARP > 1 && distance < WARP)                                                           \
+            return SHUFFLE(value, distance);                                                       \
         BARRIER();                                                                                 \
         scratch[THREAD] = value;                                                                   \
         BARRIER();                                                                                 \

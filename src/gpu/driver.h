@@ -6,7 +6,7 @@
 #include "core/dtype.h"
 #include "gpu/arguments.h"
 
-enum { SB_GPU_KERNELS_IN_PROGRAM = 6 };
+enum { SB_GPU_KERNELS_IN_PROGRAM = 12 };
 
 /* A *.cl file, as the build embeds it: `sb_gpu_program sb_program_NAME`. */
 typedef struct sb_gpu_program {

@@ -88,76 +88,108 @@ typedef struct sixteen {
 
 #define EACH_HELD(q, i) EACH_OF_FOUR(q) EACH_OF_FOUR(i)
 
+/* How many of the indices from `first` on lie before `end`, as far as the four quads reach. */
+SB_INLINE int reach(int64_t first, int step, int64_t end) {
+    return (int)least(most(end - first, 0), SB_GPU_QUADS * step);
+}
+
 SB_RARE sixteen read_one_by_one(run from, int64_t first, int step, int64_t end, real padding) {
+    const int64_t stride = from.along->axis[0].strides[from.operand];
+    const int count = reach(first, step, end);
     sixteen x;
-    ROLLED
-    for (int q = 0; q < SB_GPU_QUADS; q++)
-        x.of[q] = read_run(from, first + q * step, end, padding);
+    if (from.along->rank <= 1 && from.dtype == REAL_DTYPE) {
+        GLOBAL const real *at = (GLOBAL const real *)from.data + from.start + first * stride;
+        EACH_HELD(q, i)
+        x.of[q].at[i] = q * step + i < count ? at[(q * step + i) * stride] : padding;
+        return x;
+    }
+    EACH_OF_FOUR(q) x.of[q] = read_run(from, first + q * step, end, padding);
     return x;
 }
 
 SB_RARE void write_one_by_one(run to, int64_t first, int step, int64_t end, sixteen x) {
-    ROLLED
-    for (int q = 0; q < SB_GPU_QUADS; q++)
-        write_run(to, first + q * step, end, x.of[q]);
+    const int64_t stride = to.along->axis[0].strides[to.operand];
+    const int count = reach(first, step, end);
+    if (to.along->rank <= 1 && to.dtype == REAL_DTYPE) {
+        GLOBAL real *at = (GLOBAL real *)to.data + to.start + first * stride;
+        EACH_HELD(q, i)
+        if (q * step + i < count)
+            at[(q * step + i) * stride] = with_one_nan(x.of[q].at[i]);
+        return;
+    }
+    EACH_OF_FOUR(q) write_run(to, first + q * step, end, x.of[q]);
 }
 
 #ifdef SB_IN_F32
-/* How many of the indices from `first` on are wide quads: all that count, or else -1. */
-SB_INLINE int wide_count(run of, int64_t first, int step, int64_t end) {
-    const int count = (int)least(most(end - first, 0), SB_GPU_QUADS * step);
-    const bool is_simple = of.along->rank == 1 && count % 4 == 0;
-    return !count || (is_simple && is_wide(of.data, of.dtype, of.start + first,
-                                           of.along->axis[0].strides[of.operand], 4))
-               ? count
-               : -1;
+SB_INLINE bool are_wide(run of, int64_t first, int count) {
+    return of.along->rank == 1 && count % 4 == 0 &&
+           is_wide(of.data, of.dtype, of.start + first, of.along->axis[0].strides[of.operand], 4);
+}
+
+/* These two take the dtype as a constant. */
+SB_INLINE sixteen read_wide(run from, int dtype, int64_t first, int step, int count, real padding) {
+    GLOBAL const char *data = from.data + size_of(dtype) * (from.start + first);
+    uint4 raw[SB_GPU_QUADS];
+    sixteen x;
+    EACH_OF_FOUR(q) raw[q] = fetch_wide_if(q * step < count, data, dtype, q * step);
+    EACH_OF_FOUR(q) x.of[q] = widen(raw[q], dtype);
+    if (count <= 3 * step)
+        EACH_OF_FOUR(q) x.of[q] = q * step < count ? x.of[q] : splat(padding);
+    return x;
+}
+
+SB_INLINE void write_wide(run to, int dtype, int64_t first, int step, int count, sixteen x) {
+    GLOBAL char *data = to.data + size_of(dtype) * (to.start + first);
+    EACH_OF_FOUR(q) if (q * step < count) store_wide(data, dtype, q * step, x.of[q]);
 }
 #endif
 
-SB_INLINE sixteen read_sixteen(run from, int64_t first, int step, int64_t end, real padding) {
+/* `wide` is a constant, and true in a step's wide kernel. That leaves no call in it, and with calls
+ * go the registers that are spilled around them. */
+SB_INLINE sixteen read_sixteen(bool wide, run from, int64_t first, int step, int64_t end,
+                               real padding) {
 #ifdef SB_IN_F32
-    const int count = wide_count(from, first, step, end);
-    if (count >= 0) {
-        uint4 raw[SB_GPU_QUADS];
-        sixteen x;
-        EACH_OF_FOUR(q)
-        raw[q] =
-            fetch_wide_if(q * step < count, from.data, from.dtype, from.start + first + q * step);
-        EACH_OF_FOUR(q) x.of[q] = q * step < count ? widen(raw[q], from.dtype) : splat(padding);
-        return x;
-    }
+    const int count = reach(first, step, end);
+    if (wide || are_wide(from, first, count))
+        return from.dtype == GPU_F32    ? read_wide(from, GPU_F32, first, step, count, padding)
+               : from.dtype == GPU_BF16 ? read_wide(from, GPU_BF16, first, step, count, padding)
+                                        : read_wide(from, GPU_F16, first, step, count, padding);
 #endif
     return read_one_by_one(from, first, step, end, padding);
 }
 
-SB_INLINE void write_sixteen(run to, int64_t first, int step, int64_t end, sixteen x) {
+SB_INLINE void write_sixteen(bool wide, run to, int64_t first, int step, int64_t end, sixteen x) {
 #ifdef SB_IN_F32
-    const int count = wide_count(to, first, step, end);
-    EACH_OF_FOUR(q)
-    if (q * step < count)
-        store_wide(to.data, to.dtype, to.start + first + q * step, x.of[q]);
-    if (count >= 0)
-        return;
-#endif
+    const int count = reach(first, step, end);
+    if (!wide && !are_wide(to, first, count))
+        write_one_by_one(to, first, step, end, x);
+    else if (to.dtype == GPU_F32)
+        write_wide(to, GPU_F32, first, step, count, x);
+    else if (to.dtype == GPU_BF16)
+        write_wide(to, GPU_BF16, first, step, count, x);
+    else
+        write_wide(to, GPU_F16, first, step, count, x);
+#else
     write_one_by_one(to, first, step, end, x);
+#endif
 }
 
-/* A thread's share of some boxes: `count` elements, which may be none, from `first` in its line. */
-typedef struct share {
-    offsets at;
-    int64_t line, first, count;
-} share;
+/* Where quad q of this thread starts within a tile. Neighbouring threads read neighbouring quads.
+ */
+SB_INLINE int place_in_tile(int group, int q) { return 4 * (q * group + (THREAD & (group - 1))); }
 
-SB_INLINE share share_of(FIXED sb_gpu_boxes *boxes, int64_t block) {
-    const int lanes = (int)boxes->lanes;
-    const int64_t band = quotient(block, boxes->blocks_in_line);
-    share mine;
-    mine.line = band * (SB_GPU_THREADS / lanes) + THREAD / lanes;
-    mine.first = 4 * ((block - band * boxes->blocks_in_line) * lanes + (THREAD & (lanes - 1)));
-    mine.count = mine.line < boxes->lines.count ? least(boxes->length - mine.first, 4) : 0;
-    mine.at = offsets_at(&boxes->lines, mine.line);
-    EACH_OF_FOUR(i) mine.at.of[i] += mine.first * boxes->strides[i];
-    return mine;
+SB_INLINE sixteen read_tile(bool wide, run from, int64_t start, int group, int64_t end,
+                            real padding) {
+    return read_sixteen(wide, from, start + place_in_tile(group, 0), 4 * group, end, padding);
+}
+
+SB_INLINE void write_tile(bool wide, run to, int64_t start, int group, int64_t end, sixteen x) {
+    write_sixteen(wide, to, start + place_in_tile(group, 0), 4 * group, end, x);
+}
+
+/* Which group of the whole grid this thread is in. */
+SB_INLINE int64_t own_group(int64_t block, int group) {
+    return block * shifted(SB_GPU_THREADS, group) + shifted(THREAD, group);
 }
 
 #endif

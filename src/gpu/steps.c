@@ -21,7 +21,7 @@ enum { MOST_BLOCKS = 1 << 23 };
 typedef struct stored_step {
     sb_gpu_step step;
     const sb_gpu_driver *driver;
-    void *kernel;
+    void *kernel, *wide_kernel;
     size_t argument_bytes;
     int64_t arguments[];
 } stored_step;
@@ -39,17 +39,18 @@ static const sb_gpu_driver *driver_of(sb_device device) {
     return &sb_opencl;
 }
 
-static sb_status find_kernel(sb_device device, const sb_gpu_step *step, void **kernel) {
+static sb_status find_kernel(sb_device device, const sb_gpu_step *step, const char *name,
+                             void **kernel) {
     struct sb_gpu_module *module = &step->program->loaded[device][step->work];
     if (!module->handle)
         SB_TRY(driver_of(device)->build(step->program, step->work, &module->handle));
     for (int i = 0; i < SB_GPU_KERNELS_IN_PROGRAM; i++) {
         if (!module->names[i]) {
-            SB_TRY(driver_of(device)->find(module->handle, step->kernel, &module->kernels[i]));
-            module->names[i] = step->kernel;
+            SB_TRY(driver_of(device)->find(module->handle, name, &module->kernels[i]));
+            module->names[i] = name;
         }
         *kernel = module->kernels[i];
-        if (!strcmp(module->names[i], step->kernel))
+        if (!strcmp(module->names[i], name))
             return SB_OK;
     }
     return SB_FAIL(SB_ERROR_UNSUPPORTED, "%s.cl has too many kernels", step->program->name);
@@ -60,13 +61,15 @@ sb_status sb_gpu_add(sb_planner *planner, const sb_gpu_step *step, const void *a
     static pthread_mutex_t locks[SB_DEVICE_COUNT] = {
         PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
     const sb_device device = (sb_device)planner->settings.device;
-    stored_step added = {*step, driver_of(device), NULL, bytes};
+    stored_step added = {*step, driver_of(device), .argument_bytes = bytes};
     if (!step->blocks)
         return SB_OK;
     if (bytes > SB_GPU_ARGUMENT_BYTES)
         return SB_FAIL(SB_ERROR_UNSUPPORTED, "the kernel %s has too many arguments", step->kernel);
     pthread_mutex_lock(&locks[device]);
-    const sb_status found = find_kernel(device, step, &added.kernel);
+    sb_status found = find_kernel(device, step, step->kernel, &added.kernel);
+    if (found == SB_OK && step->wide_kernel)
+        found = find_kernel(device, step, step->wide_kernel, &added.wide_kernel);
     pthread_mutex_unlock(&locks[device]);
     SB_TRY(found);
 
@@ -87,7 +90,8 @@ sb_status sb_gpu_add(sb_planner *planner, const sb_gpu_step *step, const void *a
     planner->block = SB_GPU_THREADS;
     if (!step->unless) { /* which only stands in for another */
         planner->tasks = sb_max(planner->tasks, step->blocks);
-        sb_plan_note(planner, "%s on %" PRId64 " block%s", step->kernel, step->blocks,
+        sb_plan_note(planner, "%s on %" PRId64 " block%s",
+                     step->wide_kernel ? step->wide_kernel : step->kernel, step->blocks,
                      step->blocks == 1 ? "" : "s");
     }
     return SB_OK;
@@ -100,13 +104,17 @@ static sb_status take_step(const stored_step *stored, const sb_launch *run) {
     memcpy(launch.values.scalars, run->scalars, sizeof launch.values.scalars);
     if (step->unscaled)
         launch.values.scalars[0] = 1;
+    uintptr_t address_bits = 0;
     for (int i = 0; i < SB_GPU_BUFFERS; i++) {
         const sb_gpu_place *place = &step->buffers[i];
         launch.buffers[i] = place->kind == SB_GPU_OPERAND     ? run->data[place->operand]
                             : place->kind == SB_GPU_WORKSPACE ? run->workspace
                                                               : NULL;
         launch.values.offsets[i] = place->offset;
+        address_bits |= sb_gpu_address(&launch, i);
     }
+    if (stored->wide_kernel && address_bits % 16 == 0)
+        launch.kernel = stored->wide_kernel;
     if ((step->when && !step->when(&launch)) || (step->unless && step->unless(&launch)))
         return SB_OK;
     for (; launch.values.first_block < step->blocks; launch.values.first_block += MOST_BLOCKS) {
@@ -131,18 +139,26 @@ sb_gpu_axes sb_gpu_axes_of(const sb_axes *axes) {
     return made;
 }
 
-int64_t sb_gpu_boxes_of(sb_gpu_boxes *boxes, const sb_axes *axes) {
-    sb_axes sorted = *axes, lines = {0};
-    if (!sb_axes_count(axes))
-        return 0;
+bool sb_gpu_steps_by_quads(const sb_gpu_axes *axes, int first_axis, int operand) {
+    for (int i = first_axis; i < axes->rank; i++)
+        if (axes->axis[i].strides[operand] % 4)
+            return false;
+    return true;
+}
+
+bool sb_gpu_is_wide(sb_work work, int64_t dtype, const sb_gpu_axes *lines, const sb_gpu_axes *along,
+                    int operand) {
+    return work == SB_WORK_F32 && (dtype == SB_F32 || dtype == SB_F16 || dtype == SB_BF16) &&
+           along->rank == 1 && along->axis[0].strides[operand] == 1 && along->count % 4 == 0 &&
+           sb_gpu_steps_by_quads(lines, 0, operand);
+}
+
+sb_axis sb_gpu_lines_of(sb_gpu_axes *lines, const sb_axes *axes) {
+    sb_axes sorted = *axes, others = {0};
     sb_axes_sort(&sorted, 0);
     sb_axes_merge(&sorted);
     for (int i = 1; i < sorted.rank; i++)
-        sb_axes_add(&lines, sorted.axis[i]);
-    *boxes = (sb_gpu_boxes){.length = sorted.rank ? sorted.axis[0].length : 1,
-                            .lines = sb_gpu_axes_of(&lines)};
-    memcpy(boxes->strides, sorted.axis[0].strides, sizeof boxes->strides);
-    boxes->lanes = sb_min(sb_power_of_two_at_least(sb_divide_up(boxes->length, 4)), SB_GPU_THREADS);
-    boxes->blocks_in_line = sb_divide_up(boxes->length, 4 * boxes->lanes);
-    return boxes->blocks_in_line * sb_divide_up(boxes->lines.count, SB_GPU_THREADS / boxes->lanes);
+        sb_axes_add(&others, sorted.axis[i]);
+    *lines = sb_gpu_axes_of(&others);
+    return sorted.rank ? sorted.axis[0] : (sb_axis){.length = 1};
 }

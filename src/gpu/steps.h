@@ -47,6 +47,7 @@ typedef struct sb_gpu_step {
     sb_gpu_place buffers[SB_GPU_BUFFERS];
     bool unscaled;              /* its first scalar is 1, whatever the run's */
     sb_gpu_test *when, *unless; /* each may be NULL */
+    const char *wide_kernel; /* or NULL. It runs instead if every buffer is aligned to 16 bytes */
 } sb_gpu_step;
 
 /* Copies the step and its arguments, and has the kernel built if this is its first use. */
@@ -55,8 +56,17 @@ sb_status sb_gpu_add(sb_planner *planner, const sb_gpu_step *step, const void *a
 
 sb_gpu_axes sb_gpu_axes_of(const sb_axes *axes);
 
-/* Lays elementwise work along operand 0's memory. Returns the number of blocks. */
-int64_t sb_gpu_boxes_of(sb_gpu_boxes *boxes, const sb_axes *axes);
+/* Whether an operand's strides are multiples of 4, from one of its axes on. */
+bool sb_gpu_steps_by_quads(const sb_gpu_axes *axes, int first_axis, int operand);
+
+/* Whether a wide kernel can take an operand: f32 arithmetic on lines of adjacent floats, which
+ * start and end at whole quads. */
+bool sb_gpu_is_wide(sb_work work, int64_t dtype, const sb_gpu_axes *lines, const sb_gpu_axes *along,
+                    int operand);
+
+/* Cuts elementwise work, of which there is some, into lines along operand 0's memory. Returns the
+ * axis of one line. */
+sb_axis sb_gpu_lines_of(sb_gpu_axes *lines, const sb_axes *axes);
 
 /* The fewest threads, up to a block, that hold a row of this length in one tile. */
 static inline int64_t sb_gpu_group_for(int64_t length) {

@@ -26,26 +26,29 @@ SB_INLINE real join_quad(int kind, quad x) {
 }
 
 /* Joins the threads whose numbers differ in the bits from `first` up to `end`, lowest first.
- * Each join is commutative, so all of them get the tree. */
+ * Each join is commutative, so all of them get the tree. A barrier serves three bits. */
 SB_INLINE real join_threads(int kind, LOCAL real *scratch, real value, int first, int end) {
-    int distance = first;
+    SB_UNROLL
+    for (int distance = 1; distance < WARP; distance *= 2)
+        if (distance >= first && distance < end)
+            value = join(kind, value, SHUFFLE(value, distance));
+    if (WARP > 1 && end <= WARP)
+        return value;
+    int distance = first < WARP ? WARP : first;
+    ROLLED
     do { /* at least once, as EACH_ROUND explains */
-        const real other = exchange(scratch, value, distance % SB_GPU_THREADS);
-        value = distance < end ? join(kind, value, other) : value;
-    } while ((distance *= 2) < end);
+        quad halves[2];
+        BARRIER();
+        scratch[THREAD] = value;
+        BARRIER();
+        SB_UNROLL
+        for (int i = 0; i < 8; i++)
+            halves[i / 4].at[i % 4] = !i                   ? value
+                                      : i * distance < end ? scratch[THREAD ^ i * distance]
+                                                           : neutral(kind);
+        value = join(kind, join_quad(kind, halves[0]), join_quad(kind, halves[1]));
+    } while ((distance *= 8) < end);
     return value;
-}
-
-/* Where quad q of this thread starts within a tile. Neighbouring threads read neighbouring quads.
- */
-SB_INLINE int place_in_tile(int group, int q) { return 4 * (q * group + (THREAD & (group - 1))); }
-
-SB_INLINE sixteen read_tile(run from, int64_t start, int group, int64_t end, real padding) {
-    return read_sixteen(from, start + place_in_tile(group, 0), 4 * group, end, padding);
-}
-
-SB_INLINE void write_tile(run to, int64_t start, int group, int64_t end, sixteen x) {
-    write_sixteen(to, start + place_in_tile(group, 0), 4 * group, end, x);
 }
 
 /* The tree of a tile, for each thread of its group. */

@@ -11,6 +11,9 @@ SB_INLINE int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
 /* For a >= 0 and b > 0. Unsigned, compilers try 32 bits first. */
 SB_INLINE int64_t quotient(int64_t a, int64_t b) { return (int64_t)((uint64_t)a / (uint64_t)b); }
 
+/* The same where b is a power of two. */
+SB_INLINE int shifted(int a, int b) { return a >> (31 - clz(b)); }
+
 #ifdef SB_IN_I64
 
 #define REAL_DTYPE GPU_I64
@@ -24,6 +27,7 @@ SB_INLINE real multiply_add(real a, real b, real c) { return add(multiply(a, b),
 SB_INLINE real maximum(real a, real b) { return most(a, b); }
 SB_INLINE real minimum(real a, real b) { return least(a, b); }
 SB_INLINE bool is_nan(real x) { return false; }
+SB_INLINE real with_one_nan(real x) { return x; }
 
 /* Rises with x. */
 SB_INLINE uint64_t order_of(real x) { return (words)x ^ (words)LOWEST; }
@@ -45,14 +49,19 @@ SB_INLINE real subtract(real a, real b) { return a - b; }
 SB_INLINE real multiply(real a, real b) { return a * b; }
 SB_INLINE real multiply_add(real a, real b, real c) { return fma(a, b, c); }
 SB_INLINE bool is_nan(real x) { return x != x; }
+SB_INLINE real with_one_nan(real x) {
+    return from_bits(is_nan(x) ? bits_of(HIGHEST) | bits_of(HIGHEST) >> 1 : bits_of(x));
+}
 
 /* Any NaN wins, and -0 is below +0. */
+#ifndef HAS_F32_INSTRUCTIONS
 SB_INLINE real maximum(real a, real b) {
     return a == b ? from_bits(bits_of(a) & bits_of(b)) : a > b || is_nan(a) ? a : b;
 }
 SB_INLINE real minimum(real a, real b) {
     return a == b ? from_bits(bits_of(a) | bits_of(b)) : a < b || is_nan(a) ? a : b;
 }
+#endif
 
 /* Rises with x, and ties the zeros. Not for a NaN. */
 SB_INLINE uint64_t order_of(real x) {
@@ -211,7 +220,7 @@ SB_INLINE quad widen(uint4 raw, int dtype) {
     else if (dtype == GPU_BF16)
         EACH_OF_FOUR(i)
     x.at[i] = sb_bits_float(i % 2 ? whole[i / 2] & 0xffff0000 : whole[i / 2] << 16);
-    else EACH_OF_FOUR(i) x.at[i] = sb_from_f16((uint16_t)(whole[i / 2] >> i % 2 * 16));
+    else EACH_OF_FOUR(i) x.at[i] = from_f16((uint16_t)(whole[i / 2] >> i % 2 * 16));
     return x;
 }
 
@@ -227,7 +236,7 @@ SB_INLINE void store_wide(GLOBAL char *data, int dtype, int64_t at, quad x) {
     if (dtype == GPU_BF16)
         EACH_OF_FOUR(i) bits[i] = sb_to_bf16(x.at[i]);
     else
-        EACH_OF_FOUR(i) bits[i] = sb_to_f16(x.at[i]);
+        EACH_OF_FOUR(i) bits[i] = to_f16(x.at[i]);
     uint2 halves;
     halves.x = bits[0] | bits[1] << 16, halves.y = bits[2] | bits[3] << 16;
     *(GLOBAL uint2 *)(data + 2 * at) = halves;

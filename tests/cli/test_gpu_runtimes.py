@@ -72,7 +72,7 @@ def test_a_runtime_that_cannot_be_loaded_is_refused_with_advice(cli, add, tmp_pa
 def test_cuda_gets_the_launch_and_gives_the_time(cli, add):
     profile = Profile(cli)
     result = add("cuda", SAMEBITS_PROF="out")
-    launch = "formula: grid 3, block 256, scalar 7, argument 2, buffers of 12000 12000 4 0 0 0 0 0"
+    launch = "formula: grid 1, block 256, scalar 7, argument 2, buffers of 12000 12000 4 0 0 0 0 0"
     assert (result.returncode, result.stderr) == (0, launch + "\n")
     (task,) = profile.export().query("SELECT * FROM TaskDetail WHERE op_name = 'add'")
     assert task["duration_ns"] <= 1010

@@ -27,7 +27,19 @@ static fold_arguments one_pass(const sb_fold_problem *problem, int64_t group) {
                             .reduced = sb_gpu_axes_of(&problem->reduced)};
 }
 
+/* The step names its kernel only if that is `find`. */
 static sb_status add_pass(sb_planner *planner, const fold_arguments *pass, sb_gpu_step step) {
+    static const char *const kernels[][2] = {
+        [GPU_SUM] = {"fold_sum", "wide_fold_sum"},
+        [GPU_PROD] = {"fold_prod", "wide_fold_prod"},
+        [GPU_MAX] = {"fold_max", "wide_fold_max"},
+        [GPU_MIN] = {"fold_min", "wide_fold_min"},
+    };
+    if (!step.kernel) {
+        step.kernel = kernels[pass->kind][0];
+        if (sb_gpu_is_wide(step.work, pass->x_dtype, &pass->kept, &pass->reduced, FOLD_X))
+            step.wide_kernel = kernels[pass->kind][1];
+    }
     step.blocks = sb_divide_up(pass->kept.count * pass->parts, SB_GPU_THREADS / pass->group);
     return sb_gpu_add(planner, &step, pass, sizeof *pass);
 }
@@ -62,7 +74,7 @@ sb_status sb_gpu_fold(sb_planner *planner, const sb_fold_problem *problem, sb_gp
     fold_arguments pass = one_pass(&ordered, choose_group(&ordered));
     step.program = &sb_program_fold;
     step.work = problem->work;
-    step.kernel = problem->position ? "find" : "fold";
+    step.kernel = problem->position ? "find" : NULL;
     const int64_t blocks = sb_divide_up(pass.kept.count, SB_GPU_THREADS / pass.group);
     if (!blocks || pass.tiles < FEWEST_TILES_TO_CUT || blocks >= sb_gpu_blocks_wanted)
         return add_pass(planner, &pass, step);

@@ -10,9 +10,9 @@ typedef struct piece {
 
 SB_INLINE piece piece_of(FIXED fold_arguments *p, int64_t block) {
     const int group = (int)p->group;
-    const int64_t slot = block * (SB_GPU_THREADS / group) + THREAD / group;
+    const int64_t slot = own_group(block, group);
     piece mine;
-    mine.part = quotient(slot, p->kept.count);
+    mine.part = slot < p->kept.count ? 0 : quotient(slot, p->kept.count);
     mine.at = offsets_at(&p->kept, slot - mine.part * p->kept.count);
     mine.first = mine.part * p->tiles * group * SB_GPU_HELD;
     mine.end = mine.part < p->parts ? p->reduced.count : 0;
@@ -20,16 +20,13 @@ SB_INLINE piece piece_of(FIXED fold_arguments *p, int64_t block) {
     return mine;
 }
 
-KERNEL_FOR(3, fold, fold_arguments) {
-    SHARED real scratch[TILE_SCRATCH];
-    FIXED fold_arguments *p = ARGUMENTS;
-    const int kind = (int)p->kind, group = (int)p->group;
-    const piece mine = piece_of(p, BLOCK);
-    const run x = make_run(BUFFER(0), p->x_dtype, FOLD_X, mine.at.of[FOLD_X], &p->reduced);
+SB_INLINE real fold_piece(int kind, bool wide, LOCAL real *scratch, FIXED fold_arguments *p, run x,
+                          piece mine) {
+    const int group = (int)p->group;
     real stack[TREE_LEVELS], total = 0;
     EACH_ROUND(tile, p->tiles) {
-        const sixteen held =
-            read_tile(x, mine.first + tile * group * SB_GPU_HELD, group, mine.end, neutral(kind));
+        const sixteen held = read_tile(wide, x, mine.first + tile * group * SB_GPU_HELD, group,
+                                       mine.end, neutral(kind));
         total = carry(kind, stack, tile, tile + 1 == p->tiles,
                       join_tile(kind, scratch, held.of, group));
     }
@@ -39,10 +36,31 @@ KERNEL_FOR(3, fold, fold_arguments) {
     if (p->divisor >= 0)
         total /= (real)p->divisor;
 #endif
-    if (mine.writes)
-        store(BUFFER(1), (int)p->out_dtype, mine.at.of[FOLD_OUT] + mine.part,
-              multiply(SCALAR(0), total));
+    return total;
 }
+
+#define FOLD_KERNEL(name, kind, wide)                                                              \
+    KERNEL_FOR(4, name, fold_arguments) {                                                          \
+        SHARED real scratch[TILE_SCRATCH];                                                         \
+        FIXED fold_arguments *p = ARGUMENTS;                                                       \
+        const piece mine = piece_of(p, BLOCK);                                                     \
+        const run x = make_run(BUFFER(0), p->x_dtype, FOLD_X, mine.at.of[FOLD_X], &p->reduced);    \
+        const real total = fold_piece(kind, wide, scratch, p, x, mine);                            \
+        if (mine.writes)                                                                           \
+            store(BUFFER(1), (int)p->out_dtype, mine.at.of[FOLD_OUT] + mine.part,                  \
+                  multiply(SCALAR(0), total));                                                     \
+    }
+
+FOLD_KERNEL(fold_sum, GPU_SUM, false)
+FOLD_KERNEL(fold_prod, GPU_PROD, false)
+FOLD_KERNEL(fold_max, GPU_MAX, false)
+FOLD_KERNEL(fold_min, GPU_MIN, false)
+#ifdef SB_IN_F32
+FOLD_KERNEL(wide_fold_sum, GPU_SUM, true)
+FOLD_KERNEL(wide_fold_prod, GPU_PROD, true)
+FOLD_KERNEL(wide_fold_max, GPU_MAX, true)
+FOLD_KERNEL(wide_fold_min, GPU_MIN, true)
+#endif
 
 typedef struct candidate {
     uint64_t order, position;

@@ -77,21 +77,14 @@ static gemm_arguments arrange(sb_gemm_problem problem, sb_gpu_place *buffers) {
     return p;
 }
 
-static bool steps_by_quads(const sb_gpu_axes *axes, int first_axis, int input) {
-    for (int i = first_axis; i < axes->rank; i++)
-        if (axes->axis[i].strides[input] % 4)
-            return false;
-    return true;
-}
-
 static bool lies_in_quads(const gemm_arguments *p, int input) {
     const sb_gpu_axes *lines = input == GEMM_A ? &p->rows : &p->columns;
     const sb_gpu_axes *along = p->along_depth[input] ? &p->depth : lines,
                       *across = p->along_depth[input] ? lines : &p->depth;
     return sb_is_float((sb_dtype)p->dtypes[input]) && p->depth.rank == 1 &&
            along->axis[0].strides[input] == 1 && along->axis[0].length % 4 == 0 &&
-           along->count % 4 == 0 && steps_by_quads(along, 1, input) &&
-           steps_by_quads(across, 0, input) && steps_by_quads(&p->batch, 0, input);
+           along->count % 4 == 0 && sb_gpu_steps_by_quads(along, 1, input) &&
+           sb_gpu_steps_by_quads(across, 0, input) && sb_gpu_steps_by_quads(&p->batch, 0, input);
 }
 
 static bool inputs_are_aligned(const sb_gpu_launch *launch) {
@@ -112,15 +105,23 @@ static void cut_depth(sb_planner *planner, gemm_arguments *p, int64_t part_leave
                                         sb_work_bytes(step->work));
 }
 
+static bool has_wide_leaves(sb_work work, const gemm_arguments *p, int input) {
+    return sb_gpu_is_wide(work, p->dtypes[input], input == GEMM_A ? &p->rows : &p->columns,
+                          &p->depth, input) &&
+           sb_gpu_steps_by_quads(&p->batch, 0, input) && p->depth.count % SB_GPU_LEAF == 0;
+}
+
 static sb_status add_thin(sb_planner *planner, gemm_arguments *p, sb_gpu_step *step) {
     p->tiles_down = sb_divide_up(p->rows.count, GEMM_THIN_ROWS);
     const int64_t slots = p->batch.count * p->tiles_down * p->columns.count;
     /* Where b is adjacent across the columns, a warp must lie that way. */
-    const int64_t lanes = p->along_depth[GEMM_B] ? 1 : sb_power_of_two_at_most(sb_min(slots, WARP));
+    const int64_t lanes = sb_power_of_two_at_most(sb_min(slots, WARP));
     cut_depth(planner, p, sb_min(sb_power_of_two_at_least(count_leaves(p)), SB_GPU_THREADS / lanes),
               step);
     p->tiles_across = sb_divide_up(slots, SB_GPU_THREADS / p->part_leaves);
     step->kernel = "thin";
+    if (has_wide_leaves(step->work, p, GEMM_A) && has_wide_leaves(step->work, p, GEMM_B))
+        step->wide_kernel = "wide_thin";
     step->blocks = p->parts * p->tiles_across;
     return sb_gpu_add(planner, step, p, sizeof *p);
 }
@@ -147,7 +148,9 @@ static sb_status add_tiles(sb_planner *planner, gemm_arguments *p, sb_gpu_step *
     sb_gpu_step any = *step;
     if (wide) {
         sb_gpu_step aligned = *step;
-        aligned.kernel = "wide_tiles";
+        aligned.kernel = p->dtypes[GEMM_A] == SB_F32 && p->dtypes[GEMM_B] == SB_F32
+                             ? "wide_tiles"
+                             : "converting_wide_tiles";
         aligned.blocks = p->parts * tiles;
         aligned.when = any.unless = inputs_are_aligned;
         SB_TRY(sb_gpu_add(planner, &aligned, p, sizeof *p));
@@ -168,6 +171,7 @@ sb_status sb_gpu_gemm(sb_planner *planner, const sb_gemm_problem *problem, sb_gp
                       sb_max(p.rows.count, p.columns.count) <= SMALL_SIDE || !p.depth.count;
     SB_TRY((thin ? add_thin : add_tiles)(planner, &p, &step));
     step.kernel = "join_parts";
+    step.wide_kernel = NULL;
     step.blocks = p.parts > 1 ? sb_divide_up(outputs, SB_GPU_THREADS) : 0;
     return sb_gpu_add(planner, &step, &p, sizeof p);
 }

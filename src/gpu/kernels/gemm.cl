@@ -5,6 +5,14 @@
 #include "gpu/kernels/gemm_arguments.h"
 #include "gpu/trees.h"
 
+typedef struct inputs {
+    GLOBAL char *a, *b;
+    int64_t block;
+} inputs;
+
+#define INPUTS                                                                                     \
+    { BUFFER(0), BUFFER(1), BLOCK }
+
 typedef struct ending {
     FIXED gemm_arguments *p;
     GLOBAL char *out, *c;
@@ -16,7 +24,8 @@ typedef struct ending {
     { ARGUMENTS, BUFFER(2), BUFFER(3), (GLOBAL real *)BUFFER(4), SCALAR(0), SCALAR(1) }
 
 /* Four columns of a row of whole dots. */
-SB_RARE void finish(ending to, int64_t batch, int64_t row, int64_t column, int64_t end, quad dots) {
+SB_INLINE void finish(ending to, int64_t batch, int64_t row, int64_t column, int64_t end,
+                      quad dots) {
     FIXED gemm_arguments *p = to.p;
     const offsets outer = offsets_at(&p->batch, batch), down = offsets_at(&p->rows, row);
     EACH_OF_FOUR(i) dots.at[i] = multiply(to.alpha, add(dots.at[i], 0));
@@ -64,48 +73,100 @@ KERNEL(join_parts, gemm_arguments) {
 
 /* ---- Few rows: a thread takes one leaf of one column, for up to eight rows ---- */
 
-KERNEL(thin, gemm_arguments) {
-    SHARED real scratch[SB_GPU_THREADS];
-    FIXED gemm_arguments *p = ARGUMENTS;
-    const int lanes = SB_GPU_THREADS / (int)p->part_leaves;
-    const int64_t part = quotient(BLOCK, p->tiles_across);
-    const int64_t slot = (BLOCK - part * p->tiles_across) * lanes + (THREAD & (lanes - 1));
+/* These take the dtype of a whole leaf of wide quads as a constant, so that its loads have no
+ * branch between them and are in flight together. */
+enum { ANY_LAYOUT = -1 };
+
+SB_INLINE sixteen read_quarter(run from, int dtype, int64_t first, int64_t end) {
+#ifdef SB_IN_F32
+    if (dtype != ANY_LAYOUT)
+        return read_wide(from, dtype, first, 4, SB_GPU_HELD, 0);
+#endif
+    return read_sixteen(false, from, first, 4, end, 0);
+}
+
+SB_INLINE void read_leaf(sixteen *leaf, run from, int dtype, int64_t first, int64_t end) {
+    EACH_OF_FOUR(n) leaf[n] = read_quarter(from, dtype, first + n * SB_GPU_HELD, end);
+}
+
+SB_INLINE real dot_leaf(const sixteen *leaf, run with, int dtype, int64_t first, int64_t end) {
+    real sum = 0;
+    EACH_OF_FOUR(n) {
+        const sixteen x = read_quarter(with, dtype, first + n * SB_GPU_HELD, end);
+        EACH_HELD(q, i) sum = multiply_add(x.of[q].at[i], leaf[n].of[q].at[i], sum);
+    }
+    return sum;
+}
+
+#define FOR_DTYPE(function, leaf, of)                                                              \
+    (!wide                    ? function(leaf, of, ANY_LAYOUT, first, end)                         \
+     : (of).dtype == GPU_F32  ? function(leaf, of, GPU_F32, first, end)                            \
+     : (of).dtype == GPU_BF16 ? function(leaf, of, GPU_BF16, first, end)                           \
+                              : function(leaf, of, GPU_F16, first, end))
+
+/* If it is `wide`, the depth is whole leaves. */
+SB_INLINE void multiply_thin(inputs from, ending to, LOCAL real *sums, bool wide) {
+    FIXED gemm_arguments *p = to.p;
+    const int leaves = (int)p->part_leaves, lanes = shifted(SB_GPU_THREADS, leaves),
+              leaf = shifted(THREAD, lanes);
+    const int64_t part = quotient(from.block, p->tiles_across);
+    const int64_t slot = (from.block - part * p->tiles_across) * lanes + (THREAD & (lanes - 1));
     const int64_t band = quotient(slot, p->columns.count), column = slot - band * p->columns.count;
     const int64_t batch = quotient(band, p->tiles_down),
                   top = (band - batch * p->tiles_down) * GEMM_THIN_ROWS;
     const int rows = batch < p->batch.count ? (int)least(p->rows.count - top, GEMM_THIN_ROWS) : 0;
-    const int64_t first = (part * p->part_leaves + THREAD / lanes) * SB_GPU_LEAF;
+    const int64_t first = (part * leaves + leaf) * SB_GPU_LEAF;
     const int64_t end = rows ? least(first + SB_GPU_LEAF, p->depth.count) : 0;
 
     const offsets outer = offsets_at(&p->batch, batch);
     const run b =
-        make_run(BUFFER(1), p->dtypes[GEMM_B], GEMM_B,
+        make_run(from.b, p->dtypes[GEMM_B], GEMM_B,
                  outer.of[GEMM_B] + offsets_at(&p->columns, column).of[GEMM_B], &p->depth);
-    int64_t starts[GEMM_THIN_ROWS];
-    real sums[GEMM_THIN_ROWS];
+    sixteen weights[4];
+    if (first < end)
+        FOR_DTYPE(read_leaf, weights, b);
+    ROLLED
     for (int row = 0; row < rows; row++) {
-        starts[row] = outer.of[GEMM_A] + offsets_at(&p->rows, top + row).of[GEMM_A];
-        sums[row] = 0;
+        const run a =
+            make_run(from.a, p->dtypes[GEMM_A], GEMM_A,
+                     outer.of[GEMM_A] + offsets_at(&p->rows, top + row).of[GEMM_A], &p->depth);
+        sums[row * SB_GPU_THREADS + THREAD] = first < end ? FOR_DTYPE(dot_leaf, weights, a) : 0;
     }
-    for (int64_t k = first; k < end; k += 16) {
-        const sixteen weights = read_sixteen(b, k, 4, end, 0);
+
+    /* A round joins eight subtrees. The threads of their leaves share out the rows. */
+    int step = 1;
+    ROLLED
+    do { /* at least once, as EACH_ROUND explains */
+        const int span = min(8 * step, leaves), own = leaf & (span - 1);
+        BARRIER();
         ROLLED
-        for (int row = 0; row < rows; row++) {
-            const run a = make_run(BUFFER(0), p->dtypes[GEMM_A], GEMM_A, starts[row], &p->depth);
-            const sixteen x = read_sixteen(a, k, 4, end, 0);
-            real sum = sums[row];
-            EACH_HELD(q, i) sum = multiply_add(x.of[q].at[i], weights.of[q].at[i], sum);
-            sums[row] = sum;
+        for (int row = own; row < rows; row += span) {
+            LOCAL real *at = sums + row * SB_GPU_THREADS + THREAD - own * lanes;
+            quad halves[2];
+            SB_UNROLL
+            for (int i = 0; i < 8; i++)
+                halves[i / 4].at[i % 4] = i * step < span ? at[i * step * lanes] : 0;
+            *at = add(join_quad(GPU_SUM, halves[0]), join_quad(GPU_SUM, halves[1]));
         }
-    }
-    const ending to = ENDING;
-    for (int row = 0; row < least(p->rows.count, GEMM_THIN_ROWS); row++) {
-        const real total =
-            join_threads(GPU_SUM, scratch, row < rows ? sums[row] : 0, lanes, SB_GPU_THREADS);
-        if (row < rows && THREAD < lanes)
-            deliver(to, part, batch, top + row, column, column + 1, splat(total));
-    }
+    } while ((step *= 8) < leaves);
+    ROLLED
+    for (int row = leaf; row < rows; row += leaves) /* which this thread joined last */
+        deliver(to, part, batch, top + row, column, column + 1,
+                splat(sums[row * SB_GPU_THREADS + THREAD - leaf * lanes]));
 }
+
+#define THIN_KERNEL(name, wide)                                                                    \
+    KERNEL(name, gemm_arguments) {                                                                 \
+        SHARED real sums[GEMM_THIN_ROWS * SB_GPU_THREADS];                                         \
+        const inputs from = INPUTS;                                                                \
+        const ending to = ENDING;                                                                  \
+        multiply_thin(from, to, sums, wide);                                                       \
+    }
+
+THIN_KERNEL(thin, false)
+#ifdef SB_IN_F32
+THIN_KERNEL(wide_thin, true)
+#endif
 
 /* ---- Tiles ----
  *
@@ -304,41 +365,67 @@ SB_INLINE cursor start_cursor(FIXED gemm_arguments *p, GLOBAL const char *data, 
     return made;
 }
 
-SB_INLINE uint4 advance(FIXED gemm_arguments *p, cursor *from, int input) {
-    const int dtype = (int)p->dtypes[input], deep = SLICE / GEMM_WIDE_SIDE;
+SB_INLINE uint4 advance(FIXED gemm_arguments *p, cursor *from, int input, int dtype) {
+    const int deep = SLICE / GEMM_WIDE_SIDE;
     const uint4 raw = fetch_wide_if(from->left > 0, from->next, dtype, 0);
     from->next += p->depth.axis[0].strides[input] * (dtype == GPU_F32 ? 4 * deep : 2 * deep);
     from->left -= deep;
     return raw;
 }
 
-KERNEL(wide_tiles, gemm_arguments) {
-    enum { DEEP = SLICE / GEMM_WIDE_SIDE, STEPS = SB_GPU_LEAF / DEEP, SUMS = 16 };
-    SHARED real slices[2 * 2 * SLICE_ROOM];
-    FIXED gemm_arguments *p = ARGUMENTS;
-    const tile_place at = place_tile(p, BLOCK, GEMM_WIDE_SIDE);
-    cursor of_a = start_cursor(p, BUFFER(0), GEMM_A, at),
-           of_b = start_cursor(p, BUFFER(1), GEMM_B, at);
+/* A step takes two slices of each input, if there is room. */
+enum { WIDE_SLICES = SHARED_BYTES >= 2 * 2 * 2 * SLICE_ROOM * sizeof(real) ? 2 : 1 };
+
+#define EACH_SLICE(s)                                                                              \
+    SB_UNROLL                                                                                      \
+    for (int s = 0; s < WIDE_SLICES; s++)
+
+SB_INLINE void multiply_wide(inputs from, ending to, LOCAL real *slices, int a_dtype, int b_dtype) {
+    enum { DEEP = WIDE_SLICES * SLICE / GEMM_WIDE_SIDE, STEPS = SB_GPU_LEAF / DEEP, SUMS = 16 };
+    FIXED gemm_arguments *p = to.p;
+    const tile_place at = place_tile(p, from.block, GEMM_WIDE_SIDE);
+    cursor of_a = start_cursor(p, from.a, GEMM_A, at), of_b = start_cursor(p, from.b, GEMM_B, at);
     const int steps = (int)least(at.leaves * STEPS, (p->depth.count - at.first + DEEP - 1) / DEEP);
     quad sums[SUMS], stack[GEMM_LEVELS * SUMS];
     SB_UNROLL
     for (int n = 0; n < SUMS; n++)
         sums[n] = splat(0);
-    uint4 a = advance(p, &of_a, GEMM_A), b = advance(p, &of_b, GEMM_B);
+    uint4 a[WIDE_SLICES], b[WIDE_SLICES];
+    EACH_SLICE(s) {
+        a[s] = advance(p, &of_a, GEMM_A, a_dtype);
+        b[s] = advance(p, &of_b, GEMM_B, b_dtype);
+    }
     for (int step = 0; step < steps; step++) {
-        LOCAL real *slice = slices + step % 2 * 2 * SLICE_ROOM;
-        stash(slice, GEMM_WIDE_SIDE, p->along_depth[GEMM_A], widen(a, (int)p->dtypes[GEMM_A]));
-        stash(slice + SLICE_ROOM, GEMM_WIDE_SIDE, p->along_depth[GEMM_B],
-              widen(b, (int)p->dtypes[GEMM_B]));
+        LOCAL real *left = slices + (step & 1) * WIDE_SLICES * 2 * SLICE_ROOM,
+                   *right = left + WIDE_SLICES * SLICE_ROOM;
+        EACH_SLICE(s) {
+            stash(left + s * SLICE_ROOM, GEMM_WIDE_SIDE, p->along_depth[GEMM_A],
+                  widen(a[s], a_dtype));
+            stash(right + s * SLICE_ROOM, GEMM_WIDE_SIDE, p->along_depth[GEMM_B],
+                  widen(b[s], b_dtype));
+        }
+        /* After the barrier, ptxas would move these loads below the arithmetic that hides them. */
+        EACH_SLICE(s) {
+            a[s] = advance(p, &of_a, GEMM_A, a_dtype);
+            b[s] = advance(p, &of_b, GEMM_B, b_dtype);
+        }
         BARRIER();
-        a = advance(p, &of_a, GEMM_A);
-        b = advance(p, &of_b, GEMM_B);
-        multiply_slices(sums, slice, slice + SLICE_ROOM, 2);
-        if (step % STEPS == STEPS - 1 || step + 1 == steps)
+        EACH_SLICE(s) multiply_slices(sums, left + s * SLICE_ROOM, right + s * SLICE_ROOM, 2);
+        if ((step & (STEPS - 1)) == STEPS - 1 || step + 1 == steps)
             carry_sums(sums, stack, SUMS, step / STEPS, step + 1 == steps);
     }
-    const ending to = ENDING;
-    deliver_tile(to, place_tile(p, BLOCK, GEMM_WIDE_SIDE), stack, 2);
+    deliver_tile(to, place_tile(p, from.block, GEMM_WIDE_SIDE), stack, 2);
 }
+
+#define WIDE_KERNEL(name, a_dtype, b_dtype)                                                        \
+    KERNEL(name, gemm_arguments) {                                                                 \
+        SHARED real slices[2 * 2 * WIDE_SLICES * SLICE_ROOM];                                      \
+        const inputs from = INPUTS;                                                                \
+        const ending to = ENDING;                                                                  \
+        multiply_wide(from, to, slices, a_dtype, b_dtype);                                         \
+    }
+
+WIDE_KERNEL(wide_tiles, GPU_F32, GPU_F32)
+WIDE_KERNEL(converting_wide_tiles, (int)to.p->dtypes[GEMM_A], (int)to.p->dtypes[GEMM_B])
 
 #endif

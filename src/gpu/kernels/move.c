@@ -1,6 +1,8 @@
 #include "gpu/kernels/kernels.h"
 #include "gpu/kernels/move_arguments.h"
 
+#include <string.h>
+
 extern sb_gpu_program sb_program_move;
 
 enum { SHORTEST_SIDE = 16 };
@@ -35,6 +37,18 @@ static sb_status add_transpose(sb_planner *planner, const sb_copy *copy, int dow
     return sb_gpu_add(planner, &step, &arguments, sizeof arguments);
 }
 
+/* Returns the number of blocks. */
+static int64_t lay_boxes(move_boxes *boxes, const sb_axes *axes) {
+    if (!sb_axes_count(axes))
+        return 0;
+    const sb_axis line = sb_gpu_lines_of(&boxes->lines, axes);
+    boxes->length = line.length;
+    memcpy(boxes->strides, line.strides, sizeof boxes->strides);
+    boxes->lanes = sb_min(sb_power_of_two_at_least(sb_divide_up(line.length, 4)), SB_GPU_THREADS);
+    boxes->blocks_in_line = sb_divide_up(line.length, 4 * boxes->lanes);
+    return boxes->blocks_in_line * sb_divide_up(boxes->lines.count, SB_GPU_THREADS / boxes->lanes);
+}
+
 sb_status sb_gpu_move(sb_planner *planner, const sb_copy *copy, sb_gpu_step step) {
     const bool indexed = step.buffers[MOVE_INDICES].kind != SB_GPU_NOWHERE;
     const int down = indexed || copy->bytes > 4 ? 0 : transposed_axis(&copy->axes);
@@ -46,6 +60,6 @@ sb_status sb_gpu_move(sb_planner *planner, const sb_copy *copy, sb_gpu_step step
                                 .index_dtype = indexed ? (int)copy->index_dtype : -1,
                                 .index_stride = copy->step};
     step.kernel = "move";
-    step.blocks = sb_gpu_boxes_of(&arguments.boxes, &copy->axes);
+    step.blocks = lay_boxes(&arguments.boxes, &copy->axes);
     return sb_gpu_add(planner, &step, &arguments, sizeof arguments);
 }

@@ -4,6 +4,24 @@
 
 #ifdef SB_IN_I64
 
+/* A thread's share of some boxes: `count` elements, which may be none, from `first` in its line. */
+typedef struct share {
+    offsets at;
+    int64_t line, first, count;
+} share;
+
+SB_INLINE share share_of(FIXED move_boxes *boxes, int64_t block) {
+    const int lanes = (int)boxes->lanes;
+    const int64_t band = quotient(block, boxes->blocks_in_line);
+    share mine;
+    mine.line = band * shifted(SB_GPU_THREADS, lanes) + shifted(THREAD, lanes);
+    mine.first = 4 * ((block - band * boxes->blocks_in_line) * lanes + (THREAD & (lanes - 1)));
+    mine.count = mine.line < boxes->lines.count ? least(boxes->length - mine.first, 4) : 0;
+    mine.at = offsets_at(&boxes->lines, mine.line);
+    EACH_OF_FOUR(i) mine.at.of[i] += mine.first * boxes->strides[i];
+    return mine;
+}
+
 KERNEL_FOR(6, move, move_arguments) {
     FIXED move_arguments *p = ARGUMENTS;
     FIXED int64_t *strides = p->boxes.strides;

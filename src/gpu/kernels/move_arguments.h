@@ -8,10 +8,18 @@ enum { MOVE_OUT, MOVE_X, MOVE_INDICES };
 
 enum { MOVE_TILE = 64 };
 
+/* A thread takes four elements of a line, and a block `lanes` threads along the
+ * line by 256 / lanes lines. */
+typedef struct move_boxes {
+    int64_t length, strides[4]; /* of a line */
+    int64_t lanes, blocks_in_line;
+    sb_gpu_axes lines;
+} move_boxes;
+
 typedef struct move_arguments {
     int64_t size;
     int64_t index_dtype, index_stride; /* the dtype is -1 without indices */
-    sb_gpu_boxes boxes;
+    move_boxes boxes;
 } move_arguments;
 
 typedef struct transpose_arguments {

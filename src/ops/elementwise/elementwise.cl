@@ -1,4 +1,4 @@
-/* The formulas of elementwise.h. Each thread loads all its inputs first, and then works through
+/* The formulas of elementwise.h. A group of threads takes one tile of a line, and works through
  * the terms; every branch is the same for the whole grid. */
 #include "gpu/places.h"
 #include "ops/elementwise/gpu_arguments.h"
@@ -24,92 +24,107 @@ SB_RARE real float_function(int function, real x) {
 }
 #endif
 
+#define A a.of[q].at[i]
+#define B b.of[q].at[i]
 #define ON_EACH(function, expression)                                                              \
-    case function: EACH_OF_FOUR(i) a.at[i] = (expression); return a
+    case function: EACH_HELD(q, i) A = (expression); return a
 
-SB_INLINE quad apply(int function, quad a) {
+SB_INLINE sixteen apply(int function, sixteen a) {
     switch (function) {
-        ON_EACH(SB_RELU, maximum(a.at[i], 0));
+        ON_EACH(SB_RELU, maximum(A, 0));
 #ifdef SB_IN_I64
-        ON_EACH(SB_NEG, subtract(0, a.at[i]));
-        ON_EACH(SB_ABS, a.at[i] < 0 ? subtract(0, a.at[i]) : a.at[i]);
+        ON_EACH(SB_NEG, subtract(0, A));
+        ON_EACH(SB_ABS, A < 0 ? subtract(0, A) : A);
     default: return a;
 #else
-        ON_EACH(SB_NEG, -a.at[i]);
-        ON_EACH(SB_ABS, fabs(a.at[i]));
+        ON_EACH(SB_NEG, -A);
+        ON_EACH(SB_ABS, fabs(A));
 #ifdef SB_IN_F32 /* those that models spend time in are worth their inlined code */
-        ON_EACH(SB_ELEMENTARY + SB_SILU, vec_silu(a.at[i]));
-        ON_EACH(SB_ELEMENTARY + SB_GELU, vec_gelu(a.at[i]));
-        ON_EACH(SB_ELEMENTARY + SB_GELU_TANH, vec_gelu_tanh(a.at[i]));
+        ON_EACH(SB_ELEMENTARY + SB_SILU, vec_silu(A));
+        ON_EACH(SB_ELEMENTARY + SB_GELU, vec_gelu(A));
+        ON_EACH(SB_ELEMENTARY + SB_GELU_TANH, vec_gelu_tanh(A));
 #endif
     case SB_IDENTITY: return a;
-    default: EACH_OF_FOUR(i) a.at[i] = float_function(function, a.at[i]); return a;
+    default: EACH_HELD(q, i) A = float_function(function, A); return a;
 #endif
     }
 }
 
-SB_INLINE quad combine(int function, quad a, quad b) {
+SB_INLINE sixteen combine(int function, sixteen a, sixteen b) {
     switch (function) {
-        ON_EACH(SB_ADD, add(a.at[i], b.at[i]));
-        ON_EACH(SB_SUB, subtract(a.at[i], b.at[i]));
-        ON_EACH(SB_MUL, multiply(a.at[i], b.at[i]));
+        ON_EACH(SB_ADD, add(A, B));
+        ON_EACH(SB_SUB, subtract(A, B));
+        ON_EACH(SB_MUL, multiply(A, B));
 #ifndef SB_IN_I64
-        ON_EACH(SB_DIV, a.at[i] / b.at[i]);
-        ON_EACH(SB_POW, power(a.at[i], b.at[i]));
+        ON_EACH(SB_DIV, A / B);
+        ON_EACH(SB_POW, power(A, B));
 #endif
-        ON_EACH(SB_MAXIMUM, maximum(a.at[i], b.at[i]));
-        ON_EACH(SB_MINIMUM, minimum(a.at[i], b.at[i]));
-        ON_EACH(SB_EQUAL, a.at[i] == b.at[i]);
-        ON_EACH(SB_NOT_EQUAL, a.at[i] != b.at[i]);
-        ON_EACH(SB_LESS, a.at[i] < b.at[i]);
-        ON_EACH(SB_LESS_EQUAL, a.at[i] <= b.at[i]);
-        ON_EACH(SB_GREATER, a.at[i] > b.at[i]);
-    default: EACH_OF_FOUR(i) a.at[i] = a.at[i] >= b.at[i]; return a;
+        ON_EACH(SB_MAXIMUM, maximum(A, B));
+        ON_EACH(SB_MINIMUM, minimum(A, B));
+        ON_EACH(SB_EQUAL, A == B);
+        ON_EACH(SB_NOT_EQUAL, A != B);
+        ON_EACH(SB_LESS, A < B);
+        ON_EACH(SB_LESS_EQUAL, A <= B);
+        ON_EACH(SB_GREATER, A > B);
+    default: EACH_HELD(q, i) A = A >= B; return a;
     }
 }
 
-#define PLACE(n) BUFFER(n), (int)p->dtypes[n], mine.at.of[n]
-#define COUNT(n) ((n) <= inputs ? mine.count : 0)
-#define LOAD(n) load_quad(PLACE(n), p->boxes.strides[n], COUNT(n), 0)
+typedef struct call {
+    FIXED formula_arguments *p;
+    GLOBAL char *data[1 + SB_MAX_TERMS];
+    real scales[SB_MAX_TERMS];
+    int64_t block;
+} call;
 
-/* Wide inputs are all asked for before the first is needed. */
-#ifdef SB_IN_F32
-#define FETCH(n)                                                                                   \
-    const bool is_wide##n = is_wide(PLACE(n), p->boxes.strides[n], COUNT(n));                      \
-    const uint4 raw##n = fetch_wide_if(is_wide##n, PLACE(n))
-#define INPUT(n) (is_wide##n ? widen(raw##n, (int)p->dtypes[n]) : LOAD(n))
-#else
-#define FETCH(n)
-#define INPUT LOAD
-#endif
-
-KERNEL_FOR(4, formula, formula_arguments) {
-    FIXED formula_arguments *p = ARGUMENTS;
-    const share mine = share_of(&p->boxes, BLOCK);
-    if (mine.count <= 0)
+SB_INLINE void evaluate(call c, bool wide) {
+    FIXED formula_arguments *p = c.p;
+    const int group = (int)p->group;
+    const int64_t slot = own_group(c.block, group), end = p->along.count;
+    const int64_t line = slot < p->tiles ? 0 : quotient(slot, p->tiles);
+    const int64_t first = (slot - line * p->tiles) * group * SB_GPU_HELD;
+    if (line >= p->lines.count)
         return;
-    const int inputs = (int)(p->terms + p->selects);
-    FETCH(1);
-    FETCH(2);
-    FETCH(3);
-    const quad first = INPUT(1), second = INPUT(2), third = INPUT(3);
-    quad result = first;
+    const offsets at = offsets_at(&p->lines, line);
+    sixteen result;
+    uint32_t chosen = 0; /* by `where`: a bit for each element that takes the first term */
     ROLLED
-    for (int term = 0; term < p->terms; term++) {
-        const int input = term + (int)p->selects;
-        const real scale = term == 0 ? SCALAR(0) : term == 1 ? SCALAR(1) : SCALAR(2);
-        quad x;
-        EACH_OF_FOUR(i)
-        x.at[i] = input == 0 ? first.at[i] : input == 1 ? second.at[i] : third.at[i];
+    for (int term = -(int)p->selects; term < p->terms; term++) {
+        const int n = 1 + term + (int)p->selects;
+        const int64_t start = n == 1 ? at.of[1] : n == 2 ? at.of[2] : at.of[3];
+        GLOBAL char *data = n == 1 ? c.data[1] : n == 2 ? c.data[2] : c.data[3];
+        sixteen x = read_tile(wide, make_run(data, p->dtypes[n], n, start, &p->along), first, group,
+                              end, 0);
+        if (term < 0) {
+            EACH_HELD(q, i) chosen |= (uint32_t)(x.of[q].at[i] != 0) << (4 * q + i);
+            continue;
+        }
+        const real scale = term == 0 ? c.scales[0] : term == 1 ? c.scales[1] : c.scales[2];
         x = apply((int)p->functions[term], x);
-        EACH_OF_FOUR(i) x.at[i] = multiply(scale, x.at[i]);
-        if (term == 0)
+        EACH_HELD(q, i) x.of[q].at[i] = multiply(scale, x.of[q].at[i]);
+        if (term == 0) {
             result = x;
-        else if (p->selects)
-            EACH_OF_FOUR(i) result.at[i] = first.at[i] != 0 ? result.at[i] : x.at[i];
-        else
+        } else if (p->selects) {
+            EACH_HELD(q, i)
+            result.of[q].at[i] = chosen >> (4 * q + i) & 1 ? result.of[q].at[i] : x.of[q].at[i];
+        } else {
             result = combine((int)p->joins[term - 1], result, x);
+        }
     }
-    store_quad(BUFFER(0), (int)p->dtypes[0], mine.at.of[0], p->boxes.strides[0], mine.count,
+    write_tile(wide, make_run(c.data[0], p->dtypes[0], 0, at.of[0], &p->along), first, group, end,
                result);
 }
+
+#define FORMULA_KERNEL(name, wide)                                                                 \
+    KERNEL_FOR(3, name, formula_arguments) {                                                       \
+        const call c = {ARGUMENTS,                                                                 \
+                        {BUFFER(0), BUFFER(1), BUFFER(2), BUFFER(3)},                              \
+                        {SCALAR(0), SCALAR(1), SCALAR(2)},                                         \
+                        BLOCK};                                                                    \
+        evaluate(c, wide);                                                                         \
+    }
+
+FORMULA_KERNEL(formula, false)
+#ifdef SB_IN_F32
+FORMULA_KERNEL(wide_formula, true)
+#endif

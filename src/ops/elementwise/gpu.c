@@ -8,6 +8,24 @@ static bool is_unscaled(const sb_gpu_launch *launch) {
     return launch->values.scalars[0] == 1 && launch->values.scalars[1] == 1;
 }
 
+/* Returns the number of blocks. */
+static int64_t lay_tiles(formula_arguments *formula, const sb_axes *axes) {
+    if (!sb_axes_count(axes))
+        return 0;
+    const sb_axes along = {1, {sb_gpu_lines_of(&formula->lines, axes)}};
+    formula->along = sb_gpu_axes_of(&along);
+    formula->group = sb_gpu_group_for(formula->along.count);
+    formula->tiles = sb_divide_up(formula->along.count, formula->group * SB_GPU_HELD);
+    return sb_divide_up(formula->lines.count * formula->tiles, SB_GPU_THREADS / formula->group);
+}
+
+static bool is_wide(sb_work work, const formula_arguments *p) {
+    for (int i = 0; i <= p->terms + p->selects; i++)
+        if (!sb_gpu_is_wide(work, p->dtypes[i], &p->lines, &p->along, i))
+            return false;
+    return true;
+}
+
 /* Elements that are only moved keep their bits, so `where` chooses among them as integers. */
 static sb_status add_move(sb_planner *planner, const sb_axes *axes, formula_arguments formula,
                           sb_gpu_step step) {
@@ -35,7 +53,7 @@ sb_status sb_elementwise_gpu_plan(const sb_problem *problem, sb_planner *planner
                                    .dtypes = {sb_output(problem)->dtype},
                                    .joins = {formula.joins[0], formula.joins[1]}};
     sb_gpu_step step = {&sb_program_elementwise, sb_formula_work(problem, &formula), "formula",
-                        sb_gpu_boxes_of(&arguments.boxes, &axes),
+                        lay_tiles(&arguments, &axes),
                         .buffers = {sb_gpu_operand(problem->input_count)}};
     for (int input = 0; input < problem->input_count; input++) {
         arguments.dtypes[input + 1] = problem->operands[input]->dtype;
@@ -47,5 +65,6 @@ sb_status sb_elementwise_gpu_plan(const sb_problem *problem, sb_planner *planner
         SB_TRY(add_move(planner, &axes, arguments, step));
         step.unless = is_unscaled;
     }
+    step.wide_kernel = is_wide(step.work, &arguments) ? "wide_formula" : NULL;
     return sb_gpu_add(planner, &step, &arguments, sizeof arguments);
 }
