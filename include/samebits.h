@@ -93,6 +93,10 @@ SB_API int64_t sb_tensor_count(const sb_tensor *tensor);
 /* The bytes to allocate for a valid tensor: from its lowest address to its highest. */
 SB_API size_t sb_tensor_bytes(const sb_tensor *tensor);
 
+/* XXH3-128 of a CPU tensor's elements in row-major order, as 32 hex digits and a zero. Strides and
+ * packing make no difference, and neither do the shape and the dtype. */
+SB_API sb_status sb_tensor_digest(const sb_tensor *tensor, char digest[33]);
+
 /* Bytes per element, or 0 for an unknown dtype. */
 SB_API size_t sb_dtype_size(sb_dtype dtype);
 
@@ -503,6 +507,28 @@ SB_API sb_status sb_prof_stop(void);
 SB_API sb_status sb_dump_start(const char *directory, const char *tensors);
 SB_API sb_status sb_dump_stop(void);
 
+enum { SB_RECORDING_PROFILE = 1, SB_RECORDING_DUMP = 2 };
+
+/* Which of those two are in progress. */
+SB_API int sb_recordings(void);
+
+/* A call that another library has computed. The texts may be cut to fit. */
+typedef struct sb_foreign_call {
+    size_t size; /* sizeof(sb_foreign_call) */
+    const char *name;
+    const char *attrs;  /* for people; may be NULL */
+    const char *kernel; /* likewise */
+    int threads;
+    sb_isa isa;
+    const sb_tensor *const *operands; /* on the CPU: the inputs as they were, then the outputs */
+    int input_count;                  /* at most SB_MAX_INPUTS */
+    int output_count;                 /* 1 to SB_MAX_OUTPUTS */
+} sb_foreign_call;
+
+/* Adds it to the dump in progress, at level 0, so that `samebits diff` can compare runs of that
+ * library. Without a dump it does nothing. */
+SB_API sb_status sb_dump_foreign(const sb_foreign_call *call);
+
 #define SB_MAX_RANGE_PATH 511
 #define SB_MAX_RANGE_DEPTH 64
 
@@ -530,6 +556,14 @@ typedef struct sb_host {
 /* Call it while no other call is in progress. NULL restores the built-in pool and malloc.
  * It clears the cache, so only the plans, streams and events that you hold keep the old memory. */
 SB_API sb_status sb_set_host(const sb_host *host);
+
+/* As sb_host's parallel_for, but only for what runs on the calling thread, until it lends NULL.
+ * It may be changed between any two calls. A program that has a pool of its own lends that around
+ * its calls, so that two pools do not spin against each other. */
+SB_API void sb_lend_threads(void (*parallel_for)(void *context, int count,
+                                                 void (*task)(void *argument, int index),
+                                                 void *argument),
+                            void *context);
 
 #ifdef __cplusplus
 }

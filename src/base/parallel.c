@@ -24,6 +24,15 @@ typedef struct dealt_tasks {
 
 _Thread_local int sb_widest_step;
 
+static _Thread_local sb_host lent;
+
+void sb_lend_threads(void (*parallel_for)(void *context, int count,
+                                          void (*task)(void *argument, int index), void *argument),
+                     void *context) {
+    lent.parallel_for = parallel_for;
+    lent.context = context;
+}
+
 static void work_through(void *argument, int worker) {
     dealt_tasks *tasks = argument;
     const sb_float_state state = sb_float_state_enter();
@@ -55,7 +64,7 @@ void sb_parallel(int workers, int64_t count, sb_task *run, const void *context) 
         atomic_init(&tasks.shares[i].next, i * each + sb_min(i, extra));
         tasks.shares[i].end = (i + 1) * each + sb_min(i + 1, extra);
     }
-    const sb_host *host = sb_current_host();
+    const sb_host *host = lent.parallel_for ? &lent : sb_current_host();
     if (host->parallel_for)
         host->parallel_for(host->context, workers, work_through, &tasks);
     else

@@ -39,6 +39,6 @@ struct cli_arguments {
 };
 
 extern const cli_command cli_einsum, cli_op, cli_ops, cli_demo, cli_check_command, cli_bench,
-    cli_compare, cli_report, cli_prof, cli_diff, cli_generate, cli_score, cli_tokenize;
+    cli_compare, cli_report, cli_prof, cli_diff, cli_generate, cli_score, cli_tokenize, cli_run;
 
 #endif

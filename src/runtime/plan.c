@@ -60,8 +60,12 @@ static sb_status plan_kernel(const sb_problem *problem, sb_plan *plan) {
     return plan->made.settings.device == SB_CPU ? SB_OK : plan_for_device(problem, plan);
 }
 
-sb_status sb_plan_problem(sb_plan **plan, const sb_problem *problem, const sb_settings *in_force) {
+uint64_t sb_next_plan_serial(void) {
     static atomic_uint_fast64_t plans_made;
+    return atomic_fetch_add_explicit(&plans_made, 1, memory_order_relaxed) + 1;
+}
+
+sb_status sb_plan_problem(sb_plan **plan, const sb_problem *problem, const sb_settings *in_force) {
     const sb_options *settings = &in_force->options;
     SB_TRY(sb_problem_check(problem));
     SB_TRY(sb_blame(problem->op, check_settings(problem, settings)));
@@ -78,7 +82,7 @@ sb_status sb_plan_problem(sb_plan **plan, const sb_problem *problem, const sb_se
                       .operand_count = operand_count,
                       .dump = in_force->dump,
                       .overflow = in_force->overflow,
-                      .serial = atomic_fetch_add_explicit(&plans_made, 1, memory_order_relaxed) + 1,
+                      .serial = sb_next_plan_serial(),
                       .attrs = memcpy((char *)made + attrs_at, attrs, attrs_bytes),
                       .made = {.settings = *settings}};
     copy_problem(made, problem);

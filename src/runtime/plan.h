@@ -29,6 +29,8 @@ struct sb_plan {
     sb_plan_operand operands[];
 };
 
+uint64_t sb_next_plan_serial(void);
+
 /* Checks the problem, and plans it under resolved settings. */
 sb_status sb_plan_problem(sb_plan **plan, const sb_problem *problem, const sb_settings *in_force);
 

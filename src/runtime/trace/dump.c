@@ -94,20 +94,6 @@ static sb_status number_call(sb_dump_call *call, const sb_plan *plan) {
                              : SB_OK;
 }
 
-static bool add_to_digest(void *state, const void *elements, size_t bytes) {
-    XXH3_128bits_update(state, elements, bytes);
-    return true;
-}
-
-static sb_digest digest_of(const sb_plan *plan, const sb_launch *launch, int operand) {
-    XXH3_state_t state;
-    XXH3_INITSTATE(&state);
-    XXH3_128bits_reset(&state);
-    sb_visit_operand(plan, launch, operand, add_to_digest, &state);
-    const XXH128_hash_t hash = XXH3_128bits_digest(&state);
-    return (sb_digest){hash.high64, hash.low64};
-}
-
 sb_status sb_dump_inputs(sb_dump_call *call, const sb_plan *plan, const sb_launch *launch) {
     memset(call, 0, offsetof(sb_dump_call, tensors));
     lock_dump();
@@ -118,7 +104,7 @@ sb_status sb_dump_inputs(sb_dump_call *call, const sb_plan *plan, const sb_launc
     SB_TRY(status);
     for (int i = 0; i < plan->input_count; i++)
         if (sb_operand_is_read(plan, launch, i))
-            call->digests[i] = digest_of(plan, launch, i);
+            call->digests[i] = sb_operand_digest(plan, launch, i);
     if (call->has_tensors)
         sb_save_inputs(&call->tensors, plan, launch);
     return SB_OK;
@@ -147,7 +133,7 @@ static sb_status record_call(const sb_dump_call *call, const sb_digests_record *
 sb_status sb_dump_outputs(sb_dump_call *call, const sb_plan *plan, const sb_launch *launch,
                           const sb_turn *turn, sb_status status) {
     for (int i = plan->input_count; i < plan->operand_count && status == SB_OK; i++)
-        call->digests[i] = digest_of(plan, launch, i);
+        call->digests[i] = sb_operand_digest(plan, launch, i);
     sb_digests_record record = {.head = {SB_RECORD_DIGESTS, (uint8_t)status, 0},
                                 .slot = sb_plan_slot(plan),
                                 .stream = turn->stream,

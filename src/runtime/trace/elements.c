@@ -3,6 +3,7 @@
 #include "core/packed.h"
 #include "core/reference.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static bool is_row_major(const sb_tensor *tensor) {
@@ -25,10 +26,7 @@ static void copy_element(char *to, const char *from, size_t size) {
         *to = *from;
 }
 
-bool sb_visit_operand(const sb_plan *plan, const sb_launch *launch, int operand, sb_visitor *visit,
-                      void *context) {
-    sb_tensor tensor = plan->operands[operand].tensor;
-    tensor.data = launch->data[operand];
+static bool visit_tensor(sb_tensor tensor, sb_visitor *visit, void *context) {
     const int64_t count = sb_tensor_count(&tensor), size = sb_element_bytes(tensor.dtype);
     if (count == 0)
         return true;
@@ -54,6 +52,53 @@ bool sb_visit_operand(const sb_plan *plan, const sb_launch *launch, int operand,
         }
     }
     return used == 0 || visit(context, gathered, used);
+}
+
+static sb_tensor operand_of(const sb_plan *plan, const sb_launch *launch, int operand) {
+    sb_tensor tensor = plan->operands[operand].tensor;
+    tensor.data = launch->data[operand];
+    return tensor;
+}
+
+bool sb_visit_operand(const sb_plan *plan, const sb_launch *launch, int operand, sb_visitor *visit,
+                      void *context) {
+    return visit_tensor(operand_of(plan, launch, operand), visit, context);
+}
+
+static bool add_to_digest(void *state, const void *elements, size_t bytes) {
+    XXH3_128bits_update(state, elements, bytes);
+    return true;
+}
+
+static sb_digest digest_of(sb_tensor tensor) {
+    XXH3_state_t state;
+    XXH3_INITSTATE(&state);
+    XXH3_128bits_reset(&state);
+    visit_tensor(tensor, add_to_digest, &state);
+    const XXH128_hash_t hash = XXH3_128bits_digest(&state);
+    return (sb_digest){hash.high64, hash.low64};
+}
+
+sb_digest sb_operand_digest(const sb_plan *plan, const sb_launch *launch, int operand) {
+    return digest_of(operand_of(plan, launch, operand));
+}
+
+sb_status sb_check_readable(const sb_tensor *tensor) {
+    SB_TRY(sb_tensor_check(tensor));
+    if (tensor->device != SB_CPU)
+        return SB_INVALID("the tensor is on %s; copy it to the CPU first",
+                          sb_device_name(tensor->device));
+    return tensor->data || sb_tensor_count(tensor) == 0 ? SB_OK
+                                                        : SB_INVALID("the tensor's address is NULL");
+}
+
+sb_status sb_tensor_digest(const sb_tensor *tensor, char digest[33]) {
+    SB_TRY(sb_check_readable(tensor));
+    if (!digest)
+        return SB_INVALID("sb_tensor_digest was given NULL for its result");
+    const sb_digest found = digest_of(*tensor);
+    snprintf(digest, 33, "%016" PRIx64 "%016" PRIx64, found.high, found.low);
+    return SB_OK;
 }
 
 bool sb_operand_is_read(const sb_plan *plan, const sb_launch *launch, int operand) {

@@ -79,6 +79,18 @@ sb_status sb_dump_stop(void) {
     return is_from_environment(SB_WATCH_DUMP) ? SB_OK : sb_dump_close();
 }
 
+int sb_recordings(void) {
+    const unsigned watchers = sb_read_watchers();
+    return (watchers & SB_WATCH_PROFILE ? SB_RECORDING_PROFILE : 0) |
+           (watchers & SB_WATCH_DUMP ? SB_RECORDING_DUMP : 0);
+}
+
+sb_status sb_check_watchers(void) {
+    return sb_read_watchers() & SB_WATCH_BROKEN
+               ? SB_FAIL(environment.failure, "%s", environment.message)
+               : SB_OK;
+}
+
 /* The time that the dump and the overflow switch take is kept out of the task's. */
 static sb_status inspect_mirrored(const sb_plan *plan, const sb_launch *launch, const sb_turn *turn,
                                   const sb_mirror *mirror, bool dumps) {
@@ -103,10 +115,8 @@ static sb_status inspect_mirrored(const sb_plan *plan, const sb_launch *launch, 
 
 static __attribute__((noinline)) sb_status inspect_run(const sb_plan *plan, const sb_launch *launch,
                                                        const sb_turn *turn) {
-    const unsigned watchers = sb_read_watchers();
-    if (watchers & SB_WATCH_BROKEN)
-        return SB_FAIL(environment.failure, "%s", environment.message);
-    const bool dumps = watchers & SB_WATCH_DUMP && plan->dump;
+    SB_TRY(sb_check_watchers());
+    const bool dumps = sb_watching() & SB_WATCH_DUMP && plan->dump;
     sb_mirror mirror;
     SB_TRY(sb_blame(
         plan->op, sb_mirror_open(&mirror, plan, launch->data, dumps || plan->overflow ? ~0U : 0)));

@@ -24,6 +24,9 @@ static inline unsigned sb_watching(void) {
 /* Starts what SAMEBITS_PROF and SAMEBITS_DUMP ask for, the first time. Returns sb_watching(). */
 unsigned sb_read_watchers(void);
 
+/* Fails if they ask for something that cannot be done. */
+sb_status sb_check_watchers(void);
+
 SB_INLINE bool sb_is_watched(const sb_plan *plan) {
     return SB_HOOKS && __builtin_expect(sb_watching() | plan->overflow, 0);
 }

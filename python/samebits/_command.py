@@ -1,0 +1,20 @@
+"""The samebits command, which is a native program in the package."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from . import _native
+
+_BUILT = Path(_native.__file__).absolute().parent
+# The second is its place in a build folder.
+BINARY = _BUILT / "bin/samebits" if (_BUILT / "bin").is_dir() else _BUILT.parents[1] / "samebits"
+
+
+def main() -> NoReturn:
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    package = {"SAMEBITS_PYTHON_PACKAGE": str(Path(__file__).absolute().parent)}
+    os.execve(BINARY, [str(BINARY), *sys.argv[1:]], os.environ | package)

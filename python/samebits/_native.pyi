@@ -1,0 +1,43 @@
+from collections.abc import Callable
+from typing import Any
+
+__file__: str
+
+def apply(name: str, inputs: tuple[Any, ...], out: Any, dtype: Any, /, **attrs: Any) -> Any:
+    """Computes on plain NumPy arrays at once, and hands anything else to bind's `general`."""
+
+def call(
+    name: str, inputs: tuple[Any, ...], outputs: tuple[Any, ...], stream: int, /, **attrs: Any
+) -> None: ...
+def call_for_torch(name: str, inputs: tuple[Any, ...], out: Any, /, **attrs: Any) -> Any:
+    """Computes on PyTorch's threads. `out` is a tensor, or makes each as out(shape, dtype)."""
+
+def infer(name: str, inputs: tuple[Any, ...], /, **attrs: Any) -> bytes:
+    """The sb_tensor of each output."""
+
+def plan(name: str, inputs: tuple[Any, ...], outputs: tuple[Any, ...], /, **attrs: Any) -> int: ...
+def run(
+    plan: int,
+    inputs: tuple[Any, ...],
+    outputs: tuple[Any, ...],
+    layouts: bytes,
+    workspace: int,
+    stream: int,
+    /,
+    *scalars: float,
+) -> bool:
+    """False, with nothing run, if the operands are not laid out as the sb_tensors in `layouts`."""
+
+def bind(general: Callable[..., Any], export: Callable[[Any], object], /) -> None:
+    """`export` gives an operand's sb_tensor as bytes, or its DLPack capsule."""
+
+def check(status: int, /) -> None: ...
+def describe(operand: object, /) -> tuple[bytes, int, object]:
+    """Its sb_tensor, whether it is read-only, and what keeps its memory alive."""
+
+def export(tensor: object, versioned: bool, /) -> Any:
+    """A DLPack capsule of a samebits.Tensor."""
+
+def current_stream() -> Any: ...
+def swap_stream(stream: Any, /) -> Any: ...
+def use_torch_threads(parallel_for: int, get_num_threads: int, /) -> None: ...

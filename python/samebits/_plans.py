@@ -1,0 +1,142 @@
+"""The two phases: plan once, run often."""
+
+import ctypes
+import dataclasses
+import weakref
+from ctypes import byref, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
+from typing import Any
+
+from . import _calls, _native
+from ._library import DEVICES, DTYPES, ISAS, Layout, checked, function, scalars_of
+from ._tensor import Operand, Tensor, empty, layout_of
+
+_release = function("sb_plan_release", None, c_void_p)
+_describe = checked("sb_plan_describe", c_void_p, c_void_p)
+
+
+class _Info(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("op", c_char_p),
+        ("kernel", c_char_p),
+        *((name, c_int) for name in ("level", "threads", "isa", "device")),
+        ("tasks", c_int64),
+        ("flops", c_double),
+        ("bytes", c_double),
+        ("workspace", c_size_t),
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class PlanInfo:
+    op: str
+    kernel: str
+    level: int
+    threads: int
+    isa: str
+    device: str
+    tasks: int
+    flops: float
+    bytes: float
+    workspace: int
+
+
+class Workspaces:
+    """One for each run in progress. A stream's runs go in order, so they share one."""
+
+    def __init__(self, size: int, device: str) -> None:
+        self._size, self._device = size, device
+        self._idle: list[Tensor] = []
+        self._of_streams: weakref.WeakKeyDictionary[Any, Tensor] = weakref.WeakKeyDictionary()
+
+    def take(self, stream: Any) -> Tensor:
+        try:
+            return self._of_streams[stream] if stream else self._idle.pop()
+        except LookupError:
+            return empty(self._size, "u8", self._device)
+
+    def give_back(self, workspace: Tensor, stream: Any) -> None:
+        if stream:
+            self._of_streams[stream] = workspace
+        else:
+            self._idle.append(workspace)
+
+
+class Plan:
+    """An operator, checked and tiled for operands of given dtypes, shapes and strides.
+
+    It keeps the settings that were in force when it was made, and any thread may call it.
+
+        plan = samebits.Plan("einsum", x, w, spec="mk,nk->mn")
+        y = plan(x, w, alpha=2)
+    """
+
+    def __init__(
+        self, operator: str, *inputs: Operand, out: Any = None, dtype: Any = None, **attrs: Any
+    ) -> None:
+        operands, outputs = _calls.resolve(operator, inputs, out, dtype, attrs)
+        self._address = _native.plan(operator, operands, outputs, **attrs)
+        weakref.finalize(self, _release, self._address).atexit = False
+        self._planned = [layout_of(operand) for operand in operands + outputs]
+        self._layouts = b"".join(map(bytes, self._planned))
+        self._input_count = len(operands)
+        self._attrs = attrs
+        self._scalars = {
+            name: usual if attrs.get(name) is None else float(attrs[name])
+            for name, usual in scalars_of(operator).items()
+        }
+        found = _Info(ctypes.sizeof(_Info))
+        _describe(self._address, byref(found))
+        self.info = PlanInfo(
+            found.op.decode(),
+            found.kernel.decode(),
+            found.level,
+            found.threads,
+            ISAS[found.isa],
+            DEVICES[found.device],
+            found.tasks,
+            found.flops,
+            found.bytes,
+            found.workspace,
+        )
+        self._dtype = DTYPES[self._planned[len(operands)].dtype] if dtype is None else dtype
+        self._workspaces = Workspaces(found.workspace, self.info.device)
+
+    def __repr__(self) -> str:
+        return f"<samebits.Plan {self.info.op}: {self.info.kernel}>"
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a samebits.Plan cannot be pickled or copied")
+
+    def __call__(self, *inputs: Operand, out: Any = None, **scalars: float) -> Any:
+        """Runs it on operands laid out like the planned ones, with any new scalars."""
+        if scalars and not scalars.keys() <= self._scalars.keys():
+            unknown = ", ".join(scalars.keys() - self._scalars.keys())
+            known = ", ".join(self._scalars) or "none"
+            raise TypeError(f"{self.info.op}: a run cannot change {unknown}; its scalars are {known}")
+        values = (self._scalars | scalars).values() if scalars else ()
+        if out is None or not all(hasattr(value, "__dlpack__") for value in inputs):
+            operands, outputs = _calls.resolve(self.info.op, inputs, out, self._dtype, self._attrs)
+        else:
+            operands, outputs = inputs, out if isinstance(out, tuple) else (out,)
+        stream = _native.current_stream()
+        workspace = self._workspaces.take(stream)
+        try:
+            queue = stream._hold(operands, outputs, workspace) if stream else 0
+            memory = workspace._layout.data
+            ran = _native.run(self._address, operands, outputs, self._layouts, memory, queue, *values)
+        finally:
+            self._workspaces.give_back(workspace, stream)
+        if not ran:
+            raise ValueError(self._name_mismatch(operands, outputs))
+        return _calls.hand_over(outputs, inputs) if out is None else out
+
+    def _name_mismatch(self, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> str:
+        def spell(layouts: list[Layout], count: int) -> str:
+            return f"({'; '.join(map(str, layouts[:count]))}) -> {'; '.join(map(str, layouts[count:]))}"
+
+        given = [layout_of(operand) for operand in inputs + outputs]
+        return (
+            f"{self.info.op}: it was planned for {spell(self._planned, self._input_count)}, "
+            f"but given {spell(given, len(inputs))}"
+        )

@@ -1,0 +1,118 @@
+"""The settings in force, and what this build and machine offer."""
+
+import contextlib
+import ctypes
+import dataclasses
+from collections.abc import Iterator
+from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
+
+from ._library import DEVICES, INHERIT, ISAS, c_text, checked, function
+
+THREAD, PROCESS = 0, 1
+_NUMBERS = {"level": 0, "threads": 1, "isa": 2, "device": 3, "dump": 5, "overflow": 6}
+
+_set = checked("sb_set", c_int, c_int, c_int)
+_get = checked("sb_get", c_int, c_int, c_void_p)
+_parse = checked("sb_setting_parse", c_int, c_char_p, c_void_p)
+_resolve = checked("sb_options_resolve", c_void_p)
+_isa_available = function("sb_isa_available", c_int, c_int)
+_device_available = function("sb_device_available", c_int, c_int)
+_last_error = function("sb_last_error", c_char_p)
+
+
+class _Options(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        *((name, c_int) for name in ("level", "threads", "isa", "device")),
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    level: int
+    threads: int
+    isa: str
+    device: str
+
+
+def current_settings() -> Settings:
+    """What a call on this thread would use now."""
+    found = _Options(ctypes.sizeof(_Options), INHERIT, INHERIT, INHERIT, INHERIT)
+    _resolve(byref(found))
+    return Settings(found.level, found.threads, ISAS[found.isa], DEVICES[found.device])
+
+
+def parse(name: str, value: object) -> int:
+    parsed = c_int()
+    spelled = str(int(value) if isinstance(value, bool) else value)
+    _parse(_NUMBERS[name], c_text(spelled), byref(parsed))
+    return parsed.value
+
+
+def change(scope: int, **values: object) -> dict[int, int]:
+    """Sets all that are not None, or none of them. Returns what `restore` takes."""
+    earlier: dict[int, int] = {}
+    try:
+        for name, value in values.items():
+            if value is not None:
+                stored = c_int()
+                _get(scope, _NUMBERS[name], byref(stored))
+                _set(scope, _NUMBERS[name], parse(name, value))
+                earlier[_NUMBERS[name]] = stored.value
+    except Exception:
+        restore(scope, earlier)
+        raise
+    return earlier
+
+
+def restore(scope: int, earlier: dict[int, int]) -> None:
+    for number, value in earlier.items():
+        _set(scope, number, value)
+
+
+@contextlib.contextmanager
+def settings(
+    *,
+    level: int | None = None,
+    threads: int | None = None,
+    isa: str | None = None,
+    device: str | None = None,
+    dump: bool | None = None,
+    overflow: bool | None = None,
+) -> Iterator[Settings]:
+    """Changes settings for the calling thread, within a `with` block."""
+    earlier = change(
+        THREAD, level=level, threads=threads, isa=isa, device=device, dump=dump, overflow=overflow
+    )
+    try:
+        yield current_settings()
+    finally:
+        restore(THREAD, earlier)
+
+
+def configure(
+    *,
+    level: int | None = None,
+    threads: int | None = None,
+    isa: str | None = None,
+    device: str | None = None,
+    dump: bool | None = None,
+    overflow: bool | None = None,
+) -> None:
+    """Changes settings for every thread, from now on."""
+    change(
+        PROCESS, level=level, threads=threads, isa=isa, device=device, dump=dump, overflow=overflow
+    )
+
+
+def instruction_sets() -> list[str]:
+    """Those that this machine can run."""
+    return [name for number, name in enumerate(ISAS) if _isa_available(number)]
+
+
+def devices() -> dict[str, str | None]:
+    """For each device, None if it can be used, or else what this build or machine lacks."""
+    return {
+        name: None if _device_available(number) else _last_error().decode(errors="replace")
+        for number, name in enumerate(DEVICES)
+    }

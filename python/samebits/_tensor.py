@@ -1,0 +1,241 @@
+"""Operands: what counts as one, and the library's own tensor for what NumPy cannot hold."""
+
+import ctypes
+import sys
+from collections.abc import Sequence
+from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from . import _native, _settings
+from ._library import DEVICES, DTYPES, Layout, c_integer, c_text, checked, function, tensor_bytes
+
+CPU, CUDA = DEVICES.index("cpu"), DEVICES.index("cuda")
+BF16 = DTYPES.index("bf16")
+_KINDS = {"f": "float", "i": "int", "u": "uint"}
+# As NumPy, ml_dtypes and PyTorch spell them.
+LONG_DTYPES = tuple(
+    {"bf16": "bfloat16", "bool": "bool"}.get(name) or _KINDS[name[0]] + name[1:] for name in DTYPES
+)
+_DLPACK_DEVICES = {CPU: 1, CUDA: 2}
+_TO_DEVICE, _TO_HOST, _WITHIN_DEVICE = range(3)
+
+_init = checked("sb_tensor_init", c_void_p, c_void_p, c_int, c_int, c_void_p)
+_allocate = checked("sb_device_alloc", c_int, c_size_t, c_void_p)
+_free = function("sb_device_free", None, c_int, c_void_p)
+_copy = checked("sb_device_copy", c_int, c_int, c_void_p, c_void_p, c_size_t, c_void_p)
+_digest = checked("sb_tensor_digest", c_void_p, c_char_p)
+_parse_dtype = checked("sb_dtype_parse", c_char_p, c_void_p)
+
+
+class SupportsDLPack(Protocol):
+    def __dlpack__(self) -> Any: ...
+
+
+Operand: TypeAlias = npt.ArrayLike | SupportsDLPack
+
+
+def dtype_number(dtype: Any) -> int:
+    """Of a name such as "bf16" or "float32", or of NumPy's or PyTorch's dtype."""
+    if not isinstance(dtype, str):
+        dtype = str(dtype)[6:] if str(dtype).startswith("torch.") else np.dtype(dtype).name
+    number = c_int()
+    _parse_dtype(c_text(dtype), byref(number))
+    return number.value
+
+
+def row_major(shape: Sequence[int], dtype: int, device: int) -> Layout:
+    layout = Layout()
+    lengths = (c_int64 * len(shape))(*(c_integer("a length", length) for length in shape))
+    _init(byref(layout), None, dtype, len(shape), lengths)
+    layout.device = device
+    return layout
+
+
+class Tensor:
+    """Memory that samebits owns: packed weights, bf16 values, or anything on a GPU.
+
+    Operators, `empty` and `to_device` make them. `torch.from_dlpack` and its like read them.
+    """
+
+    _data = None
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = Layout.from_buffer_copy(layout)
+        self._free = _free  # which may be gone from the module when Python ends
+        memory = c_void_p()
+        _allocate(layout.device, max(tensor_bytes(byref(layout)), 1), byref(memory))
+        self._data = self._layout.data = memory.value
+
+    def __del__(self) -> None:
+        if self._data:
+            self._free(self._layout.device, self._data)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a samebits.Tensor cannot be pickled or copied so; use samebits.to_device")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._layout.shape
+
+    @property
+    def dtype(self) -> str:
+        return DTYPES[self._layout.dtype]
+
+    @property
+    def device(self) -> str:
+        return DEVICES[self._layout.device]
+
+    @property
+    def packed(self) -> bool:
+        return bool(self._layout.packed)
+
+    def __repr__(self) -> str:
+        return f"<samebits.Tensor {self._layout}>"
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> npt.NDArray[Any]:
+        """A copy on the CPU. bf16 widens to f32, which is exact."""
+        if copy is False:
+            raise ValueError("numpy.from_dlpack gives a view of a samebits.Tensor")
+        bits = bits_of(self)
+        if self._layout.dtype == BF16:
+            return np.asarray(widen_bf16(bits), dtype)
+        return np.asarray(bits.view(LONG_DTYPES[self._layout.dtype]), dtype)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        if self.packed or self._layout.device not in _DLPACK_DEVICES:
+            raise BufferError(f"DLPack cannot describe {self._layout}")
+        return _DLPACK_DEVICES[self._layout.device], 0
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        own_device = self.__dlpack_device__()
+        if dl_device is not None and tuple(dl_device) != own_device:
+            raise BufferError(f"the tensor is on {self.device}; move it with samebits.to_device")
+        source = to_device(self, self.device) if copy else self
+        return _native.export(source, max_version is not None and max_version[0] >= 1)
+
+
+def export(operand: Any) -> object:
+    """For the extension, which reads NumPy's arrays and PyTorch's CPU tensors itself."""
+    if isinstance(operand, Tensor):
+        return bytes(operand._layout)
+    if not hasattr(operand, "__dlpack__"):
+        raise TypeError(f"expected a NumPy array or a DLPack tensor, not {type(operand).__name__}")
+    if is_torch(operand):
+        operand = operand.detach()
+    # Our per-thread streams wait for CUDA's legacy default stream, which is 1.
+    on_cuda = operand.__dlpack_device__()[0] == _DLPACK_DEVICES[CUDA]
+    stream = {"stream": 1} if on_cuda else {}
+    try:
+        return operand.__dlpack__(max_version=(1, 0), **stream)
+    except TypeError:  # how the protocol has a producer say that it is older
+        return operand.__dlpack__(**stream)
+
+
+def is_torch(operand: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(operand, torch.Tensor)
+
+
+def as_operand(value: Any) -> Any:
+    """The value itself if the library can read it where it lies, and else a NumPy copy."""
+    if is_torch(value):
+        return value.resolve_neg()
+    if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
+        return value
+    if hasattr(value, "mask") and isinstance(value, np.ndarray):
+        raise TypeError("a masked array would lose its mask; pass its filled() instead")
+    array = np.asarray(value)
+    if array.dtype.isnative and array.flags.aligned:
+        return array
+    return array.astype(array.dtype.newbyteorder("="))
+
+
+def layout_of(operand: object) -> Layout:
+    return Layout.from_buffer_copy(_native.describe(operand)[0])
+
+
+def _compact(operand: Any) -> tuple[Any, Layout]:
+    """The operand, or a copy of it, with no gaps and in row-major order."""
+    layout = layout_of(operand)
+    wanted = row_major(layout.shape, layout.dtype, layout.device)
+    if layout.packed or layout.strides == wanted.strides:
+        return operand, layout
+    copy = Tensor(wanted)
+    _native.call("cast", (operand,), (copy,), 0)
+    return copy, copy._layout
+
+
+def _wait_for_stream() -> None:
+    if stream := _native.current_stream():
+        stream.wait()
+
+
+def _transfer(to: int, target_device: int, source: Layout) -> None:
+    if source.device == target_device:
+        device, direction = target_device, _WITHIN_DEVICE
+    elif source.device == CPU:
+        device, direction = target_device, _TO_DEVICE
+    else:
+        device, direction = source.device, _TO_HOST
+    _copy(device, direction, to, source.data, tensor_bytes(byref(source)), None)
+
+
+def empty(shape: int | Sequence[int], dtype: Any = "f32", device: str = "cpu") -> Tensor:
+    """A row-major tensor that holds anything until it is written."""
+    lengths = shape if isinstance(shape, Sequence) else (shape,)
+    return Tensor(row_major(lengths, dtype_number(dtype), _settings.parse("device", device)))
+
+
+def copy_to(operand: Any, device: int) -> Tensor:
+    source, layout = _compact(operand)
+    if CPU not in (layout.device, device) and layout.device != device:
+        source = copy_to(source, CPU)
+        layout = source._layout
+    wanted = Layout.from_buffer_copy(layout)
+    wanted.device = device
+    copy = Tensor(wanted)
+    _transfer(copy._layout.data, device, layout)
+    return copy
+
+
+def to_device(x: Operand, device: str) -> Tensor:
+    """A copy on "cpu", "cuda" or "opencl". It first waits for the current stream."""
+    _wait_for_stream()
+    return copy_to(as_operand(x), _settings.parse("device", device))
+
+
+def bits_of(x: Operand) -> npt.NDArray[Any]:
+    """A row-major copy of the elements, as unsigned integers."""
+    _wait_for_stream()
+    _source, layout = _compact(as_operand(x))
+    if layout.packed:
+        raise ValueError("packed weights have no elements to read; keep the unpacked ones")
+    size = 2 if layout.dtype == BF16 else np.dtype(LONG_DTYPES[layout.dtype]).itemsize
+    bits = np.empty(layout.shape, f"u{size}")
+    _transfer(bits.ctypes.data, CPU, layout)
+    return bits
+
+
+def widen_bf16(bits: npt.NDArray[Any]) -> npt.NDArray[np.float32]:
+    return np.asarray(bits.astype(np.uint32) << np.uint32(16)).view(np.float32)
+
+
+def digest(x: Operand) -> str:
+    """XXH3-128 of the elements in row-major order, in hex: what the command prints."""
+    _wait_for_stream()
+    operand = as_operand(x)
+    if layout_of(operand).device != CPU:
+        operand = copy_to(operand, CPU)
+    text = ctypes.create_string_buffer(33)
+    _digest(byref(layout_of(operand)), text)
+    return text.value.decode()

@@ -1,0 +1,113 @@
+"""Regression tests that compare bits."""
+
+import json
+import os
+import platform
+import sys
+import tempfile
+import warnings
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from . import _library, _settings, _tensor
+
+__all__ = ["GoldenWritten", "assert_same"]
+
+_FORMAT = 1
+_PACKAGES = ("numpy", "torch", "transformers", "sentence_transformers", "tokenizers")
+
+
+class GoldenWritten(UserWarning):
+    """Nothing was compared, because the golden file was written instead."""
+
+
+def _versions() -> dict[str, str]:
+    found = {
+        "samebits": _library.VERSION,
+        "numerics": str(_library.NUMERICS_VERSION),
+        "level": str(_settings.current_settings().level),
+        "python": platform.python_version(),
+    }
+    if mode := sys.modules.get("samebits.torch"):
+        found["the PyTorch mode"] = "on" if mode.is_enabled() else "off"
+    elif "torch" in sys.modules:
+        found["the PyTorch mode"] = "off"
+    return found | {name: str(sys.modules[name].__version__) for name in _PACKAGES if name in sys.modules}
+
+
+def _write(path: Path, bits: npt.NDArray[Any], dtype: str) -> None:
+    about = json.dumps({"format": _FORMAT, "dtype": dtype, "versions": _versions()})
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        np.savez(Path(folder, "golden.npz"), bits=bits, about=about)
+        Path(folder, "golden.npz").replace(path)
+
+
+def _read(path: Path) -> tuple[npt.NDArray[Any], str, dict[str, str]]:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            about = json.loads(str(archive["about"]))
+            if about["format"] == _FORMAT:
+                return archive["bits"], about["dtype"], about["versions"]
+    except (zipfile.BadZipFile, KeyError, ValueError) as error:
+        raise ValueError(f"{path} is not a golden file of assert_same: {error}") from None
+    raise ValueError(f"{path} has format {about['format']}; it needs a newer samebits")
+
+
+def _spell(bits: npt.NDArray[Any], dtype: str) -> str:
+    name = _tensor.LONG_DTYPES[_library.DTYPES.index(dtype)]
+    value = _tensor.widen_bf16(bits) if dtype == "bf16" else bits.view(name)
+    return f"{value[0]!s} (0x{int(bits[0]):0{2 * bits.itemsize}x})"
+
+
+def _difference(bits: npt.NDArray[Any], dtype: str, golden: npt.NDArray[Any], was: str) -> str:
+    if (dtype, bits.shape) != (was, golden.shape):
+        return f"it is {dtype}{list(bits.shape)}, but the golden is {was}{list(golden.shape)}"
+    differing = np.flatnonzero(bits != golden)
+    if not differing.size:
+        return ""
+    first = differing[:1]
+    index = [int(at) for at in np.unravel_index(first[0], bits.shape)]
+    return (
+        f"{differing.size} of {bits.size} elements differ. The first is at {index}: "
+        f"{_spell(bits.ravel()[first], dtype)}, "
+        f"but the golden is {_spell(golden.ravel()[first], dtype)}"
+    )
+
+
+def assert_same(x: _tensor.Operand, golden_path: str | os.PathLike[str]) -> None:
+    """Fails unless `x` has the dtype, shape and bits that `golden_path` holds.
+
+    A missing file is written, with a warning. SAMEBITS_GOLDEN=require makes that a failure, and
+    SAMEBITS_GOLDEN=update also rewrites each file that differs.
+    """
+    __tracebackhide__ = True
+    path, policy = Path(golden_path), os.environ.get("SAMEBITS_GOLDEN", "")
+    if policy not in ("", "require", "update"):
+        raise ValueError(f"SAMEBITS_GOLDEN is {policy!r}, but must be require or update")
+    operand = _tensor.as_operand(x)
+    bits, dtype = _tensor.bits_of(operand), _library.DTYPES[_tensor.layout_of(operand).dtype]
+    if path.exists():
+        golden, golden_dtype, earlier = _read(path)
+        if not (difference := _difference(bits, dtype, golden, golden_dtype)):
+            return
+        if policy != "update":
+            now = _versions()
+            changes = [
+                f"{name} {was} -> {now[name]}"
+                for name, was in earlier.items()
+                if now.get(name, was) != was
+            ]
+            raise AssertionError(
+                f"the tensor is not the same as {path}: {difference}\n"
+                f"Changed since it was written: {', '.join(changes) or 'no version'}\n"
+                "SAMEBITS_GOLDEN=update accepts the new bits."
+            )
+    elif policy == "require":
+        raise AssertionError(f"{path} does not exist, and SAMEBITS_GOLDEN=require")
+    _write(path, bits, dtype)
+    warnings.warn(f"wrote {path}; later runs are compared with it", GoldenWritten, stacklevel=2)
