@@ -433,6 +433,32 @@ SB_API sb_status sb_reduce(const char *name, const sb_tensor *x, const int64_t *
 SB_API sb_status sb_permute(const sb_tensor *x, const int64_t *axes, const sb_tensor *out,
                             sb_stream *stream);
 
+/* Convolution and pooling of x[N, C, 1 to 3 spatial axes], with PyTorch's windows. Each list has
+ * one value for every spatial axis. NULL stands for a padding of 0, a dilation of 1, and a stride
+ * of 1 in a convolution or of the kernel in a pool. */
+
+/* weight is [O, C / groups, kernel axes]. bias is [O], or NULL. */
+SB_API sb_status sb_conv(const sb_tensor *x, const sb_tensor *weight, const sb_tensor *bias,
+                         const int64_t *stride, const int64_t *padding, const int64_t *dilation,
+                         int64_t groups, const sb_tensor *out, sb_stream *stream);
+
+/* The first largest element of each window, or its index among the spatial axes, as i64. */
+SB_API sb_status sb_max_pool(const sb_tensor *x, const int64_t *kernel, const int64_t *stride,
+                             const int64_t *padding, const int64_t *dilation, int ceil_mode,
+                             const sb_tensor *out, sb_stream *stream);
+SB_API sb_status sb_max_pool_indices(const sb_tensor *x, const int64_t *kernel,
+                                     const int64_t *stride, const int64_t *padding,
+                                     const int64_t *dilation, int ceil_mode, const sb_tensor *out,
+                                     sb_stream *stream);
+
+/* A `divisor` other than 0 replaces the count of each window's elements. */
+SB_API sb_status sb_avg_pool(const sb_tensor *x, const int64_t *kernel, const int64_t *stride,
+                             const int64_t *padding, int ceil_mode, int count_padding,
+                             int64_t divisor, const sb_tensor *out, sb_stream *stream);
+
+/* The shape of out sets the windows. */
+SB_API sb_status sb_adaptive_avg_pool(const sb_tensor *x, const sb_tensor *out, sb_stream *stream);
+
 typedef struct sb_cache_info {
     size_t size; /* set to sizeof(sb_cache_info) before the call */
     int64_t hits;

@@ -119,3 +119,58 @@ sb_status sb_permute(const sb_tensor *x, const int64_t *axes, const sb_tensor *o
     const sb_attr attr = sb_attr_ints("axes", axes, x ? x->rank : 0);
     return sb_call("permute", (const sb_tensor *[]){x, out}, 2, &attr, axes ? 1 : 0, NULL, stream);
 }
+
+/* A list for each spatial axis of x. An empty one takes the default. */
+static sb_attr spatial_attr(const char *name, const int64_t *values, const sb_tensor *x) {
+    return sb_attr_ints(name, values, values && x && x->rank > 2 ? x->rank - 2 : 0);
+}
+
+sb_status sb_conv(const sb_tensor *x, const sb_tensor *weight, const sb_tensor *bias,
+                  const int64_t *stride, const int64_t *padding, const int64_t *dilation,
+                  int64_t groups, const sb_tensor *out, sb_stream *stream) {
+    const sb_attr attrs[] = {spatial_attr("stride", stride, x), spatial_attr("padding", padding, x),
+                             spatial_attr("dilation", dilation, x), sb_attr_int("groups", groups)};
+    return sb_call("conv", (const sb_tensor *[]){x, weight, bias ? bias : out, out}, bias ? 4 : 3,
+                   attrs, SB_COUNT(attrs), NULL, stream);
+}
+
+static sb_status pool_largest(const char *name, const sb_tensor *x, const int64_t *kernel,
+                              const int64_t *stride, const int64_t *padding,
+                              const int64_t *dilation, int ceil_mode, const sb_tensor *out,
+                              sb_stream *stream) {
+    const sb_attr attrs[] = {spatial_attr("kernel", kernel, x), spatial_attr("stride", stride, x),
+                             spatial_attr("padding", padding, x),
+                             spatial_attr("dilation", dilation, x),
+                             sb_attr_int("ceil_mode", ceil_mode)};
+    return sb_call(name, (const sb_tensor *[]){x, out}, 2, attrs, SB_COUNT(attrs), NULL, stream);
+}
+
+sb_status sb_max_pool(const sb_tensor *x, const int64_t *kernel, const int64_t *stride,
+                      const int64_t *padding, const int64_t *dilation, int ceil_mode,
+                      const sb_tensor *out, sb_stream *stream) {
+    return pool_largest("max_pool", x, kernel, stride, padding, dilation, ceil_mode, out, stream);
+}
+
+sb_status sb_max_pool_indices(const sb_tensor *x, const int64_t *kernel, const int64_t *stride,
+                              const int64_t *padding, const int64_t *dilation, int ceil_mode,
+                              const sb_tensor *out, sb_stream *stream) {
+    return pool_largest("max_pool_indices", x, kernel, stride, padding, dilation, ceil_mode, out,
+                        stream);
+}
+
+sb_status sb_avg_pool(const sb_tensor *x, const int64_t *kernel, const int64_t *stride,
+                      const int64_t *padding, int ceil_mode, int count_padding, int64_t divisor,
+                      const sb_tensor *out, sb_stream *stream) {
+    const sb_attr attrs[] = {
+        spatial_attr("kernel", kernel, x),           spatial_attr("stride", stride, x),
+        spatial_attr("padding", padding, x),         sb_attr_int("ceil_mode", ceil_mode),
+        sb_attr_int("count_padding", count_padding), sb_attr_int("divisor", divisor)};
+    return sb_call("avg_pool", (const sb_tensor *[]){x, out}, 2, attrs, SB_COUNT(attrs), NULL,
+                   stream);
+}
+
+sb_status sb_adaptive_avg_pool(const sb_tensor *x, const sb_tensor *out, sb_stream *stream) {
+    SB_TRY(sb_tensor_check(out));
+    const sb_attr size = spatial_attr("size", out->shape + 2, out);
+    return sb_call("adaptive_avg_pool", (const sb_tensor *[]){x, out}, 2, &size, 1, NULL, stream);
+}

@@ -85,6 +85,9 @@ SB_INLINE vec vec_evens(int level, vec a, vec b) {
 SB_INLINE vec vec_odds(int level, vec a, vec b) {
     return level < 2 ? _mm256_shuffle_ps(a, b, 0xdd) : _mm256_permute2f128_ps(a, b, 0x31);
 }
+SB_INLINE vec vec_every_other(vec a, vec b) {
+    return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(vec_evens(0, a, b)), 0xd8));
+}
 #else
 /* Not the intrinsic, for the reason that avx512.h gives. */
 SB_INLINE vec unpack_low(vec a, vec b) {
@@ -97,6 +100,9 @@ SB_INLINE vec vec_evens(int level, vec a, vec b) {
 }
 SB_INLINE vec vec_odds(int level, vec a, vec b) {
     return level < 1 ? _mm256_unpackhi_pd(a, b) : _mm256_permute2f128_pd(a, b, 0x31);
+}
+SB_INLINE vec vec_every_other(vec a, vec b) {
+    return _mm256_permute4x64_pd(unpack_low(a, b), 0xd8);
 }
 #endif
 

@@ -89,6 +89,10 @@ SB_INLINE vec vec_evens(int level, vec a, vec b) {
 SB_INLINE vec vec_odds(int level, vec a, vec b) {
     return level < 2 ? _mm512_shuffle_ps(a, b, 0xdd) : _mm512_shuffle_f32x4(a, b, 0xdd);
 }
+SB_INLINE vec vec_every_other(vec a, vec b) {
+    return _mm512_permutex2var_ps(
+        a, _mm512_set_epi32(30, 28, 26, 24, 22, 20, 18, 16, 14, 12, 10, 8, 6, 4, 2, 0), b);
+}
 #else
 /* Short of registers, GCC 12 can compile the intrinsic to vmovddup, which ignores b. */
 SB_INLINE vec unpack_low(vec a, vec b) {
@@ -105,6 +109,9 @@ SB_INLINE vec vec_evens(int level, vec a, vec b) {
 }
 SB_INLINE vec vec_odds(int level, vec a, vec b) {
     return level < 1 ? _mm512_unpackhi_pd(a, b) : _mm512_shuffle_f64x2(a, b, 0xdd);
+}
+SB_INLINE vec vec_every_other(vec a, vec b) {
+    return _mm512_permutex2var_pd(a, _mm512_set_epi64(14, 12, 10, 8, 6, 4, 2, 0), b);
 }
 #endif
 

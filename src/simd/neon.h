@@ -67,6 +67,7 @@ SB_INLINE vec vec_canonical(vec x) { return vec_select(is_equal(x, x), x, vec_sp
 
 SB_INLINE vec vec_evens(int level, vec a, vec b) { return (void)level, NEON(vuzp1q)(a, b); }
 SB_INLINE vec vec_odds(int level, vec a, vec b) { return (void)level, NEON(vuzp2q)(a, b); }
+SB_INLINE vec vec_every_other(vec a, vec b) { return vec_evens(0, a, b); }
 
 #ifdef SB_IN_F32
 SB_INLINE vec vec_load_bf16(const uint16_t *from) { return (vec)vshll_n_u16(vld1_u16(from), 16); }

@@ -26,6 +26,7 @@ SB_INLINE void stream_fence(void) {}
 /* With one lane, a and b are the neighbours. */
 SB_INLINE vec vec_evens(int level, vec a, vec b) { return (void)level, (void)b, a; }
 SB_INLINE vec vec_odds(int level, vec a, vec b) { return (void)level, (void)a, b; }
+SB_INLINE vec vec_every_other(vec a, vec b) { return vec_evens(0, a, b); }
 
 #ifdef SB_IN_I64
 

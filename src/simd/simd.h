@@ -15,7 +15,7 @@
  * - vec_at_least, _at_most: cheaper. A NaN in x stays; equal values or a NaN limit give either.
  * - lane_mask, from is_equal, is_less and is_less_equal, for vec_select and any_lane.
  * - vec_canonical: turns every NaN into the one quiet, positive NaN.
- * - vec_evens, _odds: see vec_transpose.
+ * - vec_evens, _odds: see vec_transpose. vec_every_other: the even lanes of a, then those of b.
  * - In f32: vec_load_bf16, _load_f16, _store_f16, _round_bf16, _store_high_halves, _high_halves,
  *   _low_halves; on AVX-512 also _pair_dot, and what makes its pairs.
  *

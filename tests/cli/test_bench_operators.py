@@ -11,7 +11,12 @@ ATTRIBUTES |= {"ternary": {"inner": "add", "outer": "mul"}, "topk": {"k": 2}}
 ATTRIBUTES |= {name: {"shape": [6, 6]} for name in ("uniform", "normal")}
 SQUARE, TOKENS, CACHE = {"shape": [6, 6]}, {"shape": [6, 2, 4]}, {"shape": [3, 2, 5, 4]}
 INDICES, LIST = {**SQUARE, "dtype": "i64"}, {"shape": [6], "dtype": "i32"}
+POOLS = {name: {"kernel": 2} for name in ("max_pool", "max_pool_indices", "avg_pool")}
+POOLS |= {"adaptive_avg_pool": {"size": 3}}
+ATTRIBUTES |= POOLS
 INPUTS = {
+    **{name: [CACHE] for name in POOLS},
+    "conv": [CACHE, CACHE],
     "cross_entropy": [SQUARE, LIST],
     "einsum": [SQUARE, SQUARE],
     "embedding": [LIST, SQUARE],

@@ -181,10 +181,16 @@ void sb_gemm_arrange(sb_gemm *gemm) {
     sb_axes_merge(&given.depth);
     gemm->depth = sb_axes_count(&given.depth);
     double best = __builtin_inf();
-    if (gemm->depth > 0)
-        consider_tiles(gemm, &best, &given);
-    if (gemm->depth == 0 || !given.packed)
-        consider_dots(gemm, &best, &given);
+    if (given.packer.pack) {
+        sb_axes_merge(&given.columns);
+        gemm->problem = given;
+        gemm->method = SB_GEMM_TILES;
+    } else {
+        if (gemm->depth > 0)
+            consider_tiles(gemm, &best, &given);
+        if (gemm->depth == 0 || !given.packed)
+            consider_dots(gemm, &best, &given);
+    }
     gemm->batches = sb_axes_count(&gemm->problem.batch);
     gemm->rows = sb_axes_count(&gemm->problem.rows);
     gemm->columns = sb_axes_count(&gemm->problem.columns);

@@ -95,7 +95,15 @@ static panels_of_b prepare_b(const gemm_task *task, block at) {
             more ? packed_address(task, next_column, deeper ? at.k + at.depth : 0) : NULL};
     }
     const int64_t panel_bytes = sb_panel_bytes(REAL_DTYPE, at.depth);
-    const sb_gather gather = {.to = (real *)(task->scratch + gemm->scratch.b),
+    char *panels = task->scratch + gemm->scratch.b;
+    const sb_gemm_packer *packer = &gemm->problem.packer;
+    if (packer->pack) {
+        packer->pack(packer->context, &(sb_gemm_block){panels, panel_bytes, task->data[B],
+                                                       task->first_column + at.column, at.columns,
+                                                       task->first_k + at.k, at.depth});
+        return (panels_of_b){TILE_REAL, panels, panel_bytes, NULL};
+    }
+    const sb_gather gather = {.to = (real *)panels,
                               .step_pitch = LINE,
                               .panel_pitch = panel_bytes / REAL_BYTES,
                               .from = find_steps_of_b(task, at),
@@ -106,7 +114,7 @@ static panels_of_b prepare_b(const gemm_task *task, block at) {
                               .steps = depth_places(task, B),
                               .step_count = at.depth};
     SB_KERNEL(sb_gather_block)(&gather);
-    return (panels_of_b){TILE_REAL, (const char *)gather.to, panel_bytes, NULL};
+    return (panels_of_b){TILE_REAL, panels, panel_bytes, NULL};
 }
 
 SB_INLINE const real *row_of(const rows_of_a *a, int64_t row) {
@@ -317,10 +325,11 @@ static int pair_b(const gemm_task *task, block at, panels_of_b *pairs) {
     *pairs = (panels_of_b){TILE_PAIR_DOT, (char *)to, sb_panel_bytes(SB_BF16, at.depth), NULL};
     const int64_t pitch = pairs->panel_bytes / REAL_BYTES;
     const sb_place *columns = task->column_places[B] + at.column;
-    if (sb_axes_dense(&gemm->problem.depth, B))
+    const bool strided = !gemm->problem.packer.pack;
+    if (strided && sb_axes_dense(&gemm->problem.depth, B))
         return pair_columns(to, pitch, (const uint16_t *)find_steps_of_b(task, at), columns,
                             at.columns, at.depth);
-    if (columns[0].run >= at.columns)
+    if (strided && columns[0].run >= at.columns)
         return pair_steps(to, pitch, (const uint16_t *)find_steps_of_b(task, at) + columns->offset,
                           depth_places(task, B), at.columns, at.depth);
     const panels_of_b wide = prepare_b(task, at);

@@ -18,12 +18,28 @@ enum { SB_GEMM_A, SB_GEMM_B, SB_GEMM_OUT, SB_GEMM_C };
 enum { SB_TILE_ROWS = 6, SB_TALL_ROWS = 8, SB_TILE_VECTORS = 4 };
 enum { SB_THIN_ROWS = 8, SB_BAND_ROWS = 48 };
 
+/* Part of b, to be written in the working type as the panels of core/packed.h. */
+typedef struct sb_gemm_block {
+    void *panels;
+    int64_t panel_bytes;
+    const void *b; /* at this batch */
+    int64_t column, columns, k, depth;
+} sb_gemm_block;
+
+/* For a b that strides cannot describe. Its strides along the columns and the depth are then 0,
+ * the depth is not empty, and the columns keep their order. */
+typedef struct sb_gemm_packer {
+    void (*pack)(const void *context, const sb_gemm_block *block);
+    const void *context; /* lives as long as the plan */
+} sb_gemm_packer;
+
 typedef struct sb_gemm_problem {
     sb_work work;
     sb_dtype dtypes[SB_AXIS_OPERANDS];
     bool packed; /* b is packed weights; the columns and the depth then have one axis each */
     sb_axes batch, rows, columns;
-    sb_axes depth; /* in logical order, the last axis first */
+    sb_axes depth;         /* in logical order, the last axis first */
+    sb_gemm_packer packer; /* optional */
 } sb_gemm_problem;
 
 static inline void sb_gemm_swap_inputs(sb_gemm_problem *problem) {
