@@ -181,6 +181,57 @@ def attention(cli, q, k, v, mask=None, past_k=None, past_v=None, lengths=None, *
     return [join_heads(y, q)] + ([] if past_k is None else [k, v])
 
 
+def find_padding(x, kernel, given):
+    """What goes before and after each spatial axis."""
+    rank, mode = len(kernel), given.get("auto_pad", "NOTSET")
+    if not mode.startswith("SAME"):
+        return np.reshape(given.get("pads", [0] * 2 * rank), (2, rank))
+    lengths, strides = np.array(x.shape[2:]), given.get("strides", 1)
+    spans = (np.array(kernel) - 1) * given.get("dilations", 1) + 1
+    total = np.maximum((lengths - 1) // strides * strides + spans - lengths, 0)
+    halves = [total // 2, total - total // 2]
+    return halves if mode == "SAME_UPPER" else halves[::-1]
+
+
+def slide(x, kernel, given, filler, pools=True):
+    """x and the attributes of its windows. Padding that samebits cannot take, being uneven or more
+    than half of a pool's kernel, is written into x as `filler`, if one can stand for it."""
+    before, after = find_padding(x, kernel, given)
+    window = {"stride": listed(given.get("strides", [1]))}
+    if "dilations" in given:
+        window["dilation"] = listed(given["dilations"])
+    if pools:
+        window |= {"kernel": listed(kernel), "ceil_mode": given.get("ceil_mode")}
+    if np.array_equal(before, after) and not (pools and any(2 * before > kernel)):
+        return x, window | {"padding": listed(before)}
+    require(filler is not None, "a pool's padding is even, and at most half of its kernel")
+    widths = [(0, 0), (0, 0), *zip(before, after, strict=True)]
+    return np.pad(x, widths, constant_values=filler), window
+
+
+def conv(cli, x, weight, bias=None, group=1, **given):
+    x, window = slide(x, weight.shape[2:], given, 0, pools=False)
+    return [run(cli, "conv", x, weight, bias, groups=group, **window)]
+
+
+def max_pool(cli, x, kernel_shape, storage_order=0, **given):
+    padded, window = slide(x, kernel_shape, given, -np.inf)
+    values = run(cli, "max_pool", padded, **window)
+    if padded is not x:
+        return [values]
+    # ONNX counts through all of x, and can take the spatial axes in column-major order.
+    position = np.unravel_index(run(cli, "max_pool_indices", x, **window), x.shape[2:])
+    within = np.ravel_multi_index(position, x.shape[2:], order="F" if storage_order else "C")
+    planes = np.arange(0, x.size, x[0, 0].size).reshape(*x.shape[:2], *[1] * len(kernel_shape))
+    return [values, planes + within]
+
+
+def average_pool(cli, x, kernel_shape, count_include_pad=0, **given):
+    require("dilations" not in given, "avg_pool has no dilation")
+    x, window = slide(x, kernel_shape, given, 0 if count_include_pad else None)
+    return [run(cli, "avg_pool", x, count_padding=count_include_pad, **window)]
+
+
 SAME_NAMES = (
     "Abs Acos Add Asin Atan Ceil Concat Cos Cosh Equal Erf Exp Expm1 Floor Greater Less Log Log1p "
     "MatMul Mul Neg Relu Sigmoid Sin Sinh Softmax Softplus Sqrt Sub Tan Tanh Where"
@@ -191,7 +242,9 @@ TRANSLATIONS = {
     "ArgMax": search("argmax"),
     "ArgMin": search("argmin"),
     "Attention": attention,
+    "AveragePool": average_pool,
     "Cast": cast,
+    "Conv": conv,
     "CumSum": cumsum,
     "Div": typed("div"),
     "Einsum": einsum,
@@ -199,11 +252,14 @@ TRANSLATIONS = {
     "GatherElements": lookup("gather"),
     "Gelu": gelu,
     "Gemm": gemm,
+    "GlobalAveragePool": lambda cli, x: [run(cli, "adaptive_avg_pool", x, size=1)],
+    "GlobalMaxPool": lambda cli, x: [run(cli, "max_pool", x, kernel=listed(x.shape[2:]))],
     "GreaterOrEqual": plain("greater_equal"),
     "LayerNormalization": norm("layer_norm"),
     "LessOrEqual": plain("less_equal"),
     "LogSoftmax": plain("log_softmax"),
     "Max": chained("maximum"),
+    "MaxPool": max_pool,
     "Min": chained("minimum"),
     "Pow": typed("pow"),
     "RMSNormalization": norm("rms_norm"),
