@@ -62,6 +62,13 @@ TORCH: Forms = {
         "result = torch.nn.functional.scaled_dot_product_attention("
         "*inputs, is_causal=causal, scale=scale, enable_gqa=True)"
     ),
+    "conv": "result = torch.convolution(a, b, None, stride, padding, dilation, False, [0], groups)",
+    "conv with bias": (
+        "result = torch.convolution(a, b, c, stride, padding, dilation, False, [0], groups)"
+    ),
+    "max_pool": "result = torch.max_pool2d(a, kernel, stride, padding, dilation, ceil_mode)",
+    "avg_pool": "result = torch._C._nn.avg_pool2d(a, kernel, stride, padding, ceil_mode)",
+    "adaptive_avg_pool": "result = torch._C._nn.adaptive_avg_pool2d(a, size)",
 }
 
 # In ONNX's text syntax, with the attributes' names in braces.
@@ -79,6 +86,18 @@ ONNX: Forms = {
     "layer_norm": "out = LayerNormalization<epsilon={eps:e}>({inputs})",
     "rms_norm": "out = RMSNormalization<epsilon={eps:e}>({inputs})",
     "attention": "out = Attention<is_causal={causal:d}, scale={scale:e}>({inputs})",
+    **dict.fromkeys(
+        ["conv", "conv with bias"],
+        "out = Conv<strides={stride}, pads={pads}, dilations={dilation}, group={groups}>({inputs})",
+    ),
+    "max_pool": (
+        "out = MaxPool<kernel_shape={kernel}, strides={stride}, pads={pads}, "
+        "dilations={dilation}, ceil_mode={ceil_mode:d}>(a)"
+    ),
+    "avg_pool": (
+        "out = AveragePool<kernel_shape={kernel}, strides={stride}, pads={pads}, "
+        "ceil_mode={ceil_mode:d}, count_include_pad=1>(a)"
+    ),
 }
 
 TBLIS: Forms = {"einsum": "pytblis.mult(a, b, out, *terms)"}
@@ -92,11 +111,31 @@ def integers(value: int | str | list[int]) -> tuple[int, ...]:
 
 def find_statement(forms: Forms, request: Json) -> str:
     name = request["op"]
-    if name == "linear" and len(request["inputs"]) == 3:
-        name = "linear with bias"
+    if name in ("linear", "conv") and len(request["inputs"]) == 3:
+        name += " with bias"
     if name not in forms:
         raise Failure(Code.INCOMPATIBLE, f"it has no form of {name}")
     return forms[name]
+
+
+def window_names(given: Json, axes: int) -> Json:
+    """Takes the attributes of a convolution or a pool, with a value for each spatial axis."""
+
+    def take(name: str, default: int | list[int]) -> list[int]:
+        values = list(integers(given.pop(name, default)))
+        return values * axes if len(values) == 1 else values
+
+    kernel, padding = take("kernel", 1), take("padding", 0)
+    return {
+        "kernel": kernel,
+        "stride": take("stride", kernel),
+        "padding": padding,
+        "pads": padding * 2,
+        "dilation": take("dilation", 1),
+        "size": take("size", 1),
+        "groups": int(given.pop("groups", 1)),
+        "ceil_mode": given.pop("ceil_mode", 0) not in (0, "0", "false"),
+    }
 
 
 def attribute_names(request: Json) -> Json:
@@ -117,6 +156,7 @@ def attribute_names(request: Json) -> Json:
         "keepdims": given.pop("keepdims", 0) not in (0, "0", "false"),
         "spec": spec,
         "terms": spec.replace(" ", "").replace("->", ",").split(","),
+        **window_names(given, rank - 2),
     }
     if given:
         raise Failure(Code.INCOMPATIBLE, f"it has no attribute {', '.join(given)}")
@@ -124,6 +164,8 @@ def attribute_names(request: Json) -> Json:
         raise Failure(Code.INCOMPATIBLE, "it searches one axis or all of them")
     if request["op"].endswith("norm") and last_axis not in ((-1,), (rank - 1,)):
         raise Failure(Code.INCOMPATIBLE, "its form here normalises the last axis")
+    if request["op"].endswith("pool") and rank != 4:
+        raise Failure(Code.INCOMPATIBLE, "its form here pools two spatial axes")
     if names["causal"] and shapes[0][-2] != shapes[1][-2]:
         raise Failure(Code.INCOMPATIBLE, "its causal rule puts the first query at the first key")
     if request["op"] == "attention" and any("i" in each["dtype"] for each in request["inputs"]):
