@@ -11,6 +11,8 @@ from ._llm import LLM as LLM
 from ._llm import Generation as Generation
 from ._llm import Score as Score
 from ._operators import *  # noqa: F403
+from ._plans import CacheInfo as CacheInfo
+from ._plans import cache_info as cache_info
 from ._plans import Plan as Plan
 from ._plans import PlanInfo as PlanInfo
 from ._recording import Profile as Profile

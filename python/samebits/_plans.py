@@ -12,6 +12,7 @@ from ._tensor import Operand, Tensor, empty, layout_of
 
 _release = function("sb_plan_release", None, c_void_p)
 _describe = checked("sb_plan_describe", c_void_p, c_void_p)
+_describe_cache = checked("sb_cache_describe", c_void_p)
 
 
 class _Info(ctypes.Structure):
@@ -25,6 +26,23 @@ class _Info(ctypes.Structure):
         ("bytes", c_double),
         ("workspace", c_size_t),
     )
+
+
+@dataclasses.dataclass(frozen=True)
+class CacheInfo:
+    hits: int
+    misses: int
+    evictions: int
+    plans: int
+    capacity: int
+
+
+def cache_info() -> CacheInfo:
+    """The counts of the plan cache, in which each call of an operator is a hit or a miss."""
+    numbers = (c_int64 * (1 + len(dataclasses.fields(CacheInfo))))()
+    numbers[0] = ctypes.sizeof(numbers)
+    _describe_cache(numbers)
+    return CacheInfo(*numbers[1:])
 
 
 @dataclasses.dataclass(frozen=True)

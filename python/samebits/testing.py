@@ -32,7 +32,7 @@ def _versions() -> dict[str, str]:
         "level": str(_settings.current_settings().level),
         "python": platform.python_version(),
     }
-    if mode := sys.modules.get("samebits.torch"):
+    if mode := sys.modules.get("samebits._mode.switch"):
         found["the PyTorch mode"] = "on" if mode.is_enabled() else "off"
     elif "torch" in sys.modules:
         found["the PyTorch mode"] = "off"

@@ -4,11 +4,12 @@ Python loads this as it starts, so it imports nothing of weight, and NumPy least
 may yet set the variables that such libraries read once.
 """
 
+import functools
 import importlib.machinery
 import importlib.util
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -25,31 +26,40 @@ def _enable(policy: str) -> None:
     importlib.import_module("samebits._mode.switch").enable_for_run(policy)
 
 
-class _TorchFinder:
-    def __init__(self, policy: str) -> None:
-        self._policy = policy
+class _Watcher:
+    def __init__(self, name: str, action: Callable[[], None]) -> None:
+        self._name, self._action = name, action
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> importlib.machinery.ModuleSpec | None:
-        if name != "torch":
+        if name != self._name:
             return None
-        others = (finder for finder in sys.meta_path if not isinstance(finder, _TorchFinder))
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
         if spec and spec.loader:
             loader: Any = spec.loader
             execute = loader.exec_module
 
-            def execute_and_enable(module: ModuleType) -> None:
+            def execute_and_act(module: ModuleType) -> None:
                 execute(module)
-                _enable(self._policy)
+                self._action()
 
-            loader.exec_module = execute_and_enable
+            loader.exec_module = execute_and_act
         return spec
 
 
-if _wanted := os.environ.get("SAMEBITS_TORCH"):
-    if "torch" in sys.modules:
-        _enable(_wanted)
-    else:
-        sys.meta_path.insert(0, _TorchFinder(_wanted))
+def after_import(name: str, action: Callable[[], None]) -> Callable[[], None]:
+    """Acts once that module is there, which may be now. Returns what ends the wait."""
+    if name in sys.modules:
+        action()
+        return lambda: None
+    watcher = _Watcher(name, action)
+    sys.meta_path.insert(0, watcher)
+    return lambda: sys.meta_path.remove(watcher)
+
+
+@functools.cache
+def start() -> None:
+    if policy := os.environ.get("SAMEBITS_TORCH"):
+        after_import("torch", lambda: _enable(policy))

@@ -5,7 +5,7 @@ import importlib.util
 import os
 import sys
 
-importlib.import_module("_samebits_startup")
+importlib.import_module("_samebits_startup").start()
 
 # The system's or the user's own module of this name still has its turn.
 _others = [folder for folder in sys.path if not os.path.exists(f"{folder}/_samebits_startup.py")

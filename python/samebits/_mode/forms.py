@@ -1,0 +1,65 @@
+"""A replacement as the kernels of an operator's functional, in-place and out= forms."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import guard
+from .registry import Function
+from .stock import Stock
+
+
+def functional(compute: Function, stock: Stock) -> Function:
+    def kernel(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return compute(*args, **kwargs)
+        except (TypeError, ValueError) as error:
+            reason = str(error)
+        kwargs.pop("into", None)
+        return guard.declined(stock, reason, args, kwargs)
+
+    return kernel
+
+
+def _check_cast(result: Tensor, out: Tensor) -> None:
+    if not torch.can_cast(result.dtype, out.dtype):
+        raise RuntimeError(
+            f"result type {result.dtype} can't be cast to the desired output type {out.dtype}"
+        )
+
+
+def in_place(compute: Function, takes_into: bool) -> Function:
+    """`compute` is the functional kernel."""
+
+    def kernel(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if takes_into and x.is_floating_point():
+            kwargs["into"] = x
+        result = compute(x, *args, **kwargs)
+        if result is x:
+            return x
+        _check_cast(result, x)
+        if result.shape != x.shape:
+            raise RuntimeError(
+                f"output with shape {list(x.shape)} doesn't match the broadcast shape "
+                f"{list(result.shape)}"
+            )
+        return x.copy_(result)
+
+    return kernel
+
+
+def with_out(compute: Function, names: list[str]) -> Function:
+    """`compute` is the functional kernel, and `names` are those of the outputs."""
+
+    def kernel(*args: Any, **kwargs: Any) -> Any:
+        outs = tuple(kwargs.pop(name) for name in names)
+        results = compute(*args, **kwargs)
+        for result, out in zip(results if len(outs) > 1 else [results], outs, strict=True):
+            _check_cast(result, out)
+            if out.shape != result.shape:
+                out.resize_(result.shape)
+            out.copy_(result)
+        return outs if len(outs) > 1 else outs[0]
+
+    return kernel

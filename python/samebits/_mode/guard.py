@@ -1,0 +1,54 @@
+"""What becomes of an operator that is neither replaced nor exact."""
+
+import collections
+from typing import Any
+
+from .registry import Function
+from .stock import Stock, tensors_in
+
+
+class NotReproducibleError(RuntimeError):
+    """An operator's bits could vary, and samebits has no kernel for it."""
+
+
+is_strict = True
+ran_stock: collections.Counter[str] = collections.Counter()
+
+
+def _has_floats(value: Any) -> bool:
+    return any(t.is_floating_point() or t.is_complex() or t.is_quantized for t in tensors_in(value))
+
+
+def _refuse(stock: Stock, reason: str) -> None:
+    name = stock.name if stock.key == "CPU" else f"{stock.name} on {stock.key}"
+    if is_strict:
+        raise NotReproducibleError(
+            f"{name} is not reproducible under the samebits mode: {reason}. With strict=False, or "
+            "'samebits run --no-strict', PyTorch's kernel runs and is listed in the report."
+        ) from None
+    ran_stock[name] += 1
+
+
+def declined(stock: Stock, reason: str, args: Any, kwargs: Any) -> Any:
+    """PyTorch runs first, so that a mistake in the call gets the error that programs expect."""
+    result = stock(*args, **kwargs)
+    if _has_floats((args, result)):
+        _refuse(stock, reason)
+    return result
+
+
+def trap(stock: Stock) -> Function:
+    """A kernel that lets only integer arithmetic through."""
+    reason = "samebits has no kernel for it"
+    if stock.key != "CPU":
+        reason = "the mode computes on dense CPU tensors only"
+
+    def kernel(*args: Any, **kwargs: Any) -> Any:
+        if takes_floats := _has_floats((args, kwargs)):
+            _refuse(stock, reason)
+        result = stock(*args, **kwargs)
+        if not takes_floats and _has_floats(result):
+            _refuse(stock, reason)
+        return result
+
+    return kernel

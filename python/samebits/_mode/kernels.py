@@ -1,0 +1,90 @@
+"""Calling the library's operators on PyTorch's tensors."""
+
+import ctypes
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .. import _native
+from .._tensor import LONG_DTYPES
+from .alignment import aligned, is_misaligned
+
+FLOATS = frozenset((torch.float32, torch.float64, torch.bfloat16, torch.float16))
+CPU = torch.device("cpu")
+_DTYPES = tuple(getattr(torch, name) for name in LONG_DTYPES)
+_ROUNDS_TO_F32_INFINITY = 2.0**128 - 2.0**103
+
+# A handle also finds the symbols of the libraries that it needs.
+torch_library = ctypes.CDLL(torch._C.__file__)
+_native.use_torch_threads(
+    *(
+        ctypes.cast(torch_library[name], ctypes.c_void_p).value or 0
+        for name in ("torch_parallel_for", "torch_get_num_threads")
+    )
+)
+
+
+def call(name: str, inputs: tuple[Any, ...], out: Any, **attrs: Any) -> Any:
+    """`out` is a tensor, or makes each output from its shape and dtype, as `usual` does."""
+    try:
+        return _native.call_for_torch(name, inputs, out, **attrs)
+    except ValueError:
+        if not any(map(is_misaligned, (*inputs, out))):
+            raise
+    if is_misaligned(out):
+        return out.copy_(call(name, inputs, torch.empty_like(out), **attrs))
+    return _native.call_for_torch(name, tuple(map(aligned, inputs)), out, **attrs)
+
+
+def usual(shape: Sequence[int], dtype: int) -> Tensor:
+    """As `call`'s output: a new tensor of the dtype that the operator usually gives."""
+    return torch.empty(shape, dtype=_DTYPES[dtype], device=CPU)
+
+
+def new(dtype: torch.dtype) -> Any:
+    """As `call`'s output: a new tensor of this dtype."""
+    return lambda shape, _: torch.empty(shape, dtype=dtype, device=CPU)
+
+
+def require(condition: object, what: str) -> None:
+    if not condition:
+        raise ValueError(f"it needs {what}")
+
+
+def float_dtype(x: Tensor, *others: Tensor | None) -> torch.dtype:
+    """The dtype that they all have. Declines any but a real float."""
+    dtype = x.dtype
+    if dtype not in FLOATS:
+        raise TypeError(f"{dtype} is not supported")
+    for other in others:
+        if other is not None and other.dtype is not dtype:
+            raise TypeError(f"{dtype} with {other.dtype} is not supported")
+    return dtype
+
+
+def working_dtype(dtype: torch.dtype) -> torch.dtype:
+    return dtype if dtype is torch.float64 else torch.float32
+
+
+def widened(x: Tensor) -> Tensor:
+    return x.to(working_dtype(float_dtype(x)))
+
+
+def as_float(x: Tensor) -> Tensor:
+    """Integers become the default dtype, as they do for PyTorch's elementary functions."""
+    if x.dtype in FLOATS:
+        return x
+    if x.is_complex() or x.is_floating_point():
+        raise TypeError(f"{x.dtype} is not supported")
+    return x.to(torch.get_default_dtype())
+
+
+def constant(value: float, dtype: torch.dtype) -> Any:
+    """A number as an operand, in the working type of `dtype`."""
+    if dtype is torch.float64:
+        return np.array(value, np.float64)
+    return np.array(value if abs(value) < _ROUNDS_TO_F32_INFINITY else value * math.inf, np.float32)

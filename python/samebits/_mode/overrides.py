@@ -1,0 +1,142 @@
+"""Decides the fate of each of PyTorch's operators, and registers the kernels that carry it out."""
+
+import collections
+import dataclasses
+import functools
+import warnings
+from collections.abc import Iterator
+
+import torch
+
+from . import forms, guard, passing, recorder, replacements, wholes  # noqa: F401
+from .registry import REPLACEMENTS, WHOLES, WRAPPERS, Function
+from .stock import Stock, schema_of
+
+_NAMESPACES = ("aten", "quantized", "_quantized", "onednn", "mkldnn", "mkldnn_prepacked", "mkl",
+               "sparse", "prepacked")  # fmt: skip
+_ON_CPU = ("CPU", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
+_ELSEWHERE = ("CUDA", "MPS", "XPU", "MTIA", "PrivateUse1", "MkldnnCPU", *(
+    layout + device
+    for layout in ("Sparse", "SparseCsr", "Quantized", "NestedTensor")
+    for device in ("CPU", "CUDA")
+))  # fmt: skip
+_has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+
+Override = tuple[str, str, Function]  # an overload, a dispatch key and its kernel
+
+
+def _stem(name: str) -> str:
+    """aten::add_.Tensor has the stem add."""
+    stem = name.removeprefix("aten::").partition(".")[0]
+    return stem if stem.endswith("__") else stem.removesuffix("_")
+
+
+@functools.cache
+def _families() -> dict[str, list[str]]:
+    found = collections.defaultdict(list)
+    for name in torch._C._dispatch_get_all_op_names():
+        if name.partition("::")[0] in _NAMESPACES:
+            found[_stem(name)].append(name)
+    return found
+
+
+def _inputs(name: str) -> list[str]:
+    return [str(given.type) for given in schema_of(name).arguments if not given.is_out]
+
+
+@functools.cache
+def forms_of(name: str) -> list[str]:
+    """The overload, and its in-place and out= forms. Empty if this PyTorch lacks it."""
+    family = _families().get(_stem(name), [])
+    if name not in family:
+        return []
+    if schema_of(name).is_mutable:
+        return [name]
+    writers = (other for other in family if schema_of(other).is_mutable)
+    return [name, *(other for other in writers if _inputs(other) == _inputs(name))]
+
+
+def _in_all_forms(name: str, kernel: Function, takes_into: bool) -> Iterator[Override]:
+    yield name, "CPU", kernel
+    for form in forms_of(name)[1:]:
+        outs = [given.name for given in schema_of(form).arguments if given.is_out]
+        yield form, "CPU", forms.with_out(kernel, outs) if outs else forms.in_place(kernel, takes_into)
+
+
+def _replacing() -> Iterator[Override]:
+    for short, replacement in REPLACEMENTS.items():
+        if forms_of(name := f"aten::{short}"):
+            kernel = forms.functional(replacement.compute, Stock(name))
+            yield from _in_all_forms(name, kernel, replacement.takes_into)
+    for short, wrapper in WRAPPERS.items():
+        stock = Stock(name := f"aten::{short}")
+        yield name, "CPU", forms.functional(functools.partial(wrapper, stock), stock)
+
+
+def _taking_whole() -> Iterator[Override]:
+    for short, whole in WHOLES.items():
+        name = f"aten::{short}"
+        kernel = wholes.kernel_of(dataclasses.replace(whole, composed=whole.composed or Stock(name)))
+        yield name, "AutogradCPU", kernel
+        yield name, "CPU", kernel
+
+
+def _out_forms_of_wholes() -> Iterator[Override]:
+    for short in WHOLES:
+        yield from list(_in_all_forms(f"aten::{short}", getattr(torch.ops.aten, short), False))[1:]
+
+
+@functools.cache
+def replaced() -> frozenset[str]:
+    named = (f"aten::{short}" for short in (*REPLACEMENTS, *WHOLES))
+    return frozenset((*(f for name in named for f in forms_of(name)), *(f"aten::{s}" for s in WRAPPERS)))
+
+
+@functools.cache
+def trapped() -> list[tuple[str, str]]:
+    """Each overload and key whose kernel is neither replaced nor known to be harmless."""
+    found = []
+    replaced_stems = {_stem(name) for name in replaced()}
+    for stem, family in _families().items():
+        for name in () if passing.is_exact(stem) else family:
+            if passing.is_view(schema_of(name)):
+                continue
+            found += [(name, key) for key in _ELSEWHERE if _has_kernel(name, key)]
+            if name in replaced() or passing.passes_on_cpu(stem):
+                continue
+            # With no kernel of its own, such as add.Scalar, it calls its replaced relative.
+            if any(_has_kernel(name, key) for key in _ON_CPU[: 1 if stem in replaced_stems else None]):
+                found.append((name, "CPU"))
+    return found
+
+
+class Overrides:
+    """In force from its making until `remove`."""
+
+    def __init__(self, *, record_only: bool) -> None:
+        self._libraries: dict[str, torch.library.Library] = {}
+        # Every stock kernel is in hand before the first is displaced.
+        if record_only:
+            names = {*replaced(), *(name for name, key in trapped() if key == "CPU")}
+            leaves = (name for name in names if any(_has_kernel(name, key) for key in _ON_CPU))
+            self._register([(name, "CPU", recorder.kernel_of(Stock(name))) for name in leaves])
+            return
+        traps = [(name, key, guard.trap(Stock(name, key))) for name, key in trapped()]
+        plain, with_keys = [*_replacing(), *_out_forms_of_wholes(), *traps], list(_taking_whole())
+        self._register(plain)
+        self._register(with_keys, with_keys=True)
+
+    def _register(self, overrides: list[Override], with_keys: bool = False) -> None:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+            for name, key, kernel in overrides:
+                namespace = name.partition("::")[0]
+                if namespace not in self._libraries:
+                    self._libraries[namespace] = torch.library.Library(namespace, "IMPL")
+                self._libraries[namespace].impl(
+                    name, kernel, key, with_keyset=with_keys, allow_override=True
+                )
+
+    def remove(self) -> None:
+        for library in self._libraries.values():
+            library._destroy()

@@ -1,0 +1,15 @@
+"""The replacements. Importing a module enters its functions in the registry."""
+
+from . import (  # noqa: F401
+    arithmetic,
+    decomposed,
+    elementary,
+    generators,
+    images,
+    indexing,
+    layers,
+    products,
+    reductions,
+    resizing,
+    signals,
+)

@@ -1,0 +1,95 @@
+"""Random numbers, and evenly spaced ones."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..kernels import CPU, call, float_dtype, require, working_dtype
+from ..registry import Function, replaces, wraps_stock
+
+
+def _draw(name: str, out: Tensor, generator: Any, **attrs: float) -> Tensor:
+    """PyTorch's generator gives the seed, so its seeding, saving and forking work as ever."""
+    float_dtype(out)
+    seed = int(torch.randint(2**53, (), generator=generator, device=CPU))
+    call(name, (), torch.atleast_1d(out), shape=tuple(out.shape) or (1,), seed=seed, **attrs)
+    return out
+
+
+def _fractions(like: Tensor, generator: Any, dtype: torch.dtype = torch.float64) -> Tensor:
+    return _draw("uniform", like.new_empty(like.shape, dtype=dtype), generator)
+
+
+@replaces("uniform_")
+def uniform(x: Tensor, low: float = 0, high: float = 1, *, generator: Any = None) -> Tensor:
+    require(0 <= high - low <= torch.finfo(float_dtype(x)).max, "a range that the dtype holds")
+    _draw("uniform", x, generator, low=low, high=high)
+    # Rounding can reach the upper bound, which PyTorch's range leaves out.
+    return x if (low, high) == (0, 1) else x.masked_fill_(x == high, low)
+
+
+@replaces("normal_")
+def normal(x: Tensor, mean: float = 0, std: float = 1, *, generator: Any = None) -> Tensor:
+    require(std >= 0, "a deviation of 0 or more")
+    if x.is_complex():
+        _draw("normal", torch.view_as_real(x), generator, mean=mean, std=std / math.sqrt(2))
+        return x
+    return _draw("normal", x, generator, mean=mean, std=std)
+
+
+@replaces("normal.Tensor_float", "normal.float_Tensor", "normal.Tensor_Tensor")
+def normal_around(mean: Any, std: Any = 1.0, *, generator: Any = None) -> Tensor:
+    require(torch.as_tensor(std >= 0).all(), "deviations of 0 or more")
+    like = torch.broadcast_tensors(*(x for x in (mean, std) if isinstance(x, Tensor)))[0]
+    return _draw("normal", like.new_empty(like.shape), generator).mul_(std).add_(mean)
+
+
+@replaces("bernoulli_.float", "bernoulli_.Tensor")
+def bernoulli(x: Tensor, p: Any = 0.5, *, generator: Any = None) -> Tensor:
+    require(torch.as_tensor((p >= 0) & (p <= 1)).all(), "probabilities from 0 to 1")
+    return x.copy_(_fractions(x, generator, working_dtype(x.dtype)) < p)
+
+
+@replaces("bernoulli")
+def bernoulli_of(p: Tensor, *, generator: Any = None) -> Tensor:
+    return bernoulli(torch.empty_like(p), p, generator=generator)
+
+
+@replaces("exponential_")
+def exponential(x: Tensor, rate: float = 1, *, generator: Any = None) -> Tensor:
+    """Never 0, since multinomial divides by it."""
+    require(rate > 0, "a positive rate")
+    least = torch.finfo(float_dtype(x)).tiny
+    return x.copy_(_fractions(x, generator).neg_().log1p_().div_(-rate).clamp_(min=least))
+
+
+def _counting(count: int) -> Tensor:
+    return torch.arange(count, device=CPU).double()
+
+
+@wraps_stock("arange.start_out", "range.out")
+def arange(stock: Function, start: Any, end: Any, step: Any = 1, *, out: Tensor) -> Tensor:
+    """PyTorch's kernel settles the length. Its floats depend on where each vector starts."""
+    stock(start, end, step, out=out)
+    if out.is_floating_point():
+        out.copy_((_counting(out.numel()) * step + start).view(out.shape))
+    return out
+
+
+def _evenly(start: float, end: float, count: int) -> Tensor:
+    """Each half from its own end, so that both ends are exact."""
+    at, step = _counting(count), (end - start) / max(count - 1, 1)
+    return torch.where(at < max(count // 2, 1), start + at * step, end - (count - 1 - at) * step)
+
+
+@wraps_stock("linspace.out", "logspace.out")
+def spaced(stock: Any, start: Any, end: Any, count: int, *base: float, out: Tensor) -> Tensor:
+    require(not out.is_complex(), "real numbers")
+    stock(start, end, count, *base, out=out)
+    if "logspace" in stock.name:
+        return out.copy_(((base or (10.0,))[0] ** _evenly(start, end, count)).view(out.shape))
+    if not out.is_floating_point():
+        start, end = int(start), int(end)
+    return out.copy_(_evenly(start, end, count).view(out.shape))

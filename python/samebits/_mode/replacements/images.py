@@ -1,0 +1,102 @@
+"""Convolution and pooling."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..kernels import call, float_dtype, require, usual
+from ..registry import replaces, takes_whole
+
+Lengths = Sequence[int]
+
+
+def laid_out_as(y: Tensor, *models: Tensor) -> Tensor:
+    """Channels stay last, as with PyTorch's kernels: programs take views that rely on it."""
+    layout = {4: torch.channels_last, 5: torch.channels_last_3d}.get(y.dim())
+    if layout and any(x.is_contiguous(memory_format=layout) and not x.is_contiguous() for x in models):
+        return y.contiguous(memory_format=layout)
+    return y
+
+
+def _spread_out(
+    x: Tensor, kernel: Lengths, stride: Lengths, padding: Lengths, dilation: Lengths, extra: Lengths
+) -> Tensor:
+    """The input whose plain convolution is the transposed one: with zeros between and around."""
+    spread = x.new_zeros(*x.shape[:2], *((n - 1) * s + 1 for n, s in zip(x.shape[2:], stride, strict=True)))
+    spread[(..., *(slice(None, None, step) for step in stride))] = x
+    margins = []
+    for length, pad, step, more in zip(kernel, padding, dilation, extra, strict=True):
+        margins[:0] = [step * (length - 1) - pad, step * (length - 1) - pad + more]
+    return torch.constant_pad_nd(spread, margins)
+
+
+@replaces("convolution", "_convolution")
+def convolution(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Lengths,
+    padding: Lengths,
+    dilation: Lengths,
+    transposed: bool,
+    output_padding: Lengths,
+    groups: int,
+    *backend_switches: bool,
+) -> Tensor:
+    float_dtype(x, weight, bias)
+    models, axes = (x, weight), weight.dim() - 2
+    if transposed:
+        each = (list(v) * axes if len(v) == 1 else v for v in (stride, padding, dilation, output_padding))
+        x, stride, padding = _spread_out(x, weight.shape[2:], *each), [1], [0]
+        weight = weight.unflatten(0, (groups, -1)).transpose(1, 2).flatten(0, 1)
+        weight = weight.flip(tuple(range(2, 2 + axes)))
+    operands = (x, weight) if bias is None else (x, weight, bias)
+    y = call("conv", operands, usual, stride=stride, padding=padding, dilation=dilation, groups=groups)
+    return laid_out_as(y, *models)
+
+
+def _pool(name: str, x: Tensor, axes: int, **attrs: Any) -> Tensor:
+    float_dtype(x)
+    if x.dim() == axes + 1:
+        return call(name, (x[None],), usual, **attrs)[0]
+    require(x.dim() == axes + 2, f"{axes} spatial axes")
+    return laid_out_as(call(name, (x,), usual, **attrs), x)
+
+
+def _pools(axes: int) -> None:
+    @takes_whole(f"max_pool{axes}d")
+    def largest(
+        x: Tensor,
+        kernel: Lengths,
+        stride: Lengths = (),
+        padding: Any = 0,
+        dilation: Any = 1,
+        ceil_mode: bool = False,
+    ) -> Tensor:
+        window = {"kernel": kernel, "stride": stride or None, "padding": padding}
+        return _pool("max_pool", x, axes, dilation=dilation, ceil_mode=ceil_mode, **window)
+
+    @replaces(f"avg_pool{axes}d")
+    def average(
+        x: Tensor,
+        kernel: Lengths,
+        stride: Lengths = (),
+        padding: Any = 0,
+        ceil_mode: bool = False,
+        count_padding: bool = True,
+        divisor: int | None = None,
+    ) -> Tensor:
+        require(divisor != 0, "a divisor other than 0")
+        window = {"kernel": kernel, "stride": stride or None, "padding": padding}
+        counting = {"count_padding": count_padding, "divisor": divisor}
+        return _pool("avg_pool", x, axes, ceil_mode=ceil_mode, **window, **counting)
+
+    @replaces(f"_adaptive_avg_pool{axes}d")
+    def adaptive_average(x: Tensor, size: Lengths) -> Tensor:
+        return _pool("adaptive_avg_pool", x, axes, size=size)
+
+
+_pools(2)
+_pools(3)

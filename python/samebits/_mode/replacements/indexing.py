@@ -1,0 +1,77 @@
+"""Operators in which several elements can tie for, or meet in, one place."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..kernels import call, float_dtype, require, torch_library, usual
+from ..registry import Function, replaces, wraps_stock
+
+
+@wraps_stock("sort.stable", "sort.values_stable")
+def sort(stock: Function, x: Tensor, **options: Any) -> Any:
+    return stock(x, **options | {"stable": True})
+
+
+@replaces("topk")
+def topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, in_order: bool = True) -> Any:
+    if not x.dim():
+        require(dim in (0, -1) and k in (0, 1), "an axis")
+        return x.clone(), x.new_zeros((), dtype=torch.int64)
+    return call("topk", (x,), usual, k=k, axis=dim, largest=largest)
+
+
+@replaces("scatter_add")
+def scatter_add(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    float_dtype(x, source)
+    if not index.numel():
+        return x.clone()
+    whole, index, source = torch.atleast_1d(x, index, source)
+    require(index.dim() == source.dim(), "indices of the source's rank")
+    source = source[tuple(slice(length) for length in index.shape)]
+    require(index.shape == source.shape, "no more indices than sources")
+    return call("scatter_add", (whole, index, source), usual, axis=dim).view(x.shape)
+
+
+@wraps_stock("scatter_reduce.two", "scatter_reduce_.two", "scatter_reduce.two_out")
+def scatter_reduce(stock: Function, x: Tensor, dim: int, index: Tensor, *rest: Any, **options: Any) -> Tensor:
+    """An expanded index would choose another kernel, on x86 only."""
+    return stock(x, dim, index.contiguous(), *rest, **options)
+
+
+@replaces("index_add")
+def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any = 1) -> Tensor:
+    float_dtype(x, source)
+    whole, source = torch.atleast_1d(x, source if alpha == 1 else source * alpha)
+    shape = list(whole.shape)
+    shape[dim] = index.numel()
+    require(index.dim() <= 1 and list(source.shape) == shape, "a slice of the source for each index")
+    along = [1] * len(shape)
+    along[dim] = shape[dim]
+    return call("scatter_add", (whole, index.view(along), source), usual, axis=dim).view(x.shape)
+
+
+@replaces("embedding_dense_backward")
+def embedding_gradient(
+    grad: Tensor, indices: Tensor, rows: int, padding_row: int, by_frequency: bool
+) -> Tensor:
+    indices = indices.flatten()
+    grad = grad.reshape(len(indices), grad.shape[-1])
+    total = index_add(grad.new_zeros(rows, grad.shape[-1]), 0, indices, grad)
+    if by_frequency:
+        total /= torch.bincount(indices, minlength=rows).clamp_(min=1)[:, None]
+    if padding_row >= 0:
+        total[padding_row] = 0
+    return total
+
+
+@wraps_stock("_index_put_impl_", "put_", "index_copy", "index_copy_", "index_copy.out")
+def in_index_order(stock: Function, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """On one thread, a repeated index takes its values in order. The count is this thread's own."""
+    threads = torch.get_num_threads()
+    torch_library.omp_set_num_threads(1)
+    try:
+        return stock(x, *args, **kwargs)
+    finally:
+        torch_library.omp_set_num_threads(threads)

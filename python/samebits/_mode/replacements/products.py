@@ -1,0 +1,94 @@
+"""Matrix products and contractions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..kernels import call, float_dtype, require, usual
+from ..registry import replaces, takes_whole
+
+
+def _product(name: str, spec: str) -> None:
+    """Enters `name`, or if it starts with "add", the form that scales and adds a tensor."""
+    left, right = spec.partition("->")[0].split(",")
+
+    def check(a: Tensor, b: Tensor) -> None:
+        """The library would broadcast a length of 1, which PyTorch rejects."""
+        require(a.dim() == len(left) and b.dim() == len(right), f"operands like {spec}")
+        lengths = dict(zip(left, a.shape, strict=True))
+        for label, length in zip(right, b.shape, strict=True):
+            require(lengths.get(label, length) == length, f"operands like {spec}")
+
+    def plain(a: Tensor, b: Tensor) -> Tensor:
+        float_dtype(a, b)
+        check(a, b)
+        return call("contract", (a, b), usual, spec=spec)
+
+    def adding(c: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+        float_dtype(a, b, c)
+        check(a, b)
+        return call("contract", (a, b, c), usual, spec=spec, alpha=alpha, beta=beta)
+
+    replaces(name)(adding if "add" in name else plain)
+
+
+for _names, _spec in (
+    (("mm", "addmm"), "mk,kn->mn"),
+    (("bmm", "baddbmm"), "bmk,bkn->bmn"),
+    (("mv", "addmv"), "mk,k->m"),
+    (("dot", "vdot"), "k,k->"),
+    (("addbmm",), "bmk,bkn->mn"),
+):
+    for _name in _names:
+        _product(_name, _spec)
+
+
+def _matmul_gradient(grad: Tensor, needed: Sequence[bool], a: Tensor, b: Tensor) -> list[Any]:
+    left, right = a, b
+    if b.dim() == 1:
+        right, grad = b[:, None], grad[..., None]
+    if a.dim() == 1:
+        left, grad = a[None], grad[..., None, :]
+    grads = [None, None]
+    if needed[0]:
+        grads[0] = (grad @ right.mT).sum_to_size(left.shape).view(a.shape)
+    if needed[1]:
+        if right.dim() == 2:
+            left, grad = left.flatten(end_dim=-2), grad.flatten(end_dim=-2)
+        grads[1] = (left.mT @ grad).sum_to_size(right.shape).view(b.shape)
+    return grads
+
+
+@takes_whole("matmul", gradient=_matmul_gradient)
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    float_dtype(a, b)
+    return call("matmul", (a, b), usual)
+
+
+def _linear_gradient(
+    grad: Tensor, needed: Sequence[bool], x: Tensor, weight: Tensor, bias: Tensor | None = None
+) -> list[Any]:
+    rows = torch.atleast_2d(grad).flatten(end_dim=-2)
+    grads = [
+        grad @ weight if needed[0] else None,
+        rows.T @ torch.atleast_2d(x).flatten(end_dim=-2) if needed[1] else None,
+    ]
+    if bias is not None:
+        grads.append(grad.sum_to_size(bias.shape) if needed[2] else None)
+    return grads
+
+
+@takes_whole("linear", gradient=_linear_gradient)
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    float_dtype(x, weight, bias)
+    return call("linear", (x, weight) if bias is None else (x, weight, bias), usual)
+
+
+@takes_whole("einsum")
+def einsum(equation: str, operands: Sequence[Tensor], *, path: Any = None) -> Tensor:
+    """From left to right: the path that opt_einsum finds depends on the batch size."""
+    require(len(operands) > 1, "two operands")  # of one, PyTorch's is a view or a sum
+    float_dtype(*operands)
+    return call("einsum", tuple(operands), usual, spec=equation)

@@ -1,0 +1,64 @@
+"""Operators that are taken whole, above autograd, and so need gradients of their own."""
+
+from typing import Any
+
+import torch
+from torch import DispatchKey, DispatchKeySet, Tensor
+from torch.autograd import forward_ad
+from torch.utils import _pytree
+
+from .registry import Function, Whole
+from .stock import tensors_in
+
+# Any other key is that of a subclass, a transform or a layout, which only compositions know.
+_UNUSUAL_KEYS = ~(
+    DispatchKeySet(DispatchKey.CPU)
+    | DispatchKeySet(DispatchKey.AutogradCPU)
+    | DispatchKeySet(DispatchKey.ADInplaceOrView)
+    | DispatchKeySet(DispatchKey.BackendSelect)
+).raw_repr()
+
+
+class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(ctx: Any, whole: Whole, structure: Any, *leaves: Any) -> Tensor:
+        ctx.whole, ctx.structure = whole, structure
+        ctx.others = [None if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+        ctx.save_for_backward(*(leaf if isinstance(leaf, Tensor) else None for leaf in leaves))
+        args, kwargs = _pytree.tree_unflatten(leaves, structure)
+        return whole.compute(*args, **kwargs).detach()  # autograd forbids writing to a view
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        needed = ctx.needs_input_grad[2:]
+        saved = zip(ctx.saved_tensors, ctx.others, strict=True)
+        leaves = [other if tensor is None else tensor for tensor, other in saved]
+        if ctx.whole.gradient:
+            return None, None, *ctx.whole.gradient(grad, needed, *leaves)
+        again = torch.is_grad_enabled()
+        with torch.enable_grad():
+            # A view each, or a tensor that is passed twice would get its gradient twice.
+            leaves = [x.view_as(x) if need else x for x, need in zip(leaves, needed, strict=True)]
+            args, kwargs = _pytree.tree_unflatten(leaves, ctx.structure)
+            result = ctx.whole.composed(*args, **kwargs)
+        wanted = [x for x, need in zip(leaves, needed, strict=True) if need]
+        grads = iter(torch.autograd.grad(result, wanted, grad, create_graph=again))
+        return None, None, *(next(grads) if need else None for need in needed)
+
+
+def kernel_of(whole: Whole) -> Function:
+    compute, composed = whole.compute, whole.composed
+    assert composed
+
+    def kernel(keys: DispatchKeySet, *args: Any, **kwargs: Any) -> Any:
+        if not keys.raw_repr() & _UNUSUAL_KEYS and forward_ad._current_level < 0:
+            try:
+                if torch.is_grad_enabled() and any(x.requires_grad for x in tensors_in(args)):
+                    leaves, structure = _pytree.tree_flatten((args, kwargs))
+                    return _Differentiable.apply(whole, structure, *leaves)
+                return compute(*args, **kwargs)
+            except (TypeError, ValueError):
+                pass
+        return composed(*args, **kwargs)
+
+    return kernel
