@@ -60,11 +60,24 @@ static double tiles_cost(const sb_gemm_problem *problem, int lanes) {
            storing_cost(problem, lanes) * rows * columns;
 }
 
+static bool can_read_b_in_place(const sb_gemm_problem *problem) {
+    return !problem->packed && (problem->dtypes[B] == sb_work_dtype(problem->work) ||
+                                (problem->work == SB_WORK_F32 && sb_is_float(problem->dtypes[B])));
+}
+
+static double sweep_cost(const sb_gemm_problem *problem, int lanes) {
+    const int64_t rows = sb_axes_count(&problem->rows), columns = sb_axes_count(&problem->columns);
+    if (rows > SB_THIN_ROWS || columns < 64 || !can_read_b_in_place(problem) ||
+        !sb_axes_dense(&problem->columns, B) || problem->depth.rank > 1)
+        return __builtin_inf();
+    const double depth = (double)sb_axes_count(&problem->depth);
+    return 200 + (double)columns * (depth * (IN_RUNS / 3 + 0.7 * (double)rows / lanes) +
+                                    (storing_cost(problem, lanes) + 1) * (double)rows);
+}
+
 static double thin_cost(const sb_gemm_problem *problem, int lanes) {
     const int64_t rows = sb_axes_count(&problem->rows), depth = sb_axes_count(&problem->depth);
-    const bool loads_b = problem->dtypes[B] == sb_work_dtype(problem->work) ||
-                         (problem->work == SB_WORK_F32 && sb_is_float(problem->dtypes[B]));
-    if (rows > (lanes < 16 ? 4 : SB_THIN_ROWS) || problem->packed || !loads_b ||
+    if (rows > (lanes < 16 ? 4 : SB_THIN_ROWS) || !can_read_b_in_place(problem) ||
         !sb_axes_dense(&problem->depth, B) || depth < lanes)
         return __builtin_inf();
     const double columns = (double)sb_round_up(sb_axes_count(&problem->columns), lanes);
@@ -157,9 +170,12 @@ static void consider_tiles(sb_gemm *gemm, double *best, const sb_gemm_problem *g
             order_columns_for_stores(&candidate);
         keep_if_cheaper(gemm, best, batches * tiles_cost(&candidate, gemm->kernel->lanes),
                         &candidate, SB_GEMM_TILES, swapped);
-        if (follow_b)
-            keep_if_cheaper(gemm, best, batches * thin_cost(&candidate, gemm->kernel->lanes),
-                            &candidate, SB_GEMM_THIN, swapped);
+        if (!follow_b)
+            continue;
+        keep_if_cheaper(gemm, best, batches * thin_cost(&candidate, gemm->kernel->lanes),
+                        &candidate, SB_GEMM_THIN, swapped);
+        keep_if_cheaper(gemm, best, batches * sweep_cost(&candidate, gemm->kernel->lanes),
+                        &candidate, SB_GEMM_SWEEP, swapped);
     }
 }
 

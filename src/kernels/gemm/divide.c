@@ -205,6 +205,20 @@ static void divide_thin(sb_gemm *gemm, int workers) {
     gemm->a_depth = gemm->block_depth = sb_min(gemm->part_depth, 4 * MAX_BLOCK_DEPTH);
 }
 
+/* Long rows of b read fastest, so the threads share the depth before the columns. */
+static void divide_sweep(sb_gemm *gemm, int workers) {
+    gemm->task_rows = gemm->rows;
+    gemm->task_columns =
+        sb_even_block(gemm->columns, sb_min(2 * MAX_TASK_SIDE / gemm->rows, MAX_TASK_SIDE), 16);
+    split_depth(gemm, gemm->batches * sb_divide_up(gemm->columns, gemm->task_columns), workers,
+                2 * SB_LEAF);
+    const int64_t shares = sb_divide_up(workers, gemm->batches * gemm->parts);
+    gemm->task_columns = sb_even_block(
+        gemm->columns, sb_min(gemm->task_columns, sb_divide_up(gemm->columns, shares)), 16);
+    gemm->held_columns = sb_round_up(gemm->task_columns, 16);
+    gemm->a_depth = gemm->block_depth = SB_LEAF;
+}
+
 static void divide_dots(sb_gemm *gemm, int workers) {
     const bool leaves = gemm->method == SB_GEMM_LEAVES;
     gemm->a_in_place = false;
@@ -239,7 +253,7 @@ static void lay_out_scratch(sb_gemm *gemm) {
             gemm->scratch.b_pairs =
                 sb_reserve(used, panels * sb_panel_bytes(SB_BF16, gemm->block_depth));
         }
-    } else if (gemm->method == SB_GEMM_THIN) {
+    } else if (gemm->method <= SB_GEMM_SWEEP) {
         a_bytes = gemm->rows * sb_gemm_a_pitch(gemm) * bytes;
         b_bytes = 0;
     } else {
@@ -263,7 +277,7 @@ static void lay_out_scratch(sb_gemm *gemm) {
 
 void sb_gemm_divide(sb_gemm *gemm, int threads) {
     const double lanes = gemm->kernel->lanes, depth = (double)gemm->depth + 4;
-    const double reuse = gemm->method <= SB_GEMM_THIN ? 0.5 / lanes : 1;
+    const double reuse = gemm->method <= SB_GEMM_SWEEP ? 0.5 / lanes : 1;
     const double cycles = (double)gemm->batches * depth *
                           ((double)gemm->rows * (double)gemm->columns * reuse +
                            (double)(gemm->rows + gemm->columns) / 8);
@@ -274,6 +288,8 @@ void sb_gemm_divide(sb_gemm *gemm, int threads) {
         divide_tiles(gemm, workers);
     else if (gemm->method == SB_GEMM_THIN)
         divide_thin(gemm, workers);
+    else if (gemm->method == SB_GEMM_SWEEP)
+        divide_sweep(gemm, workers);
     else
         divide_dots(gemm, workers);
     gemm->task_batches = sb_max(gemm->batches / (16 * workers), 1);

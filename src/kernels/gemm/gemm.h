@@ -63,6 +63,8 @@ typedef enum sb_gemm_method {
     SB_GEMM_TILES,
     /* A few rows against a b that is read in place, along the depth. */
     SB_GEMM_THIN,
+    /* The same for a b that is adjacent along the columns. */
+    SB_GEMM_SWEEP,
     /* When there is nothing to reuse: every output is a column, with both inputs in lanes. */
     SB_GEMM_LANES,
     /* The same for a few long dots, whose lanes run across the leaves of one dot. */

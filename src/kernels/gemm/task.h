@@ -39,6 +39,7 @@ void SB_KERNEL(sb_gemm_finish)(const gemm_task *task, const real *values, int64_
 
 sb_task SB_KERNEL(sb_gemm_multiply_tiles);
 sb_task SB_KERNEL(sb_gemm_multiply_thin);
+sb_task SB_KERNEL(sb_gemm_multiply_sweep);
 sb_task SB_KERNEL(sb_gemm_multiply_lanes);
 sb_task SB_KERNEL(sb_gemm_multiply_leaves);
 

@@ -3,19 +3,20 @@
 
 #include <pthread.h>
 
-static void find_places(gemm_task *task) {
+static void find_places(gemm_task *task, bool finishes) {
     const sb_gemm *gemm = task->gemm;
     const bool dots = gemm->method >= SB_GEMM_LANES;
+    const bool b_is_regular = gemm->problem.packed || gemm->method == SB_GEMM_SWEEP;
     for (int operand = 0; operand < SB_AXIS_OPERANDS; operand++) {
         sb_place *rows = (sb_place *)(task->scratch + gemm->scratch.row_places[operand]);
         sb_place *columns = (sb_place *)(task->scratch + gemm->scratch.column_places[operand]);
         task->row_places[operand] = rows;
         task->column_places[operand] = columns;
-        if (operand == C && task->beta == 0)
+        if ((operand == C && task->beta == 0) || (operand >= OUT && !finishes))
             continue;
         if (operand != B)
             sb_axes_places(&gemm->problem.rows, operand, task->first_row, task->rows, rows);
-        if (dots || (operand != A && !(operand == B && gemm->problem.packed)))
+        if (dots || (operand != A && !(operand == B && b_is_regular)))
             sb_axes_places(&gemm->problem.columns, operand, task->first_column, task->columns,
                            columns);
     }
@@ -47,7 +48,7 @@ void SB_KERNEL(sb_gemm_open_task)(gemm_task *task, const sb_gemm_job *job, int64
     task->part = index % gemm->parts;
     take_range(&index, gemm->part_depth, gemm->depth, &task->first_k, &task->depth);
     take_range(&index, gemm->task_batches, gemm->batches, &task->first_batch, &task->batches);
-    find_places(task);
+    find_places(task, gemm->parts == 1 || gemm->method != SB_GEMM_SWEEP);
 }
 
 static real *partial_row(const sb_gemm_job *job, int64_t part, int64_t batch, int64_t row) {
@@ -91,7 +92,7 @@ static void join_parts(const void *context, int64_t index, int worker) {
     task.rows = 1;
     for (; task.first_column < gemm->columns; task.first_column += task.columns) {
         task.columns = sb_min(gemm->task_columns, gemm->columns - task.first_column);
-        find_places(&task);
+        find_places(&task, true);
         /* A copy, since a last partial vector would spill into the next columns. */
         for (int64_t j = 0; j < task.columns; j += LANES) {
             real values[LANES];
@@ -142,7 +143,8 @@ const sb_gemm_kernel SB_KERNEL(sb_gemm_kernels) = {
     .lanes = LANES,
     .accumulators = ACCUMULATORS,
     .multiply = {SB_KERNEL(sb_gemm_multiply_tiles), SB_KERNEL(sb_gemm_multiply_thin),
-                 SB_KERNEL(sb_gemm_multiply_lanes), SB_KERNEL(sb_gemm_multiply_leaves)},
+                 SB_KERNEL(sb_gemm_multiply_sweep), SB_KERNEL(sb_gemm_multiply_lanes),
+                 SB_KERNEL(sb_gemm_multiply_leaves)},
     .join_parts = join_parts,
 #ifdef SB_HAS_PAIR_DOT
     .pair_dot_is_exact = pair_dot_is_exact,

@@ -49,6 +49,18 @@ static void test_matmul(sb_stream *stream, test_stats *stats) {
 }
 REGISTER_OP_TEST(matmul, test_matmul)
 
+/* Shapes for the kernel that sweeps b: tails of each kind, several tasks, and a split depth. */
+static void test_few_rows(sb_stream *stream, test_stats *stats) {
+    static const char *const cases[] = {
+        "[1,768] [768,2304]",          "[1,1] [1,64]",           "[1,0] [0,70]",
+        "[1,9001] [9001,67]",          "[2,197] [197,4200]",     "[8,333] [333,1101]",
+        "bf16[1,1100] bf16[1100,333]", "f16[3,131] f16[131,79]", "[2,700] bf16[700,95] ->f16",
+        "f64[2,1300] f64[1300,77]",    "[3,2,200] [3,200,129]",  "[2,1,1500] [1500,300]"};
+    for (int i = 0; i < SB_COUNT(cases); i++)
+        test_sweep(stream, stats, "matmul", cases[i]);
+}
+REGISTER_OP_TEST(matmul, test_few_rows)
+
 static void test_einsum(sb_stream *stream, test_stats *stats) {
     float counting[16], out[4];
     for (int i = 0; i < 16; i++)
@@ -182,6 +194,8 @@ static void test_contract(sb_stream *stream, test_stats *stats) {
 
     test_sweep(stream, stats, "contract",
                "[7,5000] [5000,19] bf16[19] spec=mk,kn->mn alpha=0.1 beta=0.3");
+    test_sweep(stream, stats, "contract",
+               "[2,3000] [3000,211] [211] spec=mk,kn->mn alpha=0.1 beta=0.3");
     test_refused(stats, "contract", "[2,3] [3,4] [3] spec=mk,kn->mn",
                  "c of shape [3] does not broadcast");
 }

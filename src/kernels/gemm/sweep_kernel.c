@@ -1,0 +1,102 @@
+/* out[r][j] = dot(a[r, :], b[:, j]) for a few rows r, when b is adjacent along the columns, as in
+ * `x @ weights`. b is read once, in the order of its memory, while the sums wait in the cache. */
+#include "kernels/gemm/task.h"
+
+enum { STREAMS = 8 }; /* rows of b that are read side by side */
+
+typedef struct sweep {
+    const real *a[SB_THIN_ROWS]; /* this leaf's terms */
+    const char *b;               /* likewise */
+    int64_t step;                /* the bytes from one row of b to the next */
+    real *sums;
+    int64_t rows, columns, pitch;
+} sweep;
+
+/* Adds `terms` of the leaf, from k on, to `count` columns. */
+SB_INLINE void add_terms(sb_dtype dtype, int64_t rows, int terms, const sweep *at, int64_t k,
+                         int64_t column, int64_t count) {
+    vec b[STREAMS];
+    SB_UNROLL
+    for (int i = 0; i < terms; i++) {
+        const char *from = sb_offset(at->b + (k + i) * at->step, dtype, column);
+        prefetch((uintptr_t)from + (uintptr_t)(STREAMS * at->step));
+        b[i] = vec_load_as(from, dtype, count);
+    }
+    for (int64_t r = 0; r < rows; r++) {
+        real *sums = at->sums + r * at->pitch + column;
+        vec sum = k ? vec_load(sums) : vec_zero();
+        SB_UNROLL
+        for (int i = 0; i < terms; i++)
+            sum = vec_fma(vec_splat(at->a[r][k + i]), b[i], sum);
+        vec_store(sums, sum);
+    }
+}
+
+SB_INLINE void add_to_columns(sb_dtype dtype, int64_t rows, int terms, sweep at, int64_t k) {
+    int64_t column = 0;
+    for (; column + LANES <= at.columns; column += LANES)
+        add_terms(dtype, rows, terms, &at, k, column, LANES);
+    if (column < at.columns)
+        add_terms(dtype, rows, terms, &at, k, column, at.columns - column);
+}
+
+SB_INLINE void multiply_leaf(sb_dtype dtype, const sweep *at, int64_t depth) {
+    int64_t k = 0;
+    for (; k + STREAMS <= depth; k += STREAMS)
+        add_to_columns(dtype, at->rows, STREAMS, *at, k);
+    for (; k < depth; k++)
+        add_to_columns(dtype, at->rows, 1, *at, k);
+}
+
+static void find_terms(sweep *at, const gemm_task *task, int64_t k, int64_t depth) {
+    const sb_gemm *gemm = task->gemm;
+    const sb_dtype *dtypes = gemm->problem.dtypes;
+    real *buffers = (real *)(task->scratch + gemm->scratch.a);
+    sb_place *places = (sb_place *)(task->scratch + gemm->scratch.depth_places[A]);
+    for (int64_t r = 0; r < task->rows; r++)
+        at->a[r] = SB_KERNEL(sb_gather_run)(
+            buffers + r * sb_gemm_a_pitch(gemm), places,
+            sb_offset(task->data[A], dtypes[A], task->row_places[A][r].offset), dtypes[A],
+            &gemm->problem.depth, A, k, depth);
+    at->b = sb_offset(task->data[B], dtypes[B], task->first_column) + k * at->step;
+}
+
+/* A leaf is summed in the level of the stack that will hold it, and the lower ones join it there.
+ */
+static void multiply_batch(const gemm_task *task) {
+    const sb_gemm *gemm = task->gemm;
+    const sb_dtype dtype = gemm->problem.dtypes[B];
+    sweep at = {.step = gemm->problem.depth.axis[0].strides[B] * sb_element_bytes(dtype),
+                .rows = task->rows,
+                .columns = task->columns,
+                .pitch = sb_round_up(task->columns, LANES)};
+    real *stack = (real *)(task->scratch + gemm->scratch.held);
+    const int64_t leaves = sb_divide_up(task->depth, SB_LEAF), size = at.rows * at.pitch;
+    for (int64_t leaf = 0; leaf < leaves; leaf++) {
+        const int64_t depth = sb_min(SB_LEAF, task->depth - leaf * SB_LEAF);
+        find_terms(&at, task, task->first_k + leaf * SB_LEAF, depth);
+        at.sums = stack + sb_tree_level(leaf) * size;
+        if (WORKS_IN_F32 && dtype == SB_BF16)
+            multiply_leaf(SB_BF16, &at, depth);
+        else if (WORKS_IN_F32 && dtype == SB_F16)
+            multiply_leaf(SB_F16, &at, depth);
+        else
+            multiply_leaf(REAL_DTYPE, &at, depth);
+        for (uint64_t levels = sb_tree_merges(leaf, leaf == leaves - 1); levels;
+             levels &= levels - 1) {
+            const real *earlier = stack + __builtin_ctzll(levels) * size;
+            for (int64_t i = 0; i < size; i += LANES)
+                vec_store(at.sums + i, vec_add(vec_load(earlier + i), vec_load(at.sums + i)));
+        }
+    }
+    SB_KERNEL(sb_gemm_finish)(task, at.sums, at.pitch, (gemm_patch){0, at.rows, 0, at.columns});
+}
+
+void SB_KERNEL(sb_gemm_multiply_sweep)(const void *context, int64_t index, int worker) {
+    gemm_task task;
+    SB_KERNEL(sb_gemm_open_task)(&task, context, index, worker);
+    for (int64_t batch = 0; batch < task.batches; batch++) {
+        SB_KERNEL(sb_gemm_enter_batch)(&task, task.first_batch + batch);
+        multiply_batch(&task);
+    }
+}
