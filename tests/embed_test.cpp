@@ -78,6 +78,19 @@ bool same_bits(const std::vector<float> &a, const std::vector<float> &b) {
            0;
 }
 
+bool lends_threads() {
+    Embedder lender;
+    Matrix x(24, 9000), weight(40, 9000), lent(24, 40), own(24, 40);
+    sb_lend_threads(run_in_reverse, &lender);
+    bool fine = sb_linear(&x.tensor, &weight.tensor, nullptr, &lent.tensor, nullptr) == SB_OK &&
+                threads_started == 0;
+    const int calls = lender.parallel_calls;
+    sb_lend_threads(nullptr, nullptr);
+    fine = fine && sb_linear(&x.tensor, &weight.tensor, nullptr, &own.tensor, nullptr) == SB_OK;
+    return fine && calls > 0 && lender.parallel_calls == calls &&
+           same_bits(lent.values, own.values);
+}
+
 } // namespace
 
 extern "C" {
@@ -122,6 +135,7 @@ int main() {
 
     check(compute(retried) == SB_OK && sb_set_host(nullptr) == SB_OK && embedder.live_blocks == 0,
           "removing the hooks gives the cache's memory back");
+    check(lends_threads(), "a lent pool does the work until it is taken back");
     check(compute(built_in) == SB_OK, "it runs on its own pool");
     check(threads_started > 0 && mallocs > 0, "the counters see the built-in pool and malloc");
     check(same_bits(built_in, embedded), "both pools give the same bits");

@@ -49,8 +49,9 @@ static const sb_options *options_of(request *call) {
 
 static sb_status compute(request *call, sb_stream *stream) {
     PyThreadState *thread = PyEval_SaveThread();
-    const sb_status status = sb_call(call->name, call->operands.tensors, call->operands.count,
-                                     call->attrs.attrs, call->attrs.count, options_of(call), stream);
+    const sb_status status =
+        sb_call(call->name, call->operands.tensors, call->operands.count, call->attrs.attrs,
+                call->attrs.count, options_of(call), stream);
     PyEval_RestoreThread(thread);
     return status;
 }
@@ -205,9 +206,10 @@ PyObject *py_infer(PyObject *module, PyObject *const *arguments, Py_ssize_t coun
     const bool fine = read_request(&call, arguments, count, 2, names) &&
                       py_add_operands(&call.operands, arguments[1], false) && infer_outputs(&call);
     return finish(&call,
-                  fine ? PyBytes_FromStringAndSize((char *)call.outputs,
-                                                   call.output_count * (Py_ssize_t)sizeof(sb_tensor))
-                       : NULL,
+                  fine
+                      ? PyBytes_FromStringAndSize((char *)call.outputs,
+                                                  call.output_count * (Py_ssize_t)sizeof(sb_tensor))
+                      : NULL,
                   fine);
 }
 

@@ -1,4 +1,5 @@
-/* What the module uses of DLPack 1.x's ABI. tests/torch holds it to the header that PyTorch ships. */
+/* What the module uses of DLPack 1.x's ABI. tests/torch holds it to the header that PyTorch ships.
+ */
 #ifndef SB_PYTHON_DLPACK_H
 #define SB_PYTHON_DLPACK_H
 

@@ -7,18 +7,13 @@ PyObject *py_general_call, *py_export_operand;
 
 static PyObject *exception_for(sb_status status) {
     switch (status) {
-    case SB_ERROR_INVALID:
-        return PyExc_ValueError;
+    case SB_ERROR_INVALID: return PyExc_ValueError;
     case SB_ERROR_UNSUPPORTED:
         return strstr(sb_last_error(), "dtype") ? PyExc_TypeError : PyExc_ValueError;
-    case SB_ERROR_MEMORY:
-        return PyExc_MemoryError;
-    case SB_ERROR_SYSTEM:
-        return PyExc_OSError;
-    case SB_ERROR_OVERFLOW:
-        return PyExc_FloatingPointError;
-    default:
-        return PyExc_RuntimeError;
+    case SB_ERROR_MEMORY: return PyExc_MemoryError;
+    case SB_ERROR_SYSTEM: return PyExc_OSError;
+    case SB_ERROR_OVERFLOW: return PyExc_FloatingPointError;
+    default: return PyExc_RuntimeError;
     }
 }
 

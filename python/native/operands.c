@@ -10,12 +10,18 @@ static const struct {
     char kind; /* NumPy's */
     int number;
 } types[] = {
-    [SB_F32] = {{DL_FLOAT, 32, 1}, 'f', NPY_FLOAT32}, [SB_F64] = {{DL_FLOAT, 64, 1}, 'f', NPY_FLOAT64},
-    [SB_F16] = {{DL_FLOAT, 16, 1}, 'f', NPY_FLOAT16}, [SB_BF16] = {{DL_BFLOAT, 16, 1}, 0, NPY_NOTYPE},
-    [SB_I8] = {{DL_INT, 8, 1}, 'i', NPY_INT8},        [SB_I16] = {{DL_INT, 16, 1}, 'i', NPY_INT16},
-    [SB_I32] = {{DL_INT, 32, 1}, 'i', NPY_INT32},     [SB_I64] = {{DL_INT, 64, 1}, 'i', NPY_INT64},
-    [SB_U8] = {{DL_UINT, 8, 1}, 'u', NPY_UINT8},      [SB_U16] = {{DL_UINT, 16, 1}, 'u', NPY_UINT16},
-    [SB_U32] = {{DL_UINT, 32, 1}, 'u', NPY_UINT32},   [SB_BOOL] = {{DL_BOOL, 8, 1}, 'b', NPY_BOOL},
+    [SB_F32] = {{DL_FLOAT, 32, 1}, 'f', NPY_FLOAT32},
+    [SB_F64] = {{DL_FLOAT, 64, 1}, 'f', NPY_FLOAT64},
+    [SB_F16] = {{DL_FLOAT, 16, 1}, 'f', NPY_FLOAT16},
+    [SB_BF16] = {{DL_BFLOAT, 16, 1}, 0, NPY_NOTYPE},
+    [SB_I8] = {{DL_INT, 8, 1}, 'i', NPY_INT8},
+    [SB_I16] = {{DL_INT, 16, 1}, 'i', NPY_INT16},
+    [SB_I32] = {{DL_INT, 32, 1}, 'i', NPY_INT32},
+    [SB_I64] = {{DL_INT, 64, 1}, 'i', NPY_INT64},
+    [SB_U8] = {{DL_UINT, 8, 1}, 'u', NPY_UINT8},
+    [SB_U16] = {{DL_UINT, 16, 1}, 'u', NPY_UINT16},
+    [SB_U32] = {{DL_UINT, 32, 1}, 'u', NPY_UINT32},
+    [SB_BOOL] = {{DL_BOOL, 8, 1}, 'b', NPY_BOOL},
 };
 
 enum { TYPE_COUNT = sizeof types / sizeof *types };
@@ -113,7 +119,8 @@ static const dl_exchange *exchange_of(PyObject *object) {
     if (type == last_type)
         return last_found;
     PyObject *capsule = PyObject_GetAttrString(type, "__dlpack_c_exchange_api__");
-    const dl_exchange *found = capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
+    const dl_exchange *found =
+        capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
     Py_XDECREF(capsule);
     PyErr_Clear();
     PyObject *earlier = last_type;

@@ -12,9 +12,9 @@ from ._llm import Generation as Generation
 from ._llm import Score as Score
 from ._operators import *  # noqa: F403
 from ._plans import CacheInfo as CacheInfo
-from ._plans import cache_info as cache_info
 from ._plans import Plan as Plan
 from ._plans import PlanInfo as PlanInfo
+from ._plans import cache_info as cache_info
 from ._recording import Profile as Profile
 from ._recording import diff as diff
 from ._recording import dump as dump

@@ -42,7 +42,9 @@ def _place_number(value: Any, arrays: list[Layout], wants_f64: bool) -> tuple[An
     if isinstance(value, float):
         peers = floats
         with np.errstate(over="ignore"):
-            operand = np.asarray(value, "f4" if floats and not wants_f64 and _F64 not in floats else "f8")
+            operand = np.asarray(
+                value, "f4" if floats and not wants_f64 and _F64 not in floats else "f8"
+            )
     elif isinstance(value, bool):
         peers, operand = [], np.asarray(value)
     elif -(1 << 63) <= value < 1 << 63:
@@ -111,7 +113,9 @@ def resolve(
         operands, stand_ins = prepare(inputs, found == _F64)
         count = len(_infer(name, stand_ins, attrs))
         if len(outputs) != count:
-            raise TypeError(f"{name}: out must be {'one array' if count == 1 else f'{count} arrays'}")
+            raise TypeError(
+                f"{name}: out must be {'one array' if count == 1 else f'{count} arrays'}"
+            )
         return operands, outputs
     operands, stand_ins = prepare(inputs, wanted == _F64)
     layouts = _infer(name, stand_ins, attrs)

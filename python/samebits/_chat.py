@@ -29,7 +29,9 @@ class ChatTemplate:
             config = json.loads(config_path.read_bytes()) if config_path.exists() else {}
         except ValueError as error:
             raise ValueError(f"{config_path}: {error}") from None
-        source = own_file.read_text("utf-8-sig") if own_file.exists() else config.get("chat_template")
+        source = (
+            own_file.read_text("utf-8-sig") if own_file.exists() else config.get("chat_template")
+        )
         if isinstance(source, list):
             source = {entry["name"]: entry["template"] for entry in source}.get("default")
         if not source:

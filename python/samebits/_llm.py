@@ -63,7 +63,9 @@ def _id_array(ids: Iterable[int]) -> "ctypes.Array[c_int32]":
     return (c_int32 * len(checked))(*checked)
 
 
-def _lines(prompt: Prompt | Iterable[Prompt] | None, fields: dict[str, Any]) -> list[dict[str, Any]]:
+def _lines(
+    prompt: Prompt | Iterable[Prompt] | None, fields: dict[str, Any]
+) -> list[dict[str, Any]]:
     """The fields of each request: the call's, under those of the prompt itself."""
     if prompt is None:
         prompt = {}
@@ -168,7 +170,9 @@ class LLM:
         if line["messages"] is not None:
             variables = {"add_generation_prompt": expects_answer, **(line["template"] or {})}
             return self.tokenize(self._chat.render(line["messages"], variables), framed=False)
-        return self.tokenize(line["prompt"]) if line["prompt_ids"] is None else [*line["prompt_ids"]]
+        return (
+            self.tokenize(line["prompt"]) if line["prompt_ids"] is None else [*line["prompt_ids"]]
+        )
 
     def _serve(
         self, requests: Iterable[tuple[int, c.Request]], read: Callable[[c.Sequence], Result]

@@ -131,7 +131,9 @@ class Plan:
         if scalars and not scalars.keys() <= self._scalars.keys():
             unknown = ", ".join(scalars.keys() - self._scalars.keys())
             known = ", ".join(self._scalars) or "none"
-            raise TypeError(f"{self.info.op}: a run cannot change {unknown}; its scalars are {known}")
+            raise TypeError(
+                f"{self.info.op}: a run cannot change {unknown}; its scalars are {known}"
+            )
         values = (self._scalars | scalars).values() if scalars else ()
         if out is None or not all(hasattr(value, "__dlpack__") for value in inputs):
             operands, outputs = _calls.resolve(self.info.op, inputs, out, self._dtype, self._attrs)
@@ -142,7 +144,9 @@ class Plan:
         try:
             queue = stream._hold(operands, outputs, workspace) if stream else 0
             memory = workspace._layout.data
-            ran = _native.run(self._address, operands, outputs, self._layouts, memory, queue, *values)
+            ran = _native.run(
+                self._address, operands, outputs, self._layouts, memory, queue, *values
+            )
         finally:
             self._workspaces.give_back(workspace, stream)
         if not ran:

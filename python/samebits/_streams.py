@@ -70,7 +70,9 @@ class Stream:
 def _span(layout: Layout) -> tuple[int, int]:
     """Its lowest address, and the bytes from there."""
     size = tensor_bytes(byref(layout))
-    reaches = [(length - 1) * step for length, step in zip(layout.shape, layout.strides, strict=True)]
+    reaches = [
+        (length - 1) * step for length, step in zip(layout.shape, layout.strides, strict=True)
+    ]
     below = 0 if layout.packed or not size else -sum(reach for reach in reaches if reach < 0)
     element = size // (1 + sum(map(abs, reaches))) if below else 0
     return (layout.data or 0) - below * element, size

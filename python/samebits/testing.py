@@ -36,7 +36,9 @@ def _versions() -> dict[str, str]:
         found["the PyTorch mode"] = "on" if mode.is_enabled() else "off"
     elif "torch" in sys.modules:
         found["the PyTorch mode"] = "off"
-    return found | {name: str(sys.modules[name].__version__) for name in _PACKAGES if name in sys.modules}
+    return found | {
+        name: str(sys.modules[name].__version__) for name in _PACKAGES if name in sys.modules
+    }
 
 
 def _write(path: Path, bits: npt.NDArray[Any], dtype: str) -> None:

@@ -9,9 +9,9 @@
 #include <string.h>
 
 static const cli_command *const commands[] = {
-    &cli_einsum,   &cli_op,      &cli_ops,      &cli_check_command, &cli_demo,
-    &cli_generate, &cli_score,   &cli_tokenize, &cli_prof,          &cli_diff,
-    &cli_bench,    &cli_compare, &cli_report, &cli_run};
+    &cli_einsum, &cli_op,       &cli_ops,  &cli_check_command, &cli_demo,  &cli_generate,
+    &cli_score,  &cli_tokenize, &cli_prof, &cli_diff,          &cli_bench, &cli_compare,
+    &cli_report, &cli_run};
 
 static void print_overview(FILE *stream) {
     fputs("usage: samebits COMMAND [ARGUMENT...]\n\n"

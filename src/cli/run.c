@@ -40,7 +40,8 @@ static cli_exit find_startup_folder(char folder[PATH_MAX]) {
 static cli_exit put_on_python_path(const char *folder) {
     const char *earlier = getenv("PYTHONPATH");
     char *path;
-    if (asprintf(&path, "%s%s%s", folder, earlier && *earlier ? ":" : "", earlier ? earlier : "") < 0)
+    if (asprintf(&path, "%s%s%s", folder, earlier && *earlier ? ":" : "", earlier ? earlier : "") <
+        0)
         return CLI_FAIL(CLI_FAILURE, "out of memory");
     const cli_exit code = set_variable("PYTHONPATH", path);
     free(path);

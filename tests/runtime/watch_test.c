@@ -124,8 +124,11 @@ static void test_starting(sb_stream *stream, test_stats *stats) {
         TEST_ASSERT_OK(add_halves(values, stream));
         TEST_ASSERT_OK(sb_dump_start(folder, "0-3"));
         TEST_ASSERT_OK(add_halves(values, stream));
+        TEST_ASSERT(sb_recordings() == (SB_RECORDING_PROFILE | SB_RECORDING_DUMP));
         TEST_ASSERT_OK(sb_prof_stop());
+        TEST_ASSERT(sb_recordings() == SB_RECORDING_DUMP);
         TEST_ASSERT_OK(sb_dump_stop());
+        TEST_ASSERT(sb_recordings() == 0);
         TEST_ASSERT_OK(sb_stream_wait(stream));
     }
     stopped = true;
@@ -137,9 +140,44 @@ static void test_starting(sb_stream *stream, test_stats *stats) {
     TEST_CASE_PASS();
 }
 
+static void test_digest(test_stats *stats) {
+    TEST_CASE_BEGIN("a digest is of the elements in row-major order");
+    char plain[33], other[33];
+    float values[] = {1, 2, 3, 4, 5, 6}, transposed[] = {1, 4, 2, 5, 3, 6};
+    sb_tensor x = TEST_TENSOR(values, SB_F32, 2, 3), y = TEST_TENSOR(transposed, SB_F32, 2, 3);
+    TEST_ASSERT(sb_tensor_digest(&x, plain) == SB_OK && sb_tensor_digest(&y, other) == SB_OK);
+    TEST_ASSERT(strlen(plain) == 32 && strcmp(plain, other) != 0);
+    y.strides[0] = 1, y.strides[1] = 2;
+    TEST_ASSERT(sb_tensor_digest(&y, other) == SB_OK && strcmp(plain, other) == 0);
+    TEST_ASSERT_FAILS(sb_tensor_digest(&x, NULL), SB_ERROR_INVALID, "NULL");
+    x.data = NULL;
+    TEST_ASSERT_FAILS(sb_tensor_digest(&x, plain), SB_ERROR_INVALID, "NULL");
+    TEST_CASE_PASS();
+}
+
+static void test_foreign_calls(test_stats *stats) {
+    TEST_CASE_BEGIN("a foreign call is checked, even with no dump to add it to");
+    sb_tensor x = TEST_TENSOR((float[2]){0}, SB_F32, 2);
+    sb_foreign_call call = {.size = sizeof call,
+                            .name = "other::copy",
+                            .threads = 1,
+                            .operands = (const sb_tensor *[]){&x, &x},
+                            .input_count = 1,
+                            .output_count = 1};
+    TEST_ASSERT_OK(sb_dump_foreign(&call));
+    x.data = NULL;
+    TEST_ASSERT_FAILS(sb_dump_foreign(&call), SB_ERROR_INVALID, "input 0");
+    call.output_count = 0;
+    TEST_ASSERT_FAILS(sb_dump_foreign(&call), SB_ERROR_INVALID, "not 1 and 0");
+    TEST_ASSERT_FAILS(sb_dump_foreign(NULL), SB_ERROR_INVALID, "needs its size");
+    TEST_CASE_PASS();
+}
+
 static void test_watching(sb_stream *stream, test_stats *stats) {
     test_overflow(stream, stats);
     test_range_limits(stats);
+    test_digest(stats);
+    test_foreign_calls(stats);
     test_starting(stream, stats);
 }
 REGISTER_TEST(watching, test_watching)

@@ -7,21 +7,22 @@ import collections
 import itertools
 import json
 import sys
+import types
 import warnings
-
-import torch
-from torch.testing._internal.common_methods_invocations import op_db
-from torch.utils import _pytree
 
 import samebits
 import samebits.torch
+import torch
 from samebits._mode import guard, overrides
+from torch.testing._internal.common_methods_invocations import SampleInput, op_db
+from torch.utils import _pytree
 
 # Their results are uninitialised, or come from the random generators, which the mode replaces.
 UNPREDICTABLE = ("empty", "rand", "dropout", "normal", "uniform", "bernoulli", "multinomial",
                  "exponential", "resize_", "rrelu", "fractional_max_pool")  # fmt: skip
 TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-4, torch.bfloat16: 4e-2, torch.float16: 5e-3}
 reached = collections.Counter()
+arguments_seen = {}
 
 
 def library_calls():
@@ -37,9 +38,12 @@ def watch_replacements():
     def watched(name, kernel):
         def run(*args, **kwargs):
             before = library_calls(), len(declines)
+            given = None if name in arguments_seen else _pytree.tree_map(copied, (args, kwargs))
             result = kernel(*args, **kwargs)
             if len(declines) == before[1]:
                 reached[name] += library_calls() > before[0]
+                if given and library_calls() > before[0] and is_ordinary(given):
+                    arguments_seen[name] = given
             return result
 
         return run if name in overrides.replaced() else kernel
@@ -52,6 +56,13 @@ def watch_replacements():
     overrides.Overrides._register = lambda self, entries, **options: register(
         self, [(name, key, watched(name, kernel)) for name, key, kernel in entries], **options
     )
+
+
+def is_ordinary(arguments):
+    """Such that every form takes them: the first tensor has the others' dtype, and is no smaller."""
+    first, *others = [x for x in tensors_of(arguments) if x.is_floating_point()] or [torch.ones(2)]
+    fits = all(x.dtype == first.dtype and x.numel() <= first.numel() for x in others)
+    return fits and first.numel() > 1
 
 
 def copied(x):
@@ -72,7 +83,9 @@ def run(info, sample, form):
         results = (info.inplace_variant if form == "in place" else info.op)(x, *args, **kwargs)
         if form == "out":
             outs = _pytree.tree_map_only(torch.Tensor, lambda y: y.new_empty(0), results)
-            results = info.op(x, *args, **kwargs | {"out": tuple(outs) if isinstance(outs, tuple) else outs})
+            results = info.op(
+                x, *args, **kwargs | {"out": tuple(outs) if isinstance(outs, tuple) else outs}
+            )
         results = tensors_of(results)
         if form == "gradient":
             ends = [y for y in results if y.requires_grad]
@@ -91,9 +104,16 @@ def attempt(*arguments):
 
 def cases_of(info, dtype, count):
     has_gradient = dtype in info.supported_backward_dtypes("cpu") and info.supports_autograd
-    forms = {"plain": True, "out": info.supports_out, "in place": info.inplace_variant, "gradient": has_gradient}
+    forms = {
+        "plain": True,
+        "out": info.supports_out,
+        "in place": info.inplace_variant,
+        "gradient": has_gradient,
+    }
     torch.manual_seed(0)
-    samples = list(itertools.islice(info.sample_inputs("cpu", dtype, requires_grad=has_gradient), count))
+    samples = list(
+        itertools.islice(info.sample_inputs("cpu", dtype, requires_grad=has_gradient), count)
+    )
     return [(sample, form) for sample in samples for form, has_it in forms.items() if has_it]
 
 
@@ -106,7 +126,11 @@ def fault_in(actual, expected, dtype, is_predictable):
         tolerance, finite = TOLERANCES.get(dtype, 0), theirs[theirs.isfinite()]
         scale = max(1, float(finite.double().abs().max())) if finite.numel() else 1
         exact = not (ours.is_floating_point() or ours.is_complex())
-        limits = {} if exact else {"rtol": 0, "atol": max(tolerance, TOLERANCES.get(ours.dtype, 1e-4)) * scale}
+        limits = (
+            {}
+            if exact
+            else {"rtol": 0, "atol": max(tolerance, TOLERANCES.get(ours.dtype, 1e-4)) * scale}
+        )
         try:
             torch.testing.assert_close(ours, theirs, equal_nan=True, **limits)
         except AssertionError as error:
@@ -114,24 +138,85 @@ def fault_in(actual, expected, dtype, is_predictable):
     return None
 
 
+def overload(name):
+    operator, _, rest = name.removeprefix("aten::").partition(".")
+    return getattr(getattr(torch.ops.aten, operator), rest or "default")
+
+
+def call(name, arguments, **outs):
+    torch.manual_seed(1)
+    args, kwargs = _pytree.tree_map(copied, arguments)
+    args = [x for x in args if not isinstance(x, torch.DispatchKeySet)]
+    with torch.no_grad():
+        return tensors_of(overload(name)(*args, **kwargs, **outs))
+
+
+def faults_of_other_forms():
+    """Gives the samples that an operator got to those of its forms that no OpInfo calls."""
+    for name, arguments in list(arguments_seen.items()):
+        for form in overrides.forms_of(name)[1:]:
+            if reached[form]:
+                continue
+            expected = call(name, arguments)
+            names = [given.name for given in overload(form)._schema.arguments if given.is_out]
+            outs = {out: y.new_empty(0) for out, y in zip(names, expected, strict=False)}
+            try:
+                actual = call(form, arguments, **outs)
+                assert [*map(digest_of, actual)] == [*map(digest_of, expected)], "other bits"
+            except Exception as error:
+                yield form, f"{type(error).__name__}: {error}"
+
+
+def further_cases():
+    """For the replaced operators that no OpInfo reaches."""
+    x, aten = torch.linspace(0.1, 0.9, 144).view(2, 2, 6, 6), torch.ops.aten
+    calls = {
+        "_convolution": lambda x: aten._convolution(
+            x, x, None, [1], [2], [1], False, [0], 1, *[False] * 4
+        ),
+        "_upsample_bicubic2d_aa": lambda x: aten._upsample_bicubic2d_aa(x, [4, 9], False),
+        "_weight_norm_interface": lambda x: aten._weight_norm_interface(
+            x, x[:, :1, :1, :1].clone()
+        ),
+        "bernoulli_": lambda x: x.bernoulli_(x.clone()),
+        "clamp_max": lambda x: x.clamp_max(0.5),
+        "logaddexp": lambda x: x.logaddexp(x.mT),
+        "norm": lambda x: aten.norm(x, 3, [1], False, dtype=torch.float64),
+        "normal": lambda x: torch.normal(1.0, x),
+        "range": lambda x: torch.range(0, 5, 0.1),
+    }
+    for name, op in calls.items():
+        yield types.SimpleNamespace(full_name=name, op=op), SampleInput(x), "plain"
+
+
 def compare(infos, dtype, count):
     watch_replacements()
     planned = []
-    for info in infos:
-        for sample, form in cases_of(info, dtype, count):
-            if not isinstance(expected := attempt(info, sample, form), Exception):
-                planned.append((info, sample, form, expected))
+    cases = ((info, *case) for info in infos for case in cases_of(info, dtype, count))
+    for case in itertools.chain(cases, further_cases() if dtype == torch.float32 else ()):
+        if not isinstance(expected := attempt(*case), Exception):
+            planned.append((*case, expected))
     with samebits.torch.mode():
         results = [attempt(info, sample, form) for info, sample, form, _ in planned]
-    faults, refused = {}, {}
+        faults, refused = dict(faults_of_other_forms()), {}
     for (info, sample, form, expected), actual in zip(planned, results, strict=True):
         name = f"{info.full_name} ({form})"
-        is_predictable = not any(word in name for word in UNPREDICTABLE) and not sample.kwargs.get("dropout_p")
+        is_predictable = not any(word in name for word in UNPREDICTABLE) and not sample.kwargs.get(
+            "dropout_p"
+        )
         if isinstance(actual, samebits.torch.NotReproducibleError):
             refused[name] = str(actual).partition(". With")[0]
         elif fault := fault_in(actual, expected, dtype, is_predictable):
             faults.setdefault(name, f"{fault} for {sample.summary()}"[:600])
-    return {"cases": len(planned), "faults": faults, "refused": refused, "reached": reached}
+    idle = sorted(name for name in overrides.replaced() if not reached[name])
+    unreached = [name for name in idle if name not in reached]
+    return {
+        "cases": len(planned),
+        "faults": faults,
+        "refused": refused,
+        "idle": idle,
+        "unreached": unreached,
+    }
 
 
 def digest_of(y):
@@ -145,7 +230,11 @@ def digest(infos, dtype, count):
     with samebits.torch.mode():
         for info in infos:
             try:
-                cases = [] if "empty" in info.name or "resize_" in info.name else cases_of(info, dtype, count)
+                cases = (
+                    []
+                    if "empty" in info.name or "resize_" in info.name
+                    else cases_of(info, dtype, count)
+                )
             except samebits.torch.NotReproducibleError:
                 continue  # making its samples needs an operator that is refused
             for sample, form in cases:
@@ -158,5 +247,9 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     task, dtype, count, *names = sys.argv[1:]
     dtype = getattr(torch, dtype)
-    infos = [info for info in op_db if dtype in info.supported_dtypes("cpu") and info.name in (names or [info.name])]
+    infos = [
+        info
+        for info in op_db
+        if dtype in info.supported_dtypes("cpu") and info.name in (names or [info.name])
+    ]
     print(json.dumps({"compare": compare, "digest": digest}[task](infos, dtype, int(count))))

@@ -60,7 +60,11 @@ def _in_all_forms(name: str, kernel: Function, takes_into: bool) -> Iterator[Ove
     yield name, "CPU", kernel
     for form in forms_of(name)[1:]:
         outs = [given.name for given in schema_of(form).arguments if given.is_out]
-        yield form, "CPU", forms.with_out(kernel, outs) if outs else forms.in_place(kernel, takes_into)
+        yield (
+            form,
+            "CPU",
+            forms.with_out(kernel, outs) if outs else forms.in_place(kernel, takes_into),
+        )
 
 
 def _replacing() -> Iterator[Override]:
@@ -76,7 +80,9 @@ def _replacing() -> Iterator[Override]:
 def _taking_whole() -> Iterator[Override]:
     for short, whole in WHOLES.items():
         name = f"aten::{short}"
-        kernel = wholes.kernel_of(dataclasses.replace(whole, composed=whole.composed or Stock(name)))
+        kernel = wholes.kernel_of(
+            dataclasses.replace(whole, composed=whole.composed or Stock(name))
+        )
         yield name, "AutogradCPU", kernel
         yield name, "CPU", kernel
 
@@ -89,7 +95,9 @@ def _out_forms_of_wholes() -> Iterator[Override]:
 @functools.cache
 def replaced() -> frozenset[str]:
     named = (f"aten::{short}" for short in (*REPLACEMENTS, *WHOLES))
-    return frozenset((*(f for name in named for f in forms_of(name)), *(f"aten::{s}" for s in WRAPPERS)))
+    return frozenset(
+        (*(f for name in named for f in forms_of(name)), *(f"aten::{s}" for s in WRAPPERS))
+    )
 
 
 @functools.cache
@@ -105,7 +113,9 @@ def trapped() -> list[tuple[str, str]]:
             if name in replaced() or passing.passes_on_cpu(stem):
                 continue
             # With no kernel of its own, such as add.Scalar, it calls its replaced relative.
-            if any(_has_kernel(name, key) for key in _ON_CPU[: 1 if stem in replaced_stems else None]):
+            if any(
+                _has_kernel(name, key) for key in _ON_CPU[: 1 if stem in replaced_stems else None]
+            ):
                 found.append((name, "CPU"))
     return found
 

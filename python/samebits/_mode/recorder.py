@@ -35,8 +35,12 @@ class _ForeignCall(ctypes.Structure):
 
 
 def _readable(value: Any) -> list[Tensor]:
-    found = (torch.view_as_real(x.resolve_conj()) if x.is_complex() else x for x in tensors_in(value))
-    return [x for x in found if x.dtype in _DTYPES and x.dim() <= MAX_RANK and x.layout is torch.strided]
+    found = (
+        torch.view_as_real(x.resolve_conj()) if x.is_complex() else x for x in tensors_in(value)
+    )
+    return [
+        x for x in found if x.dtype in _DTYPES and x.dim() <= MAX_RANK and x.layout is torch.strided
+    ]
 
 
 def _record(name: str, attrs: str, inputs: list[Tensor], outputs: list[Tensor]) -> None:

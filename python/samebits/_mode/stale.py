@@ -27,7 +27,9 @@ def _note(module: nn.Module, name: str, value: Any) -> None:
 
 @functools.cache
 def _start_noting() -> None:
-    _stale.update((id(found), found) for found in gc.get_objects() if issubclass(type(found), nn.Module))
+    _stale.update(
+        (id(found), found) for found in gc.get_objects() if issubclass(type(found), nn.Module)
+    )
     hooks.register_module_parameter_registration_hook(_note)
     hooks.register_module_buffer_registration_hook(_note)
     hooks.register_module_module_registration_hook(_note)

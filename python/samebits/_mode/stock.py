@@ -25,7 +25,9 @@ def _as_tensor(number: Any, beside: list[Tensor]) -> Tensor:
     """One that promotes as the number does, beside a tensor that has an axis."""
     if beside and torch.result_type(beside[0], number) == beside[0].dtype:
         return torch.tensor(number, dtype=_WIDEST[type(number)], device=CPU)
-    return torch.tensor(number, dtype=torch.result_type(*(beside or [number])[:1], number), device=CPU)
+    return torch.tensor(
+        number, dtype=torch.result_type(*(beside or [number])[:1], number), device=CPU
+    )
 
 
 class Stock:
@@ -49,7 +51,9 @@ class Stock:
             return self._kernel.call_boxed(self._keys, *args, **kwargs)
         tensors = tensors_in(args)
         lacks_axes = bool(tensors) and not any(tensor.dim() for tensor in tensors)
-        given = [value[None] if lacks_axes and isinstance(value, Tensor) else value for value in args]
+        given = [
+            value[None] if lacks_axes and isinstance(value, Tensor) else value for value in args
+        ]
         for at in numbers:
             given[at] = _as_tensor(args[at], tensors)
         if lacks_axes and "out" in kwargs:

@@ -79,7 +79,7 @@ static void convolve_tile(const void *context, const plane_tile *tile) {
     gather_weights(plan, tile, places.tap_count, weights);
     if (tile->data[SB_PLANES_BIAS])
         SB_KERNEL(sb_planes_gather)
-        (tile, SB_PLANES_BIAS, plan->bias_dtype, &(sb_place){0, 1}, 1, biases);
+    (tile, SB_PLANES_BIAS, plan->bias_dtype, &(sb_place){0, 1}, 1, biases);
 
     /* Adding +0 to either side of a sum has the same effect, so the bias takes it once for all. */
     const vec bias = vec_add(vec_load(biases), vec_zero());

@@ -88,8 +88,9 @@ sb_status sb_check_readable(const sb_tensor *tensor) {
     if (tensor->device != SB_CPU)
         return SB_INVALID("the tensor is on %s; copy it to the CPU first",
                           sb_device_name(tensor->device));
-    return tensor->data || sb_tensor_count(tensor) == 0 ? SB_OK
-                                                        : SB_INVALID("the tensor's address is NULL");
+    return tensor->data || sb_tensor_count(tensor) == 0
+               ? SB_OK
+               : SB_INVALID("the tensor's address is NULL");
 }
 
 sb_status sb_tensor_digest(const sb_tensor *tensor, char digest[33]) {

@@ -28,7 +28,9 @@ def _converted(x: Operand, dtype: torch.dtype) -> Any:
     return x if x.dtype is dtype else x.to(dtype if x.dim() else working_dtype(dtype))
 
 
-def _promoted(name: str, operands: tuple[Operand, ...], into: Tensor | None, **attrs: Any) -> Tensor:
+def _promoted(
+    name: str, operands: tuple[Operand, ...], into: Tensor | None, **attrs: Any
+) -> Tensor:
     dtype = _common_dtype(operands)
     if name == "div" and not dtype.is_floating_point and not dtype.is_complex:
         dtype = torch.get_default_dtype()
@@ -136,7 +138,9 @@ replaces("minimum")(functools.partial(binary, "minimum"))
 
 
 @replaces("clamp", "clamp.Tensor", "clamp_min", "clamp_min.Tensor", takes_into=True)
-def clamp(x: Tensor, low: Operand = None, high: Operand = None, into: Tensor | None = None) -> Tensor:
+def clamp(
+    x: Tensor, low: Operand = None, high: Operand = None, into: Tensor | None = None
+) -> Tensor:
     require(low is not None or high is not None, "a bound")
     if high is None:
         return binary("maximum", x, low, into)
@@ -169,12 +173,16 @@ def power(x: Tensor, exponent: Any) -> Tensor:
 
 
 @replaces("addcmul", takes_into=True)
-def addcmul(x: Tensor, a: Tensor, b: Tensor, *, value: Any = 1, into: Tensor | None = None) -> Tensor:
+def addcmul(
+    x: Tensor, a: Tensor, b: Tensor, *, value: Any = 1, into: Tensor | None = None
+) -> Tensor:
     return ternary("mul", "add", a, b, x, alpha=value, into=into)
 
 
 @replaces("addcdiv", takes_into=True)
-def addcdiv(x: Tensor, a: Tensor, b: Tensor, *, value: Any = 1, into: Tensor | None = None) -> Tensor:
+def addcdiv(
+    x: Tensor, a: Tensor, b: Tensor, *, value: Any = 1, into: Tensor | None = None
+) -> Tensor:
     return ternary("div", "add", a, b, x, alpha=value, into=into)
 
 

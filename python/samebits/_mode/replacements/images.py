@@ -15,7 +15,9 @@ Lengths = Sequence[int]
 def laid_out_as(y: Tensor, *models: Tensor) -> Tensor:
     """Channels stay last, as with PyTorch's kernels: programs take views that rely on it."""
     layout = {4: torch.channels_last, 5: torch.channels_last_3d}.get(y.dim())
-    if layout and any(x.is_contiguous(memory_format=layout) and not x.is_contiguous() for x in models):
+    if layout and any(
+        x.is_contiguous(memory_format=layout) and not x.is_contiguous() for x in models
+    ):
         return y.contiguous(memory_format=layout)
     return y
 
@@ -24,7 +26,9 @@ def _spread_out(
     x: Tensor, kernel: Lengths, stride: Lengths, padding: Lengths, dilation: Lengths, extra: Lengths
 ) -> Tensor:
     """The input whose plain convolution is the transposed one: with zeros between and around."""
-    spread = x.new_zeros(*x.shape[:2], *((n - 1) * s + 1 for n, s in zip(x.shape[2:], stride, strict=True)))
+    spread = x.new_zeros(
+        *x.shape[:2], *((n - 1) * s + 1 for n, s in zip(x.shape[2:], stride, strict=True))
+    )
     spread[(..., *(slice(None, None, step) for step in stride))] = x
     margins = []
     for length, pad, step, more in zip(kernel, padding, dilation, extra, strict=True):
@@ -48,12 +52,17 @@ def convolution(
     float_dtype(x, weight, bias)
     models, axes = (x, weight), weight.dim() - 2
     if transposed:
-        each = (list(v) * axes if len(v) == 1 else v for v in (stride, padding, dilation, output_padding))
+        each = (
+            list(v) * axes if len(v) == 1 else v
+            for v in (stride, padding, dilation, output_padding)
+        )
         x, stride, padding = _spread_out(x, weight.shape[2:], *each), [1], [0]
         weight = weight.unflatten(0, (groups, -1)).transpose(1, 2).flatten(0, 1)
         weight = weight.flip(tuple(range(2, 2 + axes)))
     operands = (x, weight) if bias is None else (x, weight, bias)
-    y = call("conv", operands, usual, stride=stride, padding=padding, dilation=dilation, groups=groups)
+    y = call(
+        "conv", operands, usual, stride=stride, padding=padding, dilation=dilation, groups=groups
+    )
     return laid_out_as(y, *models)
 
 

@@ -35,7 +35,9 @@ def scatter_add(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
 
 
 @wraps_stock("scatter_reduce.two", "scatter_reduce_.two", "scatter_reduce.two_out")
-def scatter_reduce(stock: Function, x: Tensor, dim: int, index: Tensor, *rest: Any, **options: Any) -> Tensor:
+def scatter_reduce(
+    stock: Function, x: Tensor, dim: int, index: Tensor, *rest: Any, **options: Any
+) -> Tensor:
     """An expanded index would choose another kernel, on x86 only."""
     return stock(x, dim, index.contiguous(), *rest, **options)
 
@@ -46,7 +48,9 @@ def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any 
     whole, source = torch.atleast_1d(x, source if alpha == 1 else source * alpha)
     shape = list(whole.shape)
     shape[dim] = index.numel()
-    require(index.dim() <= 1 and list(source.shape) == shape, "a slice of the source for each index")
+    require(
+        index.dim() <= 1 and list(source.shape) == shape, "a slice of the source for each index"
+    )
     along = [1] * len(shape)
     along[dim] = shape[dim]
     return call("scatter_add", (whole, index.view(along), source), usual, axis=dim).view(x.shape)

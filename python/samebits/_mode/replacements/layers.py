@@ -67,7 +67,9 @@ def layer_norm_with_statistics(
 
 
 @takes_whole("rms_norm")
-def rms_norm(x: Tensor, shape: Sequence[int], weight: Maybe = None, eps: float | None = None) -> Tensor:
+def rms_norm(
+    x: Tensor, shape: Sequence[int], weight: Maybe = None, eps: float | None = None
+) -> Tensor:
     if eps is None:
         eps = torch.finfo(torch.promote_types(float_dtype(x), torch.float32)).eps
     return _normalize("rms_norm", x, shape, eps, weight)
@@ -125,7 +127,11 @@ def group_norm(
     scale = normal.new_ones(1) if weight is None else weight
     shift = normal.new_zeros(1) if bias is None else bias
     kept = _statistics_dtype(x, weight, bias)
-    return _scale_channels(normal, scale, shift, x.dtype), mean[..., 0].to(kept), factor[..., 0].to(kept)
+    return (
+        _scale_channels(normal, scale, shift, x.dtype),
+        mean[..., 0].to(kept),
+        factor[..., 0].to(kept),
+    )
 
 
 def _attention_by_steps(

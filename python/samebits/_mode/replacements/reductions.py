@@ -74,10 +74,14 @@ def moments(x: Tensor, dim: Axes, correction: float = 0) -> tuple[Tensor, Tensor
 
 def _spread(name: str, is_root: bool, with_mean: bool) -> None:
     @replaces(f"{name}.correction")
-    def compute(x: Tensor, dim: Axes = None, *, correction: Any = None, keepdim: bool = False) -> Any:
+    def compute(
+        x: Tensor, dim: Axes = None, *, correction: Any = None, keepdim: bool = False
+    ) -> Any:
         spread, mean = moments(x, dim, 1 if correction is None else correction)
         both = (spread.sqrt() if is_root else spread, mean)
-        results = tuple((y if keepdim else y.squeeze(dim or list(range(y.dim())))).to(x.dtype) for y in both)
+        results = tuple(
+            (y if keepdim else y.squeeze(dim or list(range(y.dim())))).to(x.dtype) for y in both
+        )
         return results if with_mean else results[0]
 
 

@@ -57,7 +57,9 @@ def _resizer(name: str, radius: int, antialias: bool = False) -> None:
             else:
                 positions, weights = _plain_taps(count, step, radius, aligned)
             indices = torch.from_numpy(positions.clip(0, length - 1).astype(np.int64))
-            factors = torch.from_numpy(weights).to(y.dtype).view(-1, count, *(1,) * (len(size) - 1 - at))
+            factors = (
+                torch.from_numpy(weights).to(y.dtype).view(-1, count, *(1,) * (len(size) - 1 - at))
+            )
             source, y = y, y.index_select(2 + at, indices[0]).mul_(factors[0])
             for index, factor in zip(indices[1:], factors[1:], strict=True):
                 y.addcmul_(source.index_select(2 + at, index), factor)

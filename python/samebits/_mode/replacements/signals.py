@@ -29,5 +29,7 @@ def real_transform(x: Tensor, dim: Sequence[int], normalization: int, onesided: 
     require(len(dim) == 1 and length <= MAX_LENGTH, f"one axis, of at most {MAX_LENGTH} elements")
     basis = _basis(length, length // 2 + 1 if onesided else length)
     scale = (1.0, 1 / math.sqrt(length), 1 / length)[normalization]
-    parts = call("contract", (x.movedim(dim[0], -1), basis), new(dtype), spec="...k,nk->...n", alpha=scale)
+    parts = call(
+        "contract", (x.movedim(dim[0], -1), basis), new(dtype), spec="...k,nk->...n", alpha=scale
+    )
     return torch.view_as_complex(parts.unflatten(-1, (-1, 2))).movedim(-1, dim[0])

@@ -1,0 +1,77 @@
+"""samebits.testing.assert_same."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import samebits as sb
+from samebits.testing import GoldenWritten, assert_same
+
+X = np.array([[0, 1.5, np.nan], [3, 4, 5]], "f4")
+STORED = Path(__file__).parent / "stored" / "golden-1.npz"
+
+
+@pytest.fixture
+def golden(tmp_path, monkeypatch):
+    monkeypatch.delenv("SAMEBITS_GOLDEN", raising=False)
+    with pytest.warns(GoldenWritten):
+        assert_same(X, tmp_path / "new" / "golden")
+    return tmp_path / "new" / "golden"
+
+
+def rewrite(path, **changes):
+    with np.load(path) as archive:
+        bits, about = archive["bits"], json.loads(str(archive["about"]))
+    with path.open("wb") as file:
+        np.savez(file, bits=bits, about=json.dumps(about | changes))
+
+
+@pytest.mark.filterwarnings("error")
+def test_equal_bits_pass_in_any_layout(golden):
+    assert_same(np.asfortranarray(X), golden)
+
+
+def test_a_file_of_format_1_opens(monkeypatch):
+    monkeypatch.setenv("SAMEBITS_GOLDEN", "require")
+    assert_same(sb.cast(X, dtype="bf16"), STORED)
+
+
+def test_the_first_difference_and_changed_versions_are_named(golden):
+    rewrite(golden, versions={"samebits": sb.__version__, "numpy": "1.0"})
+    changed = X.copy()
+    changed[0, 0], changed[1, 2] = -0.0, 6
+    with pytest.raises(AssertionError) as raised:
+        assert_same(changed, golden)
+    assert "2 of 6 elements differ. The first is at [0, 0]: -0.0 (0x80000000)" in str(raised.value)
+    assert f"written: numpy 1.0 -> {np.__version__}\n" in str(raised.value)
+
+
+def test_a_shape_or_dtype_differs(golden):
+    for other in (X.ravel(), X.view("i4")):
+        with pytest.raises(AssertionError, match=r"the golden is f32\[2, 3\]"):
+            assert_same(other, golden)
+
+
+def test_policies(golden, monkeypatch):
+    monkeypatch.setenv("SAMEBITS_GOLDEN", "update")
+    with pytest.warns(GoldenWritten):
+        assert_same(X + 1, golden)
+    monkeypatch.setenv("SAMEBITS_GOLDEN", "require")
+    assert_same(X + 1, golden)
+    with pytest.raises(AssertionError, match="does not exist"):
+        assert_same(X, golden.with_name("other"))
+    monkeypatch.setenv("SAMEBITS_GOLDEN", "yes")
+    with pytest.raises(ValueError, match="require or update"):
+        assert_same(X, golden)
+
+
+def test_a_file_that_cannot_be_read_is_left_alone(golden, monkeypatch):
+    monkeypatch.setenv("SAMEBITS_GOLDEN", "update")
+    rewrite(golden, format=2)
+    with pytest.raises(ValueError, match="newer samebits"):
+        assert_same(X, golden)
+    golden.write_text("notes")
+    with pytest.raises(ValueError, match="not a golden file"):
+        assert_same(X, golden)
+    assert golden.read_text() == "notes"

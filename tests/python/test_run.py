@@ -1,0 +1,40 @@
+"""`samebits run`, as far as it can be seen without PyTorch."""
+
+import json
+import os
+import sys
+
+SHOW = "import json, os, sys; print(json.dumps([dict(os.environ), list(sys.modules), sys.argv]))"
+
+
+def test_it_becomes_the_command(command):
+    done = command(
+        "run", "--", "sh", "-c", 'cat; echo "$1"; exit 7', "-", "$x; a", code=7, input="in"
+    )
+    assert done.stdout == "in$x; a\n"
+
+
+def test_options_reach_python_which_imports_nothing_of_weight(command, tmp_path):
+    options = ["--no-strict", "--dump", "d", "--threads", "3"]
+    done = command("run", *options, "--", sys.executable, "-c", SHOW, "--help")
+    variables, modules, arguments = json.loads(done.stdout)
+    assert [variables[f"SAMEBITS_{name}"] for name in ("TORCH", "DUMP", "THREADS")] == [
+        "lenient",
+        str(tmp_path / "d"),
+        "3",
+    ]
+    assert "_samebits_startup" in modules and not {"numpy", "samebits", "torch"} & {*modules}
+    assert arguments == ["-c", "--help"]
+
+
+def test_the_users_sitecustomize_still_runs(command, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("print('mine')")
+    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(tmp_path)]))
+    done = command("run", "--", sys.executable, "-c", "", env=os.environ | {"PYTHONPATH": path})
+    assert done.stdout == "mine\n" * 2  # in the launcher, and in the program
+
+
+def test_mistakes_are_named(command):
+    assert "needs a COMMAND" in command("run", code=2).stderr
+    assert "--dump DIR" in command("run", "--record-only", "--", "true", code=2).stderr
+    assert "cannot run 'no-such-program'" in command("run", "--", "no-such-program", code=1).stderr

@@ -1,0 +1,83 @@
+"""`samebits run`, on programs that know nothing of samebits."""
+
+import sys
+from pathlib import Path
+
+import samebits as sb
+from conftest import OTHER_MACHINES, RUN, execute, needs_full
+
+FAMILY = """
+import concurrent.futures, multiprocessing, subprocess, sys
+import torch
+
+def work():
+    x = torch.arange(40_000).view(8, -1) / 7
+    return (x @ x.T).numpy().tobytes().hex()
+
+if __name__ == "__main__":
+    print(work(), flush=True)
+    if len(sys.argv) == 1:
+        print(concurrent.futures.ThreadPoolExecutor().submit(work).result(), flush=True)
+        subprocess.run([sys.executable, __file__, "child"], check=True)
+        for method in ("fork", "spawn"):
+            with multiprocessing.get_context(method).Pool(1, torch.set_num_threads, [1]) as pool:
+                print(pool.apply(work))
+"""
+
+MODEL = """
+import numpy, torch
+model = torch.nn.Sequential(torch.nn.ReLU(), torch.nn.Linear(3000, 40), torch.nn.Softmax(-1))
+values = torch.from_numpy(numpy.random.default_rng(0).random((41, 3000), "f4"))
+model[1].weight.data, model[1].bias.data = values[1:] / 64, values[0, :40]
+with torch.no_grad(), samebits.settings(dump=True):
+    model(values)
+"""
+
+
+def test_threads_and_children_are_covered(tmp_path):
+    (tmp_path / "family.py").write_text(FAMILY)
+    x = sb.div(sb.cast([*range(40_000)], dtype="f32").reshape(8, -1), 7)
+    printed = execute(*RUN, "--", sys.executable, tmp_path / "family.py").stdout
+    assert printed.split() == [sb.linear(x, x).tobytes().hex()] * 5
+
+
+def test_what_is_not_covered_fails_or_is_listed():
+    program = [sys.executable, "-c", "import torch; torch.ones(2).lgamma()"]
+    assert "aten::lgamma is not reproducible" in execute(*RUN, "--", *program, code=1).stderr
+    assert execute(*RUN, "--no-strict", "--", *program).stderr.endswith(" 1  aten::lgamma\n")
+
+
+def dumps(folder, *options):
+    program = "import samebits; samebits.configure(dump=False)" + MODEL
+    for name, machine in (("a", {}), ("b", OTHER_MACHINES[0])):
+        execute(
+            *RUN,
+            "--dump",
+            name,
+            *options,
+            "--",
+            sys.executable,
+            "-c",
+            program,
+            cwd=folder,
+            **machine,
+        )
+    return sb.diff(folder / "a", folder / "b")
+
+
+def test_record_only_shows_where_stock_runs_part(tmp_path):
+    found = dumps(tmp_path, "--record-only")
+    assert (found["cause"], found["a"]["op"]) == ("outputs", "aten::addmm")
+    assert found["a"]["range"] == "Sequential/1"
+
+
+def test_under_the_mode_those_runs_are_equal(tmp_path):
+    found = dumps(tmp_path)
+    assert found["equal"] and found["calls"] == [3, 3]
+
+
+@needs_full
+def test_the_readmes_example_runs():
+    readme = (Path(__file__).parents[2] / "README.md").read_text()
+    example = readme.split("```python\n")[1].partition("```")[0]
+    assert execute(sys.executable, "-c", example).stdout == "True\n"
