@@ -3,7 +3,7 @@
 Usage: python_targets.py [--rounds N] [--threads N] [--dtype bfloat16] [WORK...]
 
 It needs samebits, torch, transformers and sentence-transformers, and downloads the models. The two
-sides take turns in one process, on one copy of the weights. The exit code is 1 if a target is missed.
+sides take turns in one process, on one copy of the weights. It exits 1 if a target is missed.
 """
 
 import argparse

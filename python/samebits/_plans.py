@@ -155,7 +155,8 @@ class Plan:
 
     def _name_mismatch(self, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> str:
         def spell(layouts: list[Layout], count: int) -> str:
-            return f"({'; '.join(map(str, layouts[:count]))}) -> {'; '.join(map(str, layouts[count:]))}"
+            texts = [str(layout) for layout in layouts]
+            return f"({'; '.join(texts[:count])}) -> {'; '.join(texts[count:])}"
 
         given = [layout_of(operand) for operand in inputs + outputs]
         return (

@@ -1,4 +1,4 @@
-"""The tests of the PyTorch mode. With SAMEBITS_FULL=1, they add published models and all samples."""
+"""The tests of the PyTorch mode. SAMEBITS_FULL=1 adds published models, and every sample."""
 
 import os
 import subprocess
@@ -12,12 +12,15 @@ FULL = bool(os.environ.get("SAMEBITS_FULL"))
 needs_full = pytest.mark.skipif(not FULL, reason="slow; .ci/full runs it")
 RUN = [sys.executable, "-m", "samebits", "run"]
 # Each changes the kernels of PyTorch, of samebits, or of both.
-OTHER_MACHINES = [
-    {"ATEN_CPU_CAPABILITY": "default", "OMP_NUM_THREADS": "1", "MKL_CBWR": "COMPATIBLE"}
-    | {"SAMEBITS_ISA": "scalar"}
-]
+_SCALAR = {
+    "ATEN_CPU_CAPABILITY": "default",
+    "ONEDNN_MAX_CPU_ISA": "SSE41",
+    "MKL_CBWR": "COMPATIBLE",
+}
+_AVX2 = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_CBWR": "AVX2"}
+OTHER_MACHINES = [_SCALAR | {"SAMEBITS_ISA": "scalar", "OMP_NUM_THREADS": "1"}]
 if "avx512" in samebits.instruction_sets():
-    OTHER_MACHINES.append({"ATEN_CPU_CAPABILITY": "avx2", "SAMEBITS_ISA": "avx2"})
+    OTHER_MACHINES.append(_AVX2 | {"SAMEBITS_ISA": "avx2"})
 
 
 def execute(*words, code=0, cwd=None, **variables):

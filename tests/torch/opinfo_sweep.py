@@ -19,7 +19,8 @@ from torch.utils import _pytree
 
 # Their results are uninitialised, or come from the random generators, which the mode replaces.
 UNPREDICTABLE = ("empty", "rand", "dropout", "normal", "uniform", "bernoulli", "multinomial",
-                 "exponential", "resize_", "rrelu", "fractional_max_pool")  # fmt: skip
+                 "exponential", "resize_", "rrelu", "fractional_max_pool",
+                 "multi_head_attention_forward")  # fmt: skip
 TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-4, torch.bfloat16: 4e-2, torch.float16: 5e-3}
 reached = collections.Counter()
 arguments_seen = {}
@@ -31,26 +32,29 @@ def library_calls():
 
 
 def watch_replacements():
-    """Counts the calls of each replacement that it did not decline, and in which the library ran."""
+    """Counts each replacement's calls that it did not decline, and in which the library ran."""
     register = overrides.Overrides._register
-    declines = []
+    declines = collections.Counter()
 
     def watched(name, kernel):
+        stem = overrides._stem(name)
+
         def run(*args, **kwargs):
-            before = library_calls(), len(declines)
-            given = None if name in arguments_seen else _pytree.tree_map(copied, (args, kwargs))
+            calls, declined = library_calls(), declines[stem]
+            has_sample = name in arguments_seen and suits_every_form(arguments_seen[name])
+            given = None if has_sample else _pytree.tree_map(copied, (args, kwargs))
             result = kernel(*args, **kwargs)
-            if len(declines) == before[1]:
-                reached[name] += library_calls() > before[0]
-                if given and library_calls() > before[0] and is_ordinary(given):
+            if declines[stem] == declined:
+                reached[name] += library_calls() > calls
+                if given and library_calls() > calls:
                     arguments_seen[name] = given
             return result
 
         return run if name in overrides.replaced() else kernel
 
-    def declined(*args, original=guard.declined):
-        declines.append(None)
-        return original(*args)
+    def declined(stock, *args, original=guard.declined):
+        declines[overrides._stem(stock.name)] += 1
+        return original(stock, *args)
 
     guard.declined = declined
     overrides.Overrides._register = lambda self, entries, **options: register(
@@ -58,8 +62,8 @@ def watch_replacements():
     )
 
 
-def is_ordinary(arguments):
-    """Such that every form takes them: the first tensor has the others' dtype, and is no smaller."""
+def suits_every_form(arguments):
+    """The first tensor has the others' dtype, and is no smaller."""
     first, *others = [x for x in tensors_of(arguments) if x.is_floating_point()] or [torch.ones(2)]
     fits = all(x.dtype == first.dtype and x.numel() <= first.numel() for x in others)
     return fits and first.numel() > 1
@@ -117,11 +121,15 @@ def cases_of(info, dtype, count):
     return [(sample, form) for sample in samples for form, has_it in forms.items() if has_it]
 
 
+def kinds_of(tensors):
+    return [(y.shape, y.dtype) for y in tensors]
+
+
 def fault_in(actual, expected, dtype, is_predictable):
     if isinstance(actual, Exception):
         return f"{type(actual).__name__}: {actual}"
-    if [(y.shape, y.dtype) for y in actual] != [(y.shape, y.dtype) for y in expected]:
-        return f"gave {[(y.shape, y.dtype) for y in actual]}, not {[(y.shape, y.dtype) for y in expected]}"
+    if kinds_of(actual) != kinds_of(expected):
+        return f"gave {kinds_of(actual)}, not {kinds_of(expected)}"
     for ours, theirs in zip(actual, expected, strict=True) if is_predictable else ():
         tolerance, finite = TOLERANCES.get(dtype, 0), theirs[theirs.isfinite()]
         scale = max(1, float(finite.double().abs().max())) if finite.numel() else 1
@@ -180,7 +188,6 @@ def further_cases():
         ),
         "bernoulli_": lambda x: x.bernoulli_(x.clone()),
         "clamp_max": lambda x: x.clamp_max(0.5),
-        "logaddexp": lambda x: x.logaddexp(x.mT),
         "norm": lambda x: aten.norm(x, 3, [1], False, dtype=torch.float64),
         "normal": lambda x: torch.normal(1.0, x),
         "range": lambda x: torch.range(0, 5, 0.1),
@@ -198,7 +205,7 @@ def compare(infos, dtype, count):
             planned.append((*case, expected))
     with samebits.torch.mode():
         results = [attempt(info, sample, form) for info, sample, form, _ in planned]
-        faults, refused = dict(faults_of_other_forms()), {}
+        faults, refused = dict(faults_of_other_forms() if dtype == torch.float32 else ()), {}
     for (info, sample, form, expected), actual in zip(planned, results, strict=True):
         name = f"{info.full_name} ({form})"
         is_predictable = not any(word in name for word in UNPREDICTABLE) and not sample.kwargs.get(

@@ -96,7 +96,7 @@ def test_what_is_not_covered_is_named(mode):
         X.lgamma()
     with pytest.raises(NotReproducibleError, match="on SparseCPU"):
         X.to_sparse() * 2
-    with pytest.raises(NotReproducibleError, match="aten::exp .*complex64"):
+    with pytest.raises(NotReproducibleError, match=r"aten::exp .*complex64"):
         torch.complex(X, X).exp()
 
 

@@ -49,10 +49,10 @@ def test_published_models(name):
 
 def responses(folder, launcher, batch):
     output = folder / f"logs-{len(launcher)}-{batch}"
-    execute(*launcher, sys.executable, "-m", "lm_eval", "--model", "hf", "--device", "cpu",
-            "--model_args", "pretrained=openai-community/gpt2,dtype=float32",
-            "--include_path", folder, "--tasks", "choose,continue", "--batch_size", batch,
-            "--log_samples", "--output_path", output, HF_DATASETS_CACHE=str(folder / "cache"))  # fmt: skip
+    words = "--model hf --device cpu --model_args pretrained=openai-community/gpt2,dtype=float32"
+    words += f" --tasks choose,continue --batch_size {batch} --log_samples --include_path ."
+    program = [sys.executable, "-m", "lm_eval", *words.split(), "--output_path", output]
+    execute(*launcher, *program, cwd=folder, HF_DATASETS_CACHE=str(folder / "cache"))
     logs = sorted(output.rglob("samples_*.jsonl"))
     return [json.loads(line)["resps"] for log in logs for line in log.read_text().splitlines()]
 

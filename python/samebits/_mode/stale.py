@@ -42,8 +42,9 @@ def _check(module: nn.Module, inputs: Any) -> None:
         _stale.pop(id(inner), None)
     if any(True for _ in itertools.chain(module.parameters(), module.buffers())):
         warnings.warn(
-            f"this {type(module).__name__} was built before the samebits mode was on, so its random "
-            "weights and computed tables may differ from machine to machine; turn the mode on first",
+            f"this {type(module).__name__} was built before the samebits mode was on, so its "
+            "random weights and computed tables may differ from machine to machine; turn the "
+            "mode on first",
             BuiltWithoutModeWarning,
             stacklevel=5,
         )

@@ -91,5 +91,5 @@ def direction(x: Tensor) -> Tensor:
 
 @replaces("polar")
 def polar(length: Tensor, angle: Tensor) -> Tensor:
-    float_dtype(length, angle)
-    return torch.complex(length * angle.cos(), length * angle.sin())
+    dtype, angle = float_dtype(length, angle), widened(angle)
+    return torch.complex((length * angle.cos()).to(dtype), (length * angle.sin()).to(dtype))

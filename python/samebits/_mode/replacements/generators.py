@@ -88,8 +88,8 @@ def _evenly(start: float, end: float, count: int) -> Tensor:
 def spaced(stock: Any, start: Any, end: Any, count: int, *base: float, out: Tensor) -> Tensor:
     require(not out.is_complex(), "real numbers")
     stock(start, end, count, *base, out=out)
-    if "logspace" in stock.name:
-        return out.copy_(((base or (10.0,))[0] ** _evenly(start, end, count)).view(out.shape))
     if not out.is_floating_point():
         start, end = int(start), int(end)
+    if "logspace" in stock.name:
+        return out.copy_(((base or (10.0,))[0] ** _evenly(start, end, count)).view(out.shape))
     return out.copy_(_evenly(start, end, count).view(out.shape))
