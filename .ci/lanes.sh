@@ -8,12 +8,19 @@ lane() {
     echo "=== $name passed in $((SECONDS - start)) s"
 }
 
-# python_tools PACKAGE...: installs them in a virtual environment, and sets $tools to its bin.
-python_tools() {
+# tools_in NAME PACKAGE...: installs them in that virtual environment, and sets $tools to its bin.
+tools_in() {
     scripts/install-packages python3 python3-venv ca-certificates
-    tools=$PWD/build-ci/venv/bin
-    [[ -x $tools/pip ]] || /usr/bin/python3 -m venv build-ci/venv
-    "$tools/pip" install --quiet "$@"
+    tools=$PWD/build-ci/$1/bin
+    [[ -x $tools/pip ]] || /usr/bin/python3 -m venv "build-ci/$1"
+    "$tools/pip" install --quiet --no-compile "${@:2}"
+}
+
+python_tools() { tools_in venv "$@"; }
+
+# PyTorch has an environment of its own, since it pins other versions of NVIDIA's packages.
+torch_tools() {
+    tools_in torch torch==2.16.0 transformers==5.27.1 numpy pytest expecttest pillow "$@"
 }
 
 # Installs nvcc and NVIDIA's headers, and sets $nvidia to the folder that has bin and include.
