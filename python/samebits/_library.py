@@ -61,6 +61,9 @@ VERSION: str = function("sb_version", c_char_p)().decode()
 class Layout(ctypes.Structure):
     """sb_tensor."""
 
+    dtype: int
+    device: int
+
     _fields_ = (
         ("data", c_void_p),
         ("dtype", c_int),

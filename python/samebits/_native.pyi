@@ -1,8 +1,6 @@
 from collections.abc import Callable
 from typing import Any
 
-__file__: str
-
 def apply(name: str, inputs: tuple[Any, ...], out: Any, dtype: Any, /, **attrs: Any) -> Any:
     """Computes on plain NumPy arrays at once, and hands anything else to bind's `general`."""
 

@@ -30,7 +30,7 @@ def _spread_out(
         *x.shape[:2], *((n - 1) * s + 1 for n, s in zip(x.shape[2:], stride, strict=True))
     )
     spread[(..., *(slice(None, None, step) for step in stride))] = x
-    margins = []
+    margins: list[int] = []
     for length, pad, step, more in zip(kernel, padding, dilation, extra, strict=True):
         margins[:0] = [step * (length - 1) - pad, step * (length - 1) - pad + more]
     return torch.constant_pad_nd(spread, margins)

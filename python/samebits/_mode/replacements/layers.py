@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -12,7 +12,7 @@ from ..registry import replaces, takes_whole
 from .arithmetic import ternary
 from .reductions import moments
 
-Maybe = Tensor | None
+Maybe: TypeAlias = Tensor | None
 
 
 def _along_a_row(name: str) -> None:

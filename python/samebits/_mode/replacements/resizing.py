@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -12,14 +13,14 @@ from ..kernels import require, widened
 from ..registry import replaces
 from .images import laid_out_as
 
-Reals = npt.NDArray[np.float64]
+Reals = npt.NDArray[Any]
 
 
 def _filter(distance: Reals, radius: int, a: float) -> Reals:
     """The triangle, or for a radius of 2, Keys's cubic with the parameter a."""
     d = np.abs(distance)
     if radius == 1:
-        return np.maximum(1 - d, 0)
+        return np.where(d < 1, 1 - d, 0)
     near, far = ((a + 2) * d - (a + 3)) * d * d + 1, (((d - 5) * d + 8) * d - 4) * a
     return np.where(d < 1, near, np.where(d < 2, far, 0))
 
