@@ -150,6 +150,32 @@ sb_status sb_labels_parse(sb_labels *labels, const char *spec, const sb_tensor *
                    : implicit_output(&labels->output, spec, uses);
 }
 
+static void label_as_ellipsis(sb_term *term, int rank) {
+    term->rank = rank;
+    for (int axis = 0; axis < rank; axis++)
+        term->labels[axis] = (unsigned char)(SB_FIRST_LETTER - rank + axis);
+}
+
+sb_status sb_labels_broadcast(sb_labels *labels, const sb_tensor *const *inputs, int input_count) {
+    sb_tensor shape;
+    shape.rank = 0;
+    for (int input = 0; input < input_count; input++) {
+        if (!sb_broadcast_shape(&shape, inputs[input])) {
+            shape.rank = 0;
+            for (int earlier = 0; earlier < input; earlier++)
+                sb_broadcast_shape(&shape, inputs[earlier]);
+            return SB_INVALID("shapes %s and %s do not broadcast", sb_shape_of(&shape).text,
+                              sb_shape_of(inputs[input]).text);
+        }
+        label_as_ellipsis(&labels->inputs[input], inputs[input]->rank);
+    }
+    labels->input_count = input_count;
+    label_as_ellipsis(&labels->output, shape.rank);
+    for (int axis = 0; axis < shape.rank; axis++)
+        labels->lengths[labels->output.labels[axis]] = shape.shape[axis];
+    return SB_OK;
+}
+
 sb_status sb_labels_tensor(const sb_labels *labels, const sb_term *term, sb_dtype dtype,
                            sb_tensor *tensor) {
     int64_t shape[SB_MAX_RANK] = {0};

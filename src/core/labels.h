@@ -25,6 +25,10 @@ typedef struct sb_labels {
 sb_status sb_labels_parse(sb_labels *labels, const char *spec, const sb_tensor *const *inputs,
                           int input_count);
 
+/* NumPy's broadcasting: what "...,...->..." gives, with nothing to parse. `labels` starts as zeros.
+ */
+sb_status sb_labels_broadcast(sb_labels *labels, const sb_tensor *const *inputs, int input_count);
+
 /* Describes a row-major tensor with the axes of `term`. */
 sb_status sb_labels_tensor(const sb_labels *labels, const sb_term *term, sb_dtype dtype,
                            sb_tensor *tensor);

@@ -7,8 +7,9 @@
 #include <string.h>
 
 const sb_value *sb_attr_value(const sb_problem *problem, const char *name) {
+    const sb_attr_info *const *attrs = problem->op->info.attrs;
     int position = 0;
-    while (strcmp(problem->op->info.attrs[position]->name, name) != 0)
+    while (*attrs[position]->name != *name || strcmp(attrs[position]->name, name) != 0)
         position++;
     return &problem->values[position];
 }

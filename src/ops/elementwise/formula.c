@@ -27,20 +27,6 @@ static sb_status choose(const sb_problem *problem, const char *attr, const char 
     return SB_INVALID("%s=%s names no function; use one of %s", attr, text, known);
 }
 
-/* NumPy's broadcasting, which is einsum's "...,...->...". */
-static sb_status broadcast_labels(const sb_problem *problem, sb_labels *labels) {
-    static const char *const specs[SB_MAX_TERMS] = {"...", "...,...", "...,...,..."};
-    sb_tensor shape = {0};
-    for (int input = 0; input < problem->input_count; input++) {
-        const sb_tensor before = shape;
-        if (!sb_broadcast_shape(&shape, problem->operands[input]))
-            return SB_INVALID("shapes %s and %s do not broadcast", sb_shape_of(&before).text,
-                              sb_shape_of(problem->operands[input]).text);
-    }
-    return sb_labels_parse(labels, specs[problem->input_count - 1], problem->operands,
-                           problem->input_count);
-}
-
 static sb_status permutation_labels(const sb_problem *problem, sb_labels *labels) {
     const sb_value *axes = sb_attr_value(problem, "axes");
     const int rank = problem->operands[0]->rank;
@@ -49,7 +35,7 @@ static sb_status permutation_labels(const sb_problem *problem, sb_labels *labels
                           sb_shape_of(problem->operands[0]).text, rank);
     int order[SB_MAX_RANK];
     SB_TRY(sb_resolve_axes(axes->integers, axes->count, rank, order));
-    SB_TRY(broadcast_labels(problem, labels));
+    SB_TRY(sb_labels_broadcast(labels, problem->operands, problem->input_count));
     for (int axis = 0; axis < rank; axis++)
         labels->output.labels[axis] =
             labels->inputs[0].labels[axes->given ? order[axis] : rank - 1 - axis];
@@ -61,7 +47,7 @@ static sb_status read_labels(const sb_problem *problem, sb_labels *labels) {
         return permutation_labels(problem, labels);
     const char *modes = sb_attr_value(problem, "modes")->text;
     if (!modes)
-        return broadcast_labels(problem, labels);
+        return sb_labels_broadcast(labels, problem->operands, problem->input_count);
     if (!strstr(modes, "->"))
         return SB_INVALID("modes=%s lacks an output, as in \"ij,ji->ij\"", modes);
     SB_TRY(sb_labels_parse(labels, modes, problem->operands, problem->input_count));
