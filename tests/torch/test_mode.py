@@ -220,3 +220,10 @@ def test_recording_leaves_pytorchs_results(tmp_path):
         assert same(result, layer(x))
     assert sb.diff(tmp_path / "a", tmp_path / "b")["equal"]
     assert sb.diff(tmp_path / "a", tmp_path / "c")["a"]["op"] == "aten::mm"
+
+
+def test_floats_can_be_summed_as_integers(mode):
+    """transformers finds each expert's tokens so."""
+    counts = torch.tensor([2.0, 0, 3])
+    assert same(counts.cumsum(0, dtype=torch.int32), torch.tensor([2, 2, 5], dtype=torch.int32))
+    assert same(counts.sum(dtype=torch.int64), torch.tensor(5))

@@ -25,6 +25,8 @@ def _reduce(name: str, x: Tensor, dim: Axes, keepdim: bool, dtype: torch.dtype) 
 def reduction(
     name: str, x: Tensor, dim: Axes = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:
+    if name == "sum" and dtype not in (None, x.dtype):
+        return x.to(dtype).sum(dim, keepdim, dtype=dtype)  # of integers, it is exact
     x = x if dtype is None else x.to(dtype)
     if x.is_complex() and name in ("sum", "mean"):
         return torch.complex(*(reduction(name, part, dim, keepdim) for part in (x.real, x.imag)))
@@ -56,7 +58,8 @@ def trace(x: Tensor) -> Tensor:
 
 @replaces("cumsum")
 def cumsum(x: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
-    x = x if dtype is None else x.to(dtype)
+    if dtype not in (None, x.dtype):
+        return x.to(dtype).cumsum(dim, dtype=dtype)  # of integers, it is exact
     out = torch.empty(x.shape, dtype=float_dtype(x), device=x.device)
     call("cumsum", (torch.atleast_1d(x),), torch.atleast_1d(out), axis=dim)
     return out
