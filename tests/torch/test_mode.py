@@ -227,3 +227,11 @@ def test_floats_can_be_summed_as_integers(mode):
     counts = torch.tensor([2.0, 0, 3])
     assert same(counts.cumsum(0, dtype=torch.int32), torch.tensor([2, 2, 5], dtype=torch.int32))
     assert same(counts.sum(dtype=torch.int64), torch.tensor(5))
+
+
+def test_an_operand_may_be_part_of_the_tensor_that_is_written(mode):
+    x = X.clone()
+    x -= x[:, :1]
+    assert same(x, X - X[:, :1])
+    with pytest.raises(RuntimeError, match="single memory location"):
+        x[:1].expand(2, -1).add_(1.0)

@@ -16,7 +16,8 @@ def functional(compute: Function, stock: Stock) -> Function:
             return compute(*args, **kwargs)
         except (TypeError, ValueError) as error:
             reason = str(error)
-        kwargs.pop("into", None)
+        if kwargs.pop("into", None) is not None:
+            return kernel(*args, **kwargs)  # it may overlap another operand
         return guard.declined(stock, reason, args, kwargs)
 
     return kernel
