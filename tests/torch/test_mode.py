@@ -235,3 +235,9 @@ def test_an_operand_may_be_part_of_the_tensor_that_is_written(mode):
     assert same(x, X - X[:, :1])
     with pytest.raises(RuntimeError, match="single memory location"):
         x[:1].expand(2, -1).add_(1.0)
+
+
+@pytest.mark.parametrize("reduce", [torch.sum, torch.mean, torch.cumsum])
+def test_a_wider_output_keeps_its_precision(mode, reduce):
+    x = X.bfloat16()
+    assert same(reduce(x, 1, out=torch.empty(0)), reduce(x.float(), 1))

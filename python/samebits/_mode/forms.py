@@ -50,11 +50,13 @@ def in_place(compute: Function, takes_into: bool) -> Function:
     return kernel
 
 
-def with_out(compute: Function, names: list[str]) -> Function:
+def with_out(compute: Function, names: list[str], in_outs_dtype: bool) -> Function:
     """`compute` is the functional kernel, and `names` are those of the outputs."""
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
         outs = tuple(kwargs.pop(name) for name in names)
+        if in_outs_dtype and kwargs.get("dtype") is None:
+            kwargs["dtype"] = outs[0].dtype
         results = compute(*args, **kwargs)
         for result, out in zip(results if len(outs) > 1 else [results], outs, strict=True):
             _check_cast(result, out)

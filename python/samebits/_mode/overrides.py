@@ -20,6 +20,7 @@ _ELSEWHERE = ("CUDA", "MPS", "XPU", "MTIA", "PrivateUse1", "MkldnnCPU", *(
     for layout in ("Sparse", "SparseCsr", "Quantized", "NestedTensor")
     for device in ("CPU", "CUDA")
 ))  # fmt: skip
+_IN_OUTS_DTYPE = ("cumsum", "mean", "nansum", "prod", "sum")
 _has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 
 Override = tuple[str, str, Function]  # an overload, a dispatch key and its kernel
@@ -60,11 +61,10 @@ def _in_all_forms(name: str, kernel: Function, takes_into: bool) -> Iterator[Ove
     yield name, "CPU", kernel
     for form in forms_of(name)[1:]:
         outs = [given.name for given in schema_of(form).arguments if given.is_out]
-        yield (
-            form,
-            "CPU",
-            forms.with_out(kernel, outs) if outs else forms.in_place(kernel, takes_into),
-        )
+        if outs:
+            yield form, "CPU", forms.with_out(kernel, outs, _stem(name) in _IN_OUTS_DTYPE)
+        else:
+            yield form, "CPU", forms.in_place(kernel, takes_into)
 
 
 def _replacing() -> Iterator[Override]:
