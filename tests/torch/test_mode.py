@@ -1,8 +1,10 @@
 """Turning the mode on and off, what it refuses, and the ways by which work might slip past it."""
 
+import math
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from operator import mod
 
 import pytest
 import samebits as sb
@@ -241,3 +243,17 @@ def test_an_operand_may_be_part_of_the_tensor_that_is_written(mode):
 def test_a_wider_output_keeps_its_precision(mode, reduce):
     x = X.bfloat16()
     assert same(reduce(x, 1, out=torch.empty(0)), reduce(x.float(), 1))
+
+
+@pytest.mark.parametrize(("modulo", "exact"), [(torch.fmod, math.fmod), (torch.remainder, mod)])
+def test_a_remainder_is_exact_though_the_quotient_overflows(mode, modulo, exact):
+    x = torch.tensor([3e38, -3e38, -1.0] * 20)
+    assert modulo(x, 0.375).tolist() == [exact(each, 0.375) for each in x.tolist()]
+
+
+@pytest.mark.filterwarnings("ignore:.*fbgemm")
+def test_kernels_that_only_look_harmless_are_refused(mode):
+    with pytest.raises(NotReproducibleError, match="cumprod"):
+        torch.complex(X, X).cumprod(1)
+    with pytest.raises(NotReproducibleError, match="fbgemm_linear"):
+        torch.fbgemm_linear_fp16_weight(X, W, W[:, 0])

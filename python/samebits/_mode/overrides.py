@@ -20,6 +20,8 @@ _ELSEWHERE = ("CUDA", "MPS", "XPU", "MTIA", "PrivateUse1", "MkldnnCPU", *(
     for layout in ("Sparse", "SparseCsr", "Quantized", "NestedTensor")
     for device in ("CPU", "CUDA")
 ))  # fmt: skip
+# They are registered as compositions of other operators, but compute for themselves.
+_CALL_FBGEMM = ("fbgemm_linear", "quantized_gru", "quantized_lstm", "quantized_rnn")
 _IN_OUTS_DTYPE = ("cumsum", "mean", "nansum", "prod", "sum")
 _has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 
@@ -113,7 +115,7 @@ def trapped() -> list[tuple[str, str]]:
             if name in replaced() or passing.passes_on_cpu(stem):
                 continue
             # With no kernel of its own, such as add.Scalar, it calls its replaced relative.
-            if any(
+            if stem.startswith(_CALL_FBGEMM) or any(
                 _has_kernel(name, key) for key in _ON_CPU[: 1 if stem in replaced_stems else None]
             ):
                 found.append((name, "CPU"))

@@ -3,10 +3,22 @@
 import functools
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..kernels import CPU, FLOATS, as_float, call, constant, float_dtype, require, working_dtype
+from ..kernels import (
+    CPU,
+    FLOATS,
+    as_float,
+    call,
+    constant,
+    float_dtype,
+    new,
+    require,
+    widened,
+    working_dtype,
+)
 from ..registry import replaces
 
 Operand = Any  # a tensor or a number
@@ -119,6 +131,24 @@ def div_and_round(a: Operand, b: Operand, *, rounding_mode: str | None) -> Tenso
         return floor_divide(a, b)
     require(rounding_mode == "trunc" and torch.result_type(a, b) in FLOATS, "real floats")
     return div(a, b).trunc_()
+
+
+def _modulo(name: str, has_divisors_sign: bool) -> None:
+    @replaces(f"{name}.Tensor")
+    def compute(a: Operand, b: Operand) -> Tensor:
+        """C's fmod is exact. PyTorch's vector kernels give NaN where the quotient overflows."""
+        dtype = torch.result_type(a, b)
+        require(dtype in FLOATS, "real floats")
+        a, b = (widened(torch.as_tensor(x, dtype=dtype, device=CPU).detach()) for x in (a, b))
+        with np.errstate(all="ignore"):
+            rest = torch.as_tensor(np.fmod(a.numpy(), b.numpy()), device=CPU)
+        if has_divisors_sign:
+            rest = torch.where((rest != 0) & ((b < 0) != (rest < 0)), rest + b, rest)
+        return call("cast", (rest,), new(dtype))
+
+
+_modulo("fmod", has_divisors_sign=False)
+_modulo("remainder", has_divisors_sign=True)
 
 
 @replaces("floor_divide")

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..kernels import call, float_dtype, new, require, widened, working_dtype
-from ..registry import replaces
+from ..registry import Function, replaces, wraps_stock
 
 Axes = Sequence[int] | int | None
 
@@ -63,6 +63,13 @@ def cumsum(x: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     out = torch.empty(x.shape, dtype=float_dtype(x), device=x.device)
     call("cumsum", (torch.atleast_1d(x),), torch.atleast_1d(out), axis=dim)
     return out
+
+
+@wraps_stock("cumprod", "cumprod_", "cumprod.out")
+def cumprod(stock: Function, x: Tensor, dim: int, **options: Any) -> Tensor:
+    """A complex product is fused on some CPUs only."""
+    require(not x.is_complex(), "real numbers")
+    return stock(x, dim, **options)
 
 
 def moments(x: Tensor, dim: Axes, correction: float = 0) -> tuple[Tensor, Tensor]:
