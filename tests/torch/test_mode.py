@@ -257,3 +257,14 @@ def test_kernels_that_only_look_harmless_are_refused(mode):
         torch.complex(X, X).cumprod(1)
     with pytest.raises(NotReproducibleError, match="fbgemm_linear"):
         torch.fbgemm_linear_fp16_weight(X, W, W[:, 0])
+
+
+@pytest.mark.parametrize("upper", [False, True])
+@pytest.mark.parametrize("left", [False, True])
+def test_triangular_systems_are_solved(mode, upper, left):
+    """The linear attention of Qwen3-Next needs them."""
+    a, b = torch.randn(3, 9, 9) + 5 * torch.eye(9), X if left else X.T
+    x = torch.linalg.solve_triangular(a, b, upper=upper, left=left)
+    assert same(x[1], torch.linalg.solve_triangular(a[1], b, upper=upper, left=left))
+    a = a.triu() if upper else a.tril()
+    assert torch.allclose(a @ x if left else x @ a, b, atol=1e-5)

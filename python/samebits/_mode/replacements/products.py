@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..kernels import call, float_dtype, require, usual
+from ..kernels import call, float_dtype, require, usual, widened
 from ..registry import replaces, takes_whole
 
 
@@ -92,3 +92,23 @@ def einsum(equation: str, operands: Sequence[Tensor], *, path: Any = None) -> Te
     require(len(operands) > 1, "two operands")  # of one, PyTorch's is a view or a sum
     float_dtype(*operands)
     return call("einsum", tuple(operands), usual, spec=equation)
+
+
+@replaces("linalg_solve_triangular")
+def solve_triangular(
+    a: Tensor, b: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Tensor:
+    """By substitution: each row, once solved, is taken from those that remain."""
+    dtype = float_dtype(a, b)
+    require(min(a.dim(), b.dim()) >= 2, "matrices")
+    if not left:
+        return solve_triangular(a.mT, b.mT, upper=not upper, unitriangular=unitriangular).mT
+    count, batch = b.shape[-2], torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    require(a.shape[-2:] == (count, count), "a square matrix that fits the other")
+    a, x = widened(a), widened(b).expand(*batch, -1, -1).clone()
+    for at in reversed(range(count)) if upper else range(count):
+        own, rest = slice(at, at + 1), slice(at) if upper else slice(at + 1, None)
+        row = x[..., own, :].clone() if unitriangular else x[..., own, :] / a[..., own, own]
+        x[..., own, :] = row
+        x[..., rest, :].addcmul_(a[..., rest, own], row, value=-1)
+    return x.to(dtype)
