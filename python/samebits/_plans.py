@@ -8,7 +8,7 @@ from typing import Any
 
 from . import _calls, _native
 from ._library import DEVICES, DTYPES, ISAS, Layout, checked, function, scalars_of
-from ._tensor import Operand, Tensor, empty, layout_of
+from ._tensor import Operand, Tensor, as_operand, empty, layout_of
 
 _release = function("sb_plan_release", None, c_void_p)
 _describe = checked("sb_plan_describe", c_void_p, c_void_p)
@@ -138,7 +138,8 @@ class Plan:
         if out is None or not all(hasattr(value, "__dlpack__") for value in inputs):
             operands, outputs = _calls.resolve(self.info.op, inputs, out, self._dtype, self._attrs)
         else:
-            operands, outputs = inputs, out if isinstance(out, tuple) else (out,)
+            operands = tuple(map(as_operand, inputs))
+            outputs = out if isinstance(out, tuple) else (out,)
         stream = _native.current_stream()
         workspace = self._workspaces.take(stream)
         try:

@@ -69,3 +69,8 @@ def test_our_declarations_of_dlpack_agree_with_its_header(tmp_path):
     ours = Path(__file__).parents[2] / "python/native/dlpack.h"
     theirs = Path(torch.__file__).parent / "include/ATen/dlpack.h"
     execute("cc", "-fsyntax-only", "-include", ours, "-include", theirs, tmp_path / "claims.c")
+
+
+def test_a_plan_heeds_a_lazy_negation():
+    x = torch.ones(3)
+    assert not sb.Plan("add", x, x)(x._neg_view(), x, out=torch.empty(3)).any()
