@@ -23,6 +23,13 @@ torch_tools() {
     tools_in torch torch==2.16.0 transformers==5.27.1 numpy pytest expecttest pillow "$@"
 }
 
+# torch_tests PYTEST_ARGUMENT...: with $tools. A module that Debian's NumPy 1 built cannot run in 2.
+torch_tests() {
+    cmake -S . -B build --log-level=WARNING -DSAMEBITS_PYTHON=ON -DPython_EXECUTABLE="$tools/python"
+    cmake --build build >/dev/null
+    PYTHONPATH=$PWD/build/python "$tools/pytest" -q -rs -p no:cacheprovider "$@"
+}
+
 # Installs nvcc and NVIDIA's headers, and sets $nvidia to the folder that has bin and include.
 nvidia_tools() {
     python_tools 'nvidia-cuda-nvcc==13.0.*' 'nvidia-cuda-runtime==13.0.*' 'nvidia-cuda-cccl==13.0.*' \
