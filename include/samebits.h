@@ -23,8 +23,9 @@ extern "C" {
 #define SB_MAX_OUTPUTS 4
 #define SB_MAX_THREADS 1024
 
-/* The version of the library that is loaded, which may be newer than SB_VERSION. */
+/* The versions of the library that is loaded, which may be newer than this header's. */
 SB_API const char *sb_version(void);
+SB_API int sb_numerics_version(void);
 
 /* ---- Errors ------------------------------------------------------------------------------- */
 
@@ -205,6 +206,11 @@ typedef struct sb_task_info {
     const char *name; /* copied; at most SB_MAX_TASK_NAME bytes */
     double flops;     /* the task's work, for its rates; 0 if unknown */
     double bytes;
+    int communicates; /* profiles count it as communication, of `bytes` in this dtype */
+    sb_dtype dtype;
+    /* May be NULL. Is called in place of a queued task that its stream skips. Such a task runs at
+     * most once, so a graph cannot capture it. */
+    void (*skipped)(void *context);
 } sb_task_info;
 
 /* A host task that profiles show under a name of its own. */
@@ -322,6 +328,19 @@ SB_API sb_status sb_infer_slicing(const char *name, const sb_tensor *const *oper
                                   int operand_count, const sb_attr *attrs, int attr_count, int axis,
                                   uint32_t *input_axes);
 
+/* One step of einsum, contract, matmul or linear, as docs/numerics.md orders them. */
+typedef struct sb_contraction_step {
+    /* Each is an input's number, or input_count plus the step that made it. The second is -1 for
+     * an einsum of one input. */
+    int inputs[2];
+    char terms[3][SB_MAX_RANK + 1]; /* the labels of those two and of the result: a to z, A to F */
+} sb_contraction_step;
+
+/* `steps` has room for SB_MAX_INPUTS. SB_ERROR_UNSUPPORTED for any other operator. */
+SB_API sb_status sb_infer_steps(const char *name, const sb_tensor *const *inputs, int input_count,
+                                const sb_attr *attrs, int attr_count, sb_contraction_step *steps,
+                                int *step_count);
+
 typedef enum sb_index_kind {
     SB_NOT_INDICES = 0,
     SB_INDICES = 1, /* each from 0 to limit - 1 */
@@ -387,6 +406,11 @@ SB_API sb_status sb_run_scaled(sb_plan *plan, void *const *data, const double *s
 SB_API sb_status sb_call(const char *name, const sb_tensor *const *operands, int operand_count,
                          const sb_attr *attrs, int attr_count, const sb_options *options,
                          sb_stream *stream);
+
+/* The work of that call, as its plan would describe it. */
+SB_API sb_status sb_infer_flops(const char *name, const sb_tensor *const *operands,
+                                int operand_count, const sb_attr *attrs, int attr_count,
+                                const sb_options *options, double *flops);
 
 /* Runs the operator's definition in plain scalar code, on CPU memory. Slow; for checking. */
 SB_API sb_status sb_call_reference(const char *name, const sb_tensor *const *operands,

@@ -8,6 +8,7 @@
 static _Thread_local char last_message[SB_MESSAGE_BYTES];
 
 const char *sb_version(void) { return SB_VERSION; }
+int sb_numerics_version(void) { return SB_NUMERICS_VERSION; }
 
 const char *sb_last_error(void) { return last_message; }
 

@@ -128,6 +128,9 @@ struct sb_op {
     /* Sets bit a of axes[i] if axis a of input i runs along `axis` of the output, so that slicing
      * those axes computes that slice of the output alone. False if it has no such rows. */
     bool (*row_axes)(const sb_problem *problem, int axis, uint32_t *axes);
+
+    /* Behind sb_infer_steps. NULL unless it is a contraction. */
+    sb_status (*list_steps)(const sb_problem *problem, sb_contraction_step *steps, int *count);
 };
 
 /* Fills in a descriptor's `attrs` and `attr_count` from an array of pointers. */

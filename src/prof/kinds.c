@@ -12,7 +12,7 @@ void prof_bind_totals(prof_database *database, prof_table table, const prof_tota
 }
 
 static void bind_kind(prof_database *database, const prof_kind *kind) {
-    static const char *const categories[] = {"operator", "host", "copy", "event"};
+    static const char *const categories[] = {"operator", "host", "copy", "event", "communication"};
     const sb_plan_record *plan = &kind->plan;
     const bool planned = kind->category == SB_TASK_OPERATOR;
     prof_bind(database, PROF_KIND, 6, "issssffsssffssffiiii", (int64_t)kind->rank,

@@ -5,6 +5,7 @@
 #include "prof/ceilings.h"
 #include "prof/kinds.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -166,14 +167,24 @@ static void add_operator(block *to, prof_kind *kind, const prof_description *des
 }
 
 static void add_other(block *to, prof_kind *kind, const prof_record *record, uint32_t level) {
-    static const char *const types[SB_TASK_KIND_COUNT] = {NULL, "HOST", "MEMCPY", "EVENT"};
+    static const char *const types[SB_TASK_KIND_COUNT] = {NULL, "HOST", "MEMCPY", "EVENT",
+                                                          "COMMUNICATION"};
     const sb_other_record *other = (const sb_other_record *)record->bytes;
     kind->category = (sb_task_kind)record->detail;
     kind->plan.flops = other->flops > 0 ? other->flops : 0;
     kind->plan.bytes = other->bytes > 0 ? other->bytes : 0;
     kind->operands = "";
     add_text(to, &kind->op_name, record->text);
-    add_tensors(to, &kind->inputs, NULL, 0);
+    const bool communicates = kind->category == SB_TASK_COMMUNICATION;
+    sb_tensor moved = {.dtype = (sb_dtype)other->dtype, .rank = 1};
+    if (communicates) {
+        moved.shape[0] =
+            (int64_t)fmin(kind->plan.bytes, 0x1p62) / (int64_t)sb_dtype_size(moved.dtype);
+        kind->plan.operands = 1;
+        fprintf(start(to, &kind->operands), "%s%s, %.0f bytes", sb_dtype_name(moved.dtype),
+                io_shape_of(&moved).text, kind->plan.bytes);
+    }
+    add_tensors(to, &kind->inputs, &moved, communicates);
     add_tensors(to, &kind->outputs, NULL, 0);
     if (level >= SB_PROF_L1) {
         kind->task_type = types[kind->category];
@@ -221,7 +232,8 @@ sb_status prof_word_kind(prof_kind *kind, const prof_record *record, const prof_
     const uint32_t level = process->header.level;
     if (record->type == SB_RECORD_PLAN)
         IO_TRY(prof_describe(record, file, &described));
-    else if (record->detail == SB_TASK_OPERATOR || record->detail >= SB_TASK_KIND_COUNT)
+    else if (record->detail == SB_TASK_OPERATOR || record->detail >= SB_TASK_KIND_COUNT ||
+             !sb_dtype_size((sb_dtype)((const sb_other_record *)record->bytes)->dtype))
         return PROF_DAMAGED(file, "it names an unknown kind of task");
     IO_TRY(open_block(&texts));
     kind->rank = process->header.rank;

@@ -32,6 +32,24 @@ sb_status sb_call(const char *name, const sb_tensor *const *operands, int operan
     return status;
 }
 
+sb_status sb_infer_flops(const char *name, const sb_tensor *const *operands, int operand_count,
+                         const sb_attr *attrs, int attr_count, const sb_options *options,
+                         double *flops) {
+    sb_problem problem;
+    sb_settings settings;
+    sb_plan *plan;
+    sb_plan_info info = {.size = sizeof info};
+    if (!flops)
+        return SB_INVALID("sb_infer_flops was given NULL for its result");
+    SB_TRY(sb_problem_read(&problem, name, operands, operand_count, attrs, attr_count));
+    SB_TRY(sb_resolve_settings(options, &settings));
+    SB_TRY(sb_cached_plan(&plan, &problem, &settings, &(bool){false}));
+    const sb_status status = sb_plan_describe(plan, &info);
+    sb_plan_release(plan);
+    *flops = info.flops;
+    return status;
+}
+
 sb_status sb_call_reference(const char *name, const sb_tensor *const *operands, int operand_count,
                             const sb_attr *attrs, int attr_count) {
     static const sb_settings plain = {

@@ -63,7 +63,7 @@ static sb_status complete(const void *arguments, const sb_turn *turn) {
     const sb_status settled = sb_settle(turn->unfinished);
     sb_timing timing;
     sb_prof_begin(&timing, turn); /* and ended first, since a waiter may stop the profile */
-    sb_prof_end_other(&timing, SB_OK, &(sb_other){SB_TASK_EVENT, "event record", 0, 0});
+    sb_prof_end_other(&timing, SB_OK, &(sb_other){SB_TASK_EVENT, .name = "event record"});
     pthread_mutex_lock(&point->lock);
     point->done = true;
     point->failure = turn->skip ? turn->skip : settled;
@@ -108,7 +108,7 @@ static sb_status await(const void *arguments, const sb_turn *turn) {
     const sb_status failure = turn->skip ? SB_OK : point->failure;
     pthread_mutex_unlock(&point->lock);
     release(point);
-    sb_prof_end_other(&timing, failure, &(sb_other){SB_TASK_EVENT, "event wait", 0, 0});
+    sb_prof_end_other(&timing, failure, &(sb_other){SB_TASK_EVENT, .name = "event wait"});
     if (failure != SB_OK)
         return SB_FAIL(failure, "the stream that recorded the event had failed before it");
     return SB_OK;

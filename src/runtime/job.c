@@ -34,20 +34,23 @@ sb_status sb_job_run_other(const sb_job *job, void *const *addresses, const sb_t
     if (job->kind == SB_JOB_HOST) {
         sb_fail(SB_OK, "a host task failed"); /* unless it says more */
         status = job->host.function(addresses[0]);
-        sb_prof_end_other(
-            &timing, status,
-            &(sb_other){SB_TASK_HOST, job->host.name, job->host.flops, job->host.bytes});
+        sb_prof_end_other(&timing, status,
+                          &(sb_other){job->host.communicates ? SB_TASK_COMMUNICATION : SB_TASK_HOST,
+                                      job->host.name, job->host.flops, job->host.bytes,
+                                      job->host.dtype});
     } else {
         status = copy(job, addresses[0], addresses[1]);
         sb_prof_end_other(&timing, status,
-                          &(sb_other){SB_TASK_COPY, copies[job->copy.direction], 0,
-                                      (double)(2 * job->copy.bytes)});
+                          &(sb_other){SB_TASK_COPY, copies[job->copy.direction],
+                                      .bytes = (double)(2 * job->copy.bytes)});
     }
     return status;
 }
 
 static sb_status take_turn(const void *arguments, const sb_turn *turn) {
     const sb_job *job = arguments;
+    if (job->kind == SB_JOB_HOST && job->host.skipped && turn->skip && turn->stream)
+        job->host.skipped(job->addresses[0]);
     if (job->kind != SB_JOB_RUN)
         return turn->skip ? SB_OK : sb_job_run_other(job, job->addresses, turn);
     const sb_status status = turn->skip
@@ -61,7 +64,11 @@ static sb_status take_turn(const void *arguments, const sb_turn *turn) {
 sb_status sb_job_submit(const sb_job *job, sb_stream *stream, sb_entry entry) {
     sb_graph *capture = sb_stream_lock_capture(stream);
     if (capture) {
-        const sb_status status = sb_capture_job(capture, job, sb_stream_thread_limit(stream), "");
+        const sb_status status =
+            job->kind == SB_JOB_HOST && job->host.skipped
+                ? SB_FAIL(SB_ERROR_UNSUPPORTED, "a graph cannot capture %s, which runs only once",
+                          job->host.name)
+                : sb_capture_job(capture, job, sb_stream_thread_limit(stream), "");
         sb_stream_unlock_capture(stream);
         return status;
     }
@@ -77,19 +84,25 @@ sb_status sb_stream_named_task(sb_stream *stream, const sb_task_info *info,
     const sb_entry entry = sb_prof_enter(SB_CALLED_HOST_TASK);
     if (!task)
         return SB_INVALID("the host task is NULL");
-    if (!info || info->size < sizeof(sb_task_info) || !info->name)
+    if (!info || info->size < offsetof(sb_task_info, communicates) || !info->name)
         return SB_INVALID("a named task needs an sb_task_info with its size and name set");
     const size_t length = strnlen(info->name, SB_MAX_TASK_NAME + 1);
     if (length > SB_MAX_TASK_NAME)
         return SB_INVALID("the task's name is longer than %d bytes", SB_MAX_TASK_NAME);
-    sb_job job = {SB_JOB_HOST, 1, .host = {task, info->flops, info->bytes, ""},
-                  .addresses = {context}};
+    sb_task_info all = {0}; /* an older caller's is shorter */
+    memcpy(&all, info, (size_t)sb_min((int64_t)info->size, sizeof all));
+    if (!sb_dtype_size(all.dtype))
+        return SB_INVALID("the task's dtype %d is unknown", (int)all.dtype);
+    sb_job job = {
+        SB_JOB_HOST, 1,
+        .host = {task, all.flops, all.bytes, "", all.skipped, all.communicates, all.dtype},
+        .addresses = {context}};
     memcpy(job.host.name, info->name, length);
     return sb_job_submit(&job, stream, entry);
 }
 
 sb_status sb_stream_host_task(sb_stream *stream, sb_status (*task)(void *context), void *context) {
-    static const sb_task_info unnamed = {sizeof unnamed, "host task", 0, 0};
+    static const sb_task_info unnamed = {sizeof unnamed, .name = "host task"};
     return sb_stream_named_task(stream, &unnamed, task, context);
 }
 

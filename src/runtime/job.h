@@ -19,6 +19,9 @@ typedef struct sb_job {
             sb_status (*function)(void *context);
             double flops, bytes;
             char name[SB_MAX_TASK_NAME + 1];
+            void (*skipped)(void *context);
+            bool communicates;
+            sb_dtype dtype;
         } host;
         struct {
             sb_device device;

@@ -130,6 +130,21 @@ sb_status sb_infer_slicing(const char *name, const sb_tensor *const *operands, i
     return SB_FAIL(SB_ERROR_UNSUPPORTED, "%s cannot be sliced along axis %d", name, axis);
 }
 
+sb_status sb_infer_steps(const char *name, const sb_tensor *const *inputs, int input_count,
+                         const sb_attr *attrs, int attr_count, sb_contraction_step *steps,
+                         int *step_count) {
+    sb_problem problem;
+    sb_tensor outputs[SB_MAX_OUTPUTS];
+    SB_TRY(sb_find_op(name, &problem.op));
+    if (!steps || !step_count)
+        return SB_INVALID("sb_infer_steps was given NULL for its result");
+    if (!problem.op->list_steps)
+        return SB_FAIL(SB_ERROR_UNSUPPORTED, "%s is not a contraction", name);
+    SB_TRY(read_call(&problem, inputs, input_count, 0, attrs, attr_count));
+    SB_TRY(sb_blame(problem.op, infer(&problem, outputs)));
+    return problem.op->list_steps(&problem, steps, step_count);
+}
+
 sb_status sb_infer_indices(const char *name, const sb_tensor *const *inputs, int input_count,
                            const sb_attr *attrs, int attr_count, int input, sb_index_kind *kind,
                            int64_t *limit) {

@@ -106,7 +106,7 @@ static void host(const char *value) {
 }
 
 static void named(const char *value) {
-    const sb_task_info info = {sizeof info, value, 100, 400};
+    const sb_task_info info = {sizeof info, value, .flops = 100, .bytes = 400};
     must(sb_stream_named_task(stream, &info, add_inside, NULL));
 }
 

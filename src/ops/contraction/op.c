@@ -26,6 +26,37 @@ static bool row_axes(const sb_problem *problem, int axis, uint32_t *axes) {
     return sb_labels_row_axes(&chain.labels, problem->operands, axis, axes);
 }
 
+/* Each step names its labels afresh, in the order in which they come. */
+static void spell(sb_contraction_step *step, const sb_term *const terms[3]) {
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEF";
+    char names[SB_LABEL_COUNT] = "";
+    for (int i = 0, used = 0; i < 3; i++) {
+        for (int axis = 0; axis < terms[i]->rank; axis++) {
+            char *name = &names[terms[i]->labels[axis]];
+            if (!*name)
+                *name = letters[used++];
+            step->terms[i][axis] = *name;
+        }
+    }
+}
+
+static sb_status list_steps(const sb_problem *problem, sb_contraction_step *steps, int *count) {
+    sb_chain chain;
+    SB_TRY(sb_read_chain(problem, &chain));
+    *count = (int)sb_max(chain.pair_count, 1);
+    *steps = (sb_contraction_step){.inputs = {0, -1}};
+    if (!chain.pair_count)
+        spell(steps, (const sb_term *[]){chain.labels.inputs, &(sb_term){0}, &chain.labels.output});
+    for (int i = 0; i < chain.pair_count; i++) {
+        const sb_pair *pair = &chain.pairs[i];
+        const int left = pair->factors[0].value, right = pair->factors[1].value;
+        steps[i] = (sb_contraction_step){.inputs = {left, right}};
+        spell(&steps[i], (const sb_term *[]){sb_chain_term(&chain, left),
+                                             sb_chain_term(&chain, right), &pair->result});
+    }
+    return SB_OK;
+}
+
 static const sb_attr_info spec = {"spec", SB_ATTR_TEXT, true, 0, "axis labels, as in mk,kn->mn"},
                           path = {"path", SB_ATTR_INTS, false, 0,
                                   "NumPy's einsum path, flat (default: left to right)"},
@@ -64,7 +95,7 @@ static const char *const linear_cases[] = {"[200] [19,200] [19]", "[2,4,67] [35,
     .variant = (form), .packed_inputs = (packed), .infer = infer,                                  \
     .kernels = {[SB_CPU] = {sb_contraction_plan, sb_contraction_run},                              \
                 SB_ON_GPUS(sb_contraction_gpu_plan)},                                              \
-    .reference = sb_contraction_reference, .row_axes = row_axes
+    .reference = sb_contraction_reference, .row_axes = row_axes, .list_steps = list_steps
 
 #define CONTRACTION_INFO .output_count = 1, .dtypes = SB_NUMBER_DTYPES, .level = SB_LEVEL_BATCH
 

@@ -211,7 +211,7 @@ void sb_prof_end_other(const sb_timing *timing, sb_status status, const sb_other
     sb_my_recorders.depth--;
     char *at = put_context(timing, now);
     const sb_other_record other = {
-        {SB_RECORD_OTHER, (uint8_t)task->kind, 0}, 0, task->flops, task->bytes};
+        {SB_RECORD_OTHER, (uint8_t)task->kind, 0}, task->dtype, task->flops, task->bytes};
     if (at)
         commit_task(timing, sb_put_record(at, &other, sizeof other, task->name), now, SB_NO_PLAN, 1,
                     status);

@@ -42,6 +42,7 @@ typedef struct sb_other {
     sb_task_kind kind;
     const char *name;
     double flops, bytes;
+    sb_dtype dtype;
 } sb_other;
 
 /* Around a task that is not an operator. */

@@ -110,6 +110,7 @@ typedef enum sb_task_kind {
     SB_TASK_HOST,
     SB_TASK_COPY,
     SB_TASK_EVENT,
+    SB_TASK_COMMUNICATION,
     SB_TASK_KIND_COUNT
 } sb_task_kind;
 
@@ -182,7 +183,7 @@ typedef struct sb_operand_record {
 /* A task that is no operator, with an sb_task_kind as its detail. Then its name. */
 typedef struct sb_other_record {
     sb_head head;
-    uint32_t unused;
+    uint32_t dtype; /* of what is communicated */
     double flops, bytes;
 } sb_other_record;
 
