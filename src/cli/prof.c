@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { TOP_OPERATORS = 10 };
+enum { TOP_OPERATORS = 10, TOP_RANKS = 8 };
 
 static const cli_option option_output = {"output", 'o', "DIR",
                                          "record COMMAND in DIR, and export it"};
@@ -37,6 +37,18 @@ static void print_operator(const json_t *row) {
             texts[1].text, texts[2].text);
 }
 
+static void print_ranks(const json_t *ranks) {
+    printf("\n%-20s %9s %24s %9s\n", "rank", "computing", "uncovered communication", "idle");
+    for (size_t i = 0; i < json_array_size(ranks) && i < TOP_RANKS; i++) {
+        const json_t *row = json_array_get(ranks, i);
+        cli_say("%-20s %9s %24s %9s",
+                html_format("%.0f%s", prof_number(row, "rank"), i ? "" : ", the slowest").text,
+                prof_word_time(prof_number(row, "computing_ns")).text,
+                prof_word_time(prof_number(row, "uncovered_ns")).text,
+                prof_word_time(prof_number(row, "idle_ns")).text);
+    }
+}
+
 static void print_summary(const json_t *summary, const char *directory) {
     const json_t *operators = json_object_get(summary, "operators"),
                  *advice = json_object_get(summary, "advice");
@@ -51,12 +63,14 @@ static void print_summary(const json_t *summary, const char *directory) {
                "mean", "GFLOP/s", "GB/s", "ceiling");
     for (size_t i = 0; i < json_array_size(operators) && i < TOP_OPERATORS; i++)
         print_operator(json_array_get(operators, i));
+    if (!isnan(prof_number(summary, "slowest_rank")))
+        print_ranks(json_object_get(summary, "ranks"));
     if (json_array_size(advice))
         puts("\nadvice:");
     for (size_t i = 0; i < json_array_size(advice); i++)
         cli_say("- %s", prof_text(json_array_get(advice, i), "text"));
     putchar('\n');
-    cli_say("in %s: profile.html, timeline.json, profile.db and three CSV files", directory);
+    cli_say("in %s: profile.html, timeline.json, profile.db and four CSV files", directory);
 }
 
 static cli_exit export(const cli_arguments *arguments, const char *directory) {
@@ -142,7 +156,7 @@ const cli_command cli_prof = {
     .details =
         "Runs COMMAND with every process's tasks recorded in DIR, and exits with its code.\n"
         "It then writes profile.html, timeline.json (for ui.perfetto.dev), profile.db,\n"
-        "op_summary.csv, op_statistic.csv and api_statistic.csv there, and prints a summary.\n"
+        "op_summary.csv and three files of statistics there, and prints a summary.\n"
         "l0 keeps names, times and shapes; l1 adds types and block counts; l2 adds attributes\n"
         "and hardware counters.\n",
     .options = {&option_output, &option_export, &option_level, &option_quiet, &cli_option_json},

@@ -57,6 +57,10 @@ static const struct {
      "id INTEGER PRIMARY KEY, device_id INTEGER, host TEXT, pid INTEGER, program TEXT, "
      "library TEXT, task_time TEXT, began_ns INTEGER, ended_ns INTEGER, dropped INTEGER",
      ""},
+    {"Rank",
+     "device_id INTEGER PRIMARY KEY, computing_ns INTEGER, communication_ns INTEGER, "
+     "uncovered_ns INTEGER, idle_ns INTEGER",
+     ""},
 };
 
 static const char views[] =

@@ -17,6 +17,7 @@ typedef enum prof_table {
     PROF_CALL_TOTAL,
     PROF_STREAM,
     PROF_PROCESS,
+    PROF_RANK,
     PROF_TABLE_COUNT
 } prof_table;
 

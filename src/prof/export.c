@@ -16,20 +16,32 @@
 
 #define MICROSECONDS(ns) "printf('%.3f', " ns " / 1e3)"
 
+/* clang-format off */
+#define TIMES                                                                                      \
+    "sum(count) AS Count, "                                                                        \
+    MICROSECONDS("sum(total_ns)") " AS 'Total Time(us)', "                                         \
+    MICROSECONDS("min(min_ns)") " AS 'Min Time(us)', "                                             \
+    MICROSECONDS("total(total_ns) / sum(count)") " AS 'Avg Time(us)', "                            \
+    MICROSECONDS("max(max_ns)") " AS 'Max Time(us)', "                                             \
+    "printf('%.3f', 100 * total(total_ns) / total(sum(total_ns)) OVER (PARTITION BY device_id)) "  \
+    "AS 'Ratio(%)'"
+/* clang-format on */
+
+#define BY_NAME                                                                                    \
+    "GROUP BY device_id, op_name, category ORDER BY sum(total_ns) DESC, device_id, op_name"
+
 static const struct {
     const char *file, *sql;
-} statistics[] = {
-    /* clang-format off */
+} statistics[] =
+    {
+        /* clang-format off */
     {"op_statistic.csv",
      "SELECT device_id AS Device_id, op_name AS 'OP Type', min(task_type) AS 'Core Type', "
-     "sum(count) AS Count, "
-     MICROSECONDS("sum(total_ns)") " AS 'Total Time(us)', "
-     MICROSECONDS("min(min_ns)") " AS 'Min Time(us)', "
-     MICROSECONDS("total(total_ns) / sum(count)") " AS 'Avg Time(us)', "
-     MICROSECONDS("max(max_ns)") " AS 'Max Time(us)', "
-     "printf('%.3f', 100 * total(total_ns) / total(sum(total_ns)) OVER (PARTITION BY device_id)) "
-     "AS 'Ratio(%)' FROM Kind WHERE count > 0 AND category != 'event' "
-     "GROUP BY device_id, op_name, category ORDER BY sum(total_ns) DESC, device_id, op_name"},
+     TIMES " FROM Kind WHERE count > 0 AND category != 'event' " BY_NAME},
+    {"communication_statistic.csv",
+     "SELECT device_id AS Device_id, op_name AS 'OP Type', " TIMES ", "
+     "printf('%.0f', total(bytes * count)) AS Bytes "
+     "FROM Kind WHERE count > 0 AND category = 'communication' " BY_NAME},
     {"api_statistic.csv",
      "SELECT device_id AS Device_id, 'runtime' AS Level, name AS 'API Name', "
      MICROSECONDS("total_ns") " AS 'Time(us)', count AS Count, "
@@ -38,7 +50,7 @@ static const struct {
      MICROSECONDS("max_ns") " AS 'Max(us)', "
      "printf('%.6f', variance_ns2 / 1e6) AS Variance "
      "FROM CallTotal ORDER BY device_id, total_ns DESC"},
-    /* clang-format on */
+        /* clang-format on */
 };
 
 /* The two long text files take about as long as the database, so they have a pass and a thread of

@@ -151,11 +151,41 @@ static void print_shapes(html_page *page, const json_t *shapes) {
     fputs("</tbody></table></div>\n", page->out);
 }
 
+static void print_ranks(html_page *page, const json_t *summary) {
+    static const html_section section = {
+        "ranks", "Ranks",
+        "The slowest first: the one that waits least for the others. Communication is uncovered "
+        "while nothing is computed beside it."};
+    static const char *const columns[][2] = {{"Computing", "computing_ns"},
+                                             {"Uncovered communication", "uncovered_ns"},
+                                             {"Idle", "idle_ns"},
+                                             {"All communication", "communication_ns"}};
+    enum { COLUMNS = sizeof columns / sizeof *columns };
+    json_t *row;
+    size_t at;
+    if (isnan(prof_number(summary, "slowest_rank")))
+        return;
+    html_page_enter(page, &section);
+    fputs("<div class=\"card wide sheet capped\"><table>\n<thead><tr><th>Rank</th>", page->out);
+    for (int i = 0; i < COLUMNS; i++)
+        html_print(page->out, "<th class=\"number\">%s</th>", columns[i][0]);
+    fputs("</tr></thead>\n<tbody>\n", page->out);
+    json_array_foreach (json_object_get(summary, "ranks"), at, row) {
+        html_print(page->out, "<tr><td class=\"name\">%s</td>",
+                   html_format("%.0f%s", prof_number(row, "rank"), at ? "" : ", the slowest").text);
+        for (int i = 0; i < COLUMNS; i++)
+            print_number(page->out, prof_word_time(prof_number(row, columns[i][1])).text);
+        fputs("</tr>\n", page->out);
+    }
+    fputs("</tbody></table></div>\n", page->out);
+}
+
 sb_status prof_write_page(const json_t *summary, const prof_ceilings *ceilings, const char *path) {
     html_page page;
     IO_TRY(html_page_open(&page, "samebits profile"));
     print_header(page.out, summary);
     print_advice(&page, summary);
+    print_ranks(&page, summary);
     print_breakdown(&page, json_object_get(summary, "operators"),
                     (html_caption){"By operator", NULL});
     print_breakdown(&page, json_object_get(summary, "ranges"),

@@ -35,6 +35,9 @@ static const struct {
                ") AS time_share FROM RangePath WHERE count > 0 ORDER BY 3 DESC, 1 LIMIT 100"},
     {"calls", "SELECT name, sum(count) AS count, sum(total_ns) AS total_ns FROM CallTotal "
               "GROUP BY name ORDER BY 3 DESC, 1"},
+    /* The others wait for the slowest, so it spends the least time in communication. */
+    {"ranks", "SELECT device_id AS rank, computing_ns, communication_ns, uncovered_ns, idle_ns "
+              "FROM Rank ORDER BY communication_ns = 0, communication_ns, computing_ns DESC, 1"},
 };
 
 double prof_number(const json_t *row, const char *key) {
@@ -68,6 +71,10 @@ static sb_status fill(json_t *summary, prof_database *database, const prof_ceili
         IO_TRY(prof_query(database, lists[i].sql, &rows));
         failed |= json_object_set_new(summary, lists[i].key, rows);
     }
+    rows = json_object_get(summary, "ranks");
+    failed |= json_object_set(
+        summary, "slowest_rank",
+        json_array_size(rows) > 1 ? json_object_get(json_array_get(rows, 0), "rank") : json_null());
     IO_TRY(prof_advise(database, &rows));
     failed |= json_object_set_new(summary, "advice", rows);
     failed |= json_object_set_new(summary, "ceilings", prof_ceilings_json(ceilings));

@@ -3,6 +3,7 @@
  *     tasks, task_ns, span_ns, processes, dropped    counts and times over the whole profile
  *     programs, task_time, hosts, notes              what ran, and what a reader should know
  *     operators, shapes, ranges, calls               the heaviest of each, with their totals
+ *     ranks, slowest_rank                            each one's split of its time, slowest first
  *     advice                                         a topic and a sentence for each finding
  *     ceilings */
 #ifndef SB_PROF_SUMMARY_H

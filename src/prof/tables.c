@@ -1,6 +1,7 @@
 #include "prof/tables.h"
 
 #include "io/text.h"
+#include "prof/ranks.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -19,6 +20,7 @@ typedef struct pass {
     prof_kind *bound; /* a reference to the kind whose texts TaskInfo's statement points at */
     int64_t *process_ends;
     uint32_t rank;
+    prof_rank rank_times;
     call_totals calls[SB_CALLED_COUNT];   /* of that rank */
     uint64_t weights[REMEMBERED_WEIGHTS]; /* hashes of a process, a kind and an address */
 } pass;
@@ -65,6 +67,7 @@ static void note_call(pass *state, const prof_event *event) {
 }
 
 static void end_rank(pass *state) {
+    prof_end_rank(&state->rank_times, state->rank, state->database);
     for (int called = 0; called < SB_CALLED_COUNT; called++) {
         const call_totals *calls = &state->calls[called];
         if (!calls->totals.count)
@@ -124,6 +127,7 @@ static void take_task(pass *state, const prof_row *row) {
     kind->ideal_ns += row->ideal_ns;
     kind->worker_ns += (double)task->duration * task->workers;
     kind->repacks += task->repacked && was_packed_before(state, task);
+    prof_add_to_rank(&state->rank_times, task);
     insert_task_info(state, row);
     insert_task(state->database, row);
 }

@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-enum { FIRST_STREAM_TRACK = 1000000000 }; /* past every thread's id */
+/* Past every thread's id. */
+enum { FIRST_STREAM_TRACK = 1000000000, FIRST_COMMUNICATION_TRACK = 1500000000 };
 
 static sb_status write_json(prof_writer *file, const char *before, const char *text) {
     char *quoted = prof_quote(text);
@@ -121,6 +122,20 @@ static void add_task(prof_timeline *timeline, const prof_row *row) {
         add_arrow_end(timeline, "\"f\",\"bp\":\"e\"", task, track_of(row), task->start);
 }
 
+/* A second view of the task. Each stream has its own, since slices on one track must nest. */
+static void add_communication(prof_timeline *timeline, const prof_row *row) {
+    const uint64_t track = FIRST_COMMUNICATION_TRACK + (uint64_t)row->stream_id;
+    if (timeline->named_track != track) {
+        start_event(&timeline->file, "\"M\"", row->event, timeline->named_track = track);
+        prof_write_text(&timeline->file,
+                        ",\"name\":\"thread_name\",\"args\":{\"name\":\"communication\"}}");
+    }
+    start_slice(timeline, row->event, track);
+    prof_write_text(&timeline->file, ",\"cat\":\"communication\"");
+    prof_write_text(&timeline->file, row->event->kind->json);
+    prof_write_text(&timeline->file, "}}");
+}
+
 sb_status prof_timeline_add(prof_timeline *timeline, const prof_row *row) {
     if (row->is_new_thread)
         name_thread(timeline, row->event);
@@ -129,5 +144,7 @@ sb_status prof_timeline_add(prof_timeline *timeline, const prof_row *row) {
     if (row->task_id == 0)
         name_stream(timeline, row);
     add_task(timeline, row);
+    if (row->event->kind->category == SB_TASK_COMMUNICATION)
+        add_communication(timeline, row);
     return SB_OK;
 }

@@ -10,6 +10,7 @@ typedef struct prof_timeline {
     prof_writer file;
     int64_t origin; /* viewers read times as doubles, so they count from the profile's start */
     uint64_t arrows;
+    uint64_t named_track; /* the latest one for communication */
 } prof_timeline;
 
 sb_status prof_timeline_open(prof_timeline *timeline, const prof_folder *folder, const char *path);
