@@ -17,6 +17,7 @@ With no option, builds build/samebits and the libraries beside it.
   --python            also build the Python package, in build/python (default: with --run)
   --no-python         leave it out
   --no-gpu            leave out the OpenCL and CUDA kernels
+  --mpi, --no-mpi     let the libraries load Open MPI, or not (default: they may)
   -jN                 run N compilers at once (default: one per core)
   --test-timeout=N    fail a test that takes more than N seconds (default: 300)
   --pkg               make a Python wheel, and print its path
@@ -38,7 +39,7 @@ positive() {
     [[ $2 =~ ^[1-9][0-9]*$ ]] || refuse "$1 needs a positive number, not '$2'"
 }
 
-deps=0 demo=0 run=0 pkg=0 archive=0 python="" clean=0 ops="" jobs="" timeout=300 gpu=1 cuda=0
+deps=0 demo=0 run=0 pkg=0 archive=0 python="" clean=0 ops="" jobs="" timeout=300 gpu=1 cuda=0 mpi=1
 [[ ! $(PATH=$PATH:/usr/local/cuda/bin command -v nvcc) || ! $(command -v nvidia-smi) ]] || cuda=1
 argument_count=$#
 while (($#)); do
@@ -53,6 +54,8 @@ while (($#)); do
     --make_clean) clean=1 ;;
     --cuda) cuda=1 gpu=1 ;;
     --no-cuda) cuda=0 ;;
+    --mpi) mpi=1 ;;
+    --no-mpi) mpi=0 ;;
     --no-gpu) cuda=0 gpu=0 ;;
     --ops=?*) ops=${1#*=} && ops=${ops// /} ;;
     --test-timeout=*) timeout=${1#*=} && positive --test-timeout "$timeout" ;;
@@ -78,6 +81,8 @@ if ((deps)); then
     packages=(gcc libc6-dev cmake ninja-build pkg-config libjansson-dev libsqlite3-dev libxxhash-dev
         libpcre2-dev libutf8proc-dev libcsv-dev)
     ((run == 0)) || packages+=(g++ libmpfr-dev python3-numpy python3-pytest python3-jinja2)
+    ((mpi == 0)) || packages+=(openmpi-bin)
+    ((mpi * run == 0)) || packages+=(python3-mpi4py)
     ((python + pkg == 0)) || packages+=(python3-dev python3-numpy)
     ((pkg == 0)) || packages+=(python3-venv ca-certificates)
     scripts/install-packages "${packages[@]}"
@@ -86,7 +91,7 @@ for tool in cmake ninja pkg-config; do
     command -v $tool >/dev/null || refuse "$tool is missing; ./build.sh --deps installs it" 1
 done
 
-parts=(-DSAMEBITS_OPS="$ops" -DSAMEBITS_GPU=$gpu -DSAMEBITS_CUDA=$cuda)
+parts=(-DSAMEBITS_OPS="$ops" -DSAMEBITS_GPU=$gpu -DSAMEBITS_CUDA=$cuda -DSAMEBITS_MPI=$mpi)
 if ((pkg == 0 || demo + run + archive + python > 0)); then
     read -ra cmake_args <<<"${CMAKE_ARGS:-}"
     cmake -S . -B "$build" -G Ninja --log-level=WARNING --no-warn-unused-cli "${parts[@]}" \

@@ -1,5 +1,5 @@
 # The Python package. It is assembled in python/samebits of the build folder, where it can be
-# imported; pip installs the same files. Its extension holds all of both libraries.
+# imported; pip installs the same files. Its extension holds all of the libraries.
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -c "import numpy; print(numpy.get_include())"
@@ -9,7 +9,8 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/samebits)
 
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.c)
 Python_add_library(samebits_python MODULE ${native_sources} $<TARGET_OBJECTS:samebits_io>
-                   $<TARGET_OBJECTS:samebits_llm_objects> $<TARGET_OBJECTS:samebits_objects> ${objects})
+                   $<TARGET_OBJECTS:samebits_llm_objects> $<TARGET_OBJECTS:samebits_dist_objects>
+                   $<TARGET_OBJECTS:samebits_objects> ${objects})
 samebits_warnings(samebits_python)
 target_compile_definitions(samebits_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_include_directories(samebits_python SYSTEM PRIVATE ${numpy_include})

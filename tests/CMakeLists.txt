@@ -35,6 +35,12 @@ if(TARGET samebits_llm AND NOT SAMEBITS_OPS)
     samebits_warnings(${program})
     target_link_libraries(${program} PRIVATE samebits_llm)
   endforeach()
+  add_executable(sharded ../examples/sharded.c)
+  add_executable(sharded_of_other_numerics ../examples/sharded.c dist/other_numerics.c)
+  foreach(program sharded sharded_of_other_numerics)
+    samebits_warnings(${program})
+    target_link_libraries(${program} PRIVATE samebits_dist)
+  endforeach()
 endif()
 
 # It counts allocations and threads through GNU ld's --wrap.

@@ -14,6 +14,7 @@ samebits_embed_support(${CMAKE_CURRENT_BINARY_DIR}/support_files.h)
 # All of the library goes in and is exported, since plug-ins take their functions from the command.
 add_executable(samebits_cli ${tool_sources} ${tool_objects} $<TARGET_OBJECTS:samebits_check>
                             $<TARGET_OBJECTS:samebits_io> $<TARGET_OBJECTS:samebits_llm_objects>
+                            $<TARGET_OBJECTS:samebits_dist_objects>
                             $<TARGET_OBJECTS:samebits_objects> ${objects})
 samebits_warnings(samebits_cli)
 target_include_directories(samebits_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -39,12 +39,13 @@ static bool read_range(const json_t *entry, byte_range *range) {
            range->begin <= range->end;
 }
 
-static sb_status check_entries(const io_safetensors *opened) {
+static sb_status check_entries(io_safetensors *opened) {
     const char *name;
     json_t *entry;
     byte_range range;
     if (!json_is_object(opened->entries))
         return IO_INVALID("%s: malformed header: it is not a JSON object", opened->path);
+    opened->metadata = json_incref(json_object_get(opened->entries, "__metadata__"));
     json_object_del(opened->entries, "__metadata__");
     json_object_foreach (opened->entries, name, entry) {
         if (read_range(entry, &range) && range.end > opened->data_size)
@@ -83,7 +84,8 @@ sb_status io_safetensors_open(const char *path, const io_mapping *file, io_safet
 
 void io_safetensors_close(io_safetensors *opened) {
     json_decref(opened->entries);
-    opened->entries = NULL;
+    json_decref(opened->metadata);
+    opened->entries = opened->metadata = NULL;
 }
 
 static sb_status read_dtype(const json_t *entry, sb_dtype *dtype) {
@@ -163,26 +165,85 @@ sb_status io_safetensors_read(const io_safetensors *opened, const char *name, io
     return io_array_attach(array, array->tensor.data, false);
 }
 
-sb_status io_safetensors_write(const char *path, const char *name, const sb_tensor *tensor) {
-    IO_TRY(io_check_row_major(tensor));
-    const size_t data_size = sb_tensor_bytes(tensor);
-    json_t *header =
-        json_pack("{s:{s:s,s:o,s:[i,I]}}", name, "dtype", dtype_names[tensor->dtype], "shape",
-                  io_json_shape(tensor), "data_offsets", 0, (json_int_t)data_size);
-    char *text = header ? json_dumps(header, JSON_COMPACT) : NULL;
-    json_decref(header);
-    if (!text)
-        return IO_FAIL(SB_ERROR_MEMORY, "cannot write %s: out of memory", path);
+static size_t dense_bytes(const sb_tensor *tensor) {
+    return (size_t)sb_tensor_count(tensor) * sb_dtype_size(tensor->dtype);
+}
 
+/* The format allows no gaps, so the widest elements go first, which keeps all aligned. */
+static int by_width(const void *first, const void *second) {
+    const io_named_tensor *a = first, *b = second;
+    const int wider = (int)sb_dtype_size(b->tensor->dtype) - (int)sb_dtype_size(a->tensor->dtype);
+    return wider ? wider : strcmp(a->name, b->name);
+}
+
+static char *header_of(const io_named_tensor *tensors, int count, json_t *metadata) {
+    json_t *header = json_pack("{s:O*}", "__metadata__", metadata);
+    json_int_t end = 0;
+    int failed = 0;
+    for (int i = 0; i < count; i++) {
+        const sb_tensor *tensor = tensors[i].tensor;
+        const json_int_t begin = end;
+        end += (json_int_t)dense_bytes(tensor);
+        failed |= json_object_set_new(header, tensors[i].name,
+                                      json_pack("{s:s,s:o,s:[I,I]}", "dtype",
+                                                dtype_names[tensor->dtype], "shape",
+                                                io_json_shape(tensor), "data_offsets", begin, end));
+    }
+    char *text = failed ? NULL : json_dumps(header, JSON_COMPACT);
+    json_decref(header);
+    return text;
+}
+
+static sb_status write_elements(io_output *output, const sb_tensor *tensor) {
+    if (io_check_row_major(tensor) == SB_OK) {
+        io_output_write(output, tensor->data, dense_bytes(tensor));
+        return SB_OK;
+    }
+    io_array dense = {0};
+    sb_options on_cpu = SB_OPTIONS_INIT;
+    on_cpu.device = SB_CPU;
+    IO_TRY(sb_tensor_init(&dense.tensor, NULL, tensor->dtype, tensor->rank, tensor->shape));
+    IO_TRY(io_array_allocate(&dense));
+    const sb_status status =
+        sb_call("cast", (const sb_tensor *[]){tensor, &dense.tensor}, 2, NULL, 0, &on_cpu, NULL);
+    if (status == SB_OK)
+        io_output_write(output, dense.tensor.data, dense_bytes(tensor));
+    io_array_release(&dense);
+    return status;
+}
+
+static sb_status write_file(io_output *output, const char *header, const io_named_tensor *tensors,
+                            int count) {
     /* Spaces after the JSON align the data, so that readers can use it in place. */
     char spaces[DATA_ALIGNMENT];
     memset(spaces, ' ', sizeof spaces);
-    const size_t text_size = strlen(text);
-    const size_t padding = -(LENGTH_BYTES + text_size) % DATA_ALIGNMENT;
-    const uint64_t length = text_size + padding;
-    const io_piece pieces[] = {
-        {&length, LENGTH_BYTES}, {text, text_size}, {spaces, padding}, {tensor->data, data_size}};
-    const sb_status status = io_write_file(path, pieces, 4);
-    free(text);
+    const size_t size = strlen(header), padding = -(LENGTH_BYTES + size) % DATA_ALIGNMENT;
+    const uint64_t length = size + padding;
+    if (length > IO_SAFETENSORS_HEADER_LIMIT)
+        return IO_INVALID("cannot write %.400s: its header would be over %d bytes", output->path,
+                          IO_SAFETENSORS_HEADER_LIMIT);
+    io_output_write(output, &length, LENGTH_BYTES);
+    io_output_write(output, header, size);
+    io_output_write(output, spaces, padding);
+    for (int i = 0; i < count; i++)
+        IO_TRY(write_elements(output, tensors[i].tensor));
+    return io_output_finish(output, true);
+}
+
+sb_status io_safetensors_write_all(const char *path, io_named_tensor *tensors, int count,
+                                   json_t *metadata) {
+    io_output output = {0};
+    qsort(tensors, (size_t)count, sizeof *tensors, by_width);
+    char *header = header_of(tensors, count, metadata);
+    sb_status status = header ? io_output_open(&output, path)
+                              : IO_FAIL(SB_ERROR_MEMORY, "cannot write %s: out of memory", path);
+    if (status == SB_OK)
+        status = write_file(&output, header, tensors, count);
+    io_output_discard(&output);
+    free(header);
     return status;
+}
+
+sb_status io_safetensors_write(const char *path, const char *name, const sb_tensor *tensor) {
+    return io_safetensors_write_all(path, &(io_named_tensor){name, tensor}, 1, NULL);
 }

@@ -11,7 +11,7 @@ enum { IO_SAFETENSORS_HEADER_LIMIT = 100000000 };
 /* A parsed header. It borrows the path and the mapping that it was opened with. */
 typedef struct io_safetensors {
     const char *path;
-    struct json_t *entries;
+    struct json_t *entries, *metadata; /* the second may be NULL */
     const unsigned char *data;
     size_t data_size;
 } io_safetensors;
@@ -31,7 +31,16 @@ sb_status io_safetensors_find(const io_safetensors *opened, const char *name, sb
 
 void io_safetensors_close(io_safetensors *opened);
 
-/* Writes a file of one row-major tensor. */
+typedef struct io_named_tensor {
+    const char *name;
+    const sb_tensor *tensor; /* on the CPU, with any strides */
+} io_named_tensor;
+
+/* `metadata` is NULL, or an object of texts. This reorders the list. */
+sb_status io_safetensors_write_all(const char *path, io_named_tensor *tensors, int count,
+                                   struct json_t *metadata);
+
+/* Writes a file of one tensor. */
 sb_status io_safetensors_write(const char *path, const char *name, const sb_tensor *tensor);
 
 #endif

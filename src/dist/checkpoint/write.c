@@ -1,0 +1,231 @@
+/* A save goes into a folder of its own, and renaming the index over the old one is what makes it
+ * the checkpoint. Only then are the other saves removed. */
+#include "dist/checkpoint/files.h"
+#include "dist/views.h"
+#include "dist/wire.h"
+#include "io/output.h"
+#include "samebits_dist.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define TEMPORARY ".samebits-*.tmp"
+#define PIECES "samebits.pieces"
+
+/* What cannot be removed only takes room. Files that no save wrote are left alone. */
+static void remove_save(int parent, const char *name) {
+    DIR *folder = fdopendir(openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    for (const struct dirent *file; folder && (file = readdir(folder));)
+        if (!fnmatch("part-*.safetensors", file->d_name, 0) || !fnmatch(TEMPORARY, file->d_name, 0))
+            unlinkat(dirfd(folder), file->d_name, 0);
+    if (folder)
+        closedir(folder);
+    unlinkat(parent, name, AT_REMOVEDIR);
+}
+
+/* Removes that save alone, or else all but it. */
+static void remove_saves(const char *directory, int64_t save, bool alone) {
+    DIR *folder = opendir(directory);
+    for (const struct dirent *file; folder && (file = readdir(folder));) {
+        const char *dash = strchr(file->d_name, '-');
+        const long long number = dash ? strtoll(dash + 1, NULL, 10) : 0;
+        char name[32];
+        snprintf(name, sizeof name, DIST_SAVE, number);
+        if (!strcmp(name, file->d_name) && (number == save) == alone)
+            remove_save(dirfd(folder), name);
+    }
+    if (folder)
+        closedir(folder);
+}
+
+/* So that the names in it outlast a power cut. Some file systems have no notion of that. */
+static void sync_folder(const char *path) {
+    const int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder >= 0) {
+        (void)fsync(folder);
+        close(folder);
+    }
+}
+
+sb_status sb_checkpoint_begin(const char *directory, int64_t *save) {
+    char path[PATH_MAX];
+    json_t *index = NULL;
+    if (!save)
+        return SB_INVALID("sb_checkpoint_begin was given NULL for its result");
+    *save = 0;
+    SB_TRY(dist_path(path, directory, DIST_INDEX));
+    if (!access(path, F_OK) && dist_load_index(directory, &index, save) != SB_OK)
+        return SB_INVALID("it is left as it is, and nothing is saved: %s", sb_last_error());
+    json_decref(index);
+    remove_saves(directory, ++*save, true);
+    SB_TRY(dist_path(path, directory, DIST_SAVE "/", (long long)*save));
+    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        if (mkdir(path, 0777) != 0 && errno != EEXIST)
+            return SB_FAIL(SB_ERROR_SYSTEM, "cannot make the folder %.400s: %s", path,
+                           strerror(errno));
+    }
+    return SB_OK;
+}
+
+static json_t *lengths_json(const int64_t *lengths, int count) {
+    json_t *list = json_array();
+    for (int i = 0; i < count; i++)
+        list = io_json_append(list, json_integer(lengths[i]));
+    return list;
+}
+
+static sb_status describe_piece(json_t *places, const sb_checkpoint_piece *piece) {
+    const sb_tensor *part = piece->part;
+    sb_tensor whole;
+    SB_TRY(dist_check_tensor("a piece", part, true));
+    if (!piece->name || json_object_get(places, piece->name) ||
+        !strcmp(piece->name, "__metadata__"))
+        return SB_INVALID("'%.100s' cannot name a tensor, or names two",
+                          piece->name ? piece->name : "");
+    SB_TRY(sb_tensor_init(&whole, NULL, part->dtype, part->rank, piece->shape));
+    for (int dim = 0; dim < part->rank; dim++)
+        if (!piece->offsets || piece->offsets[dim] < 0 ||
+            piece->offsets[dim] > whole.shape[dim] - part->shape[dim])
+            return SB_INVALID("the piece of '%.100s' does not lie within it", piece->name);
+    if (json_object_set_new(places, piece->name,
+                            json_pack("{s:o,s:o}", "shape", io_json_shape(&whole), "offsets",
+                                      lengths_json(piece->offsets, part->rank))))
+        return SB_INVALID("the name '%.100s' is not UTF-8, or memory ran out", piece->name);
+    return SB_OK;
+}
+
+static sb_status write_pieces(const char *path, const sb_checkpoint_piece *pieces, int count,
+                              json_t *places, io_named_tensor *tensors) {
+    for (int i = 0; i < count; i++) {
+        SB_TRY(describe_piece(places, &pieces[i]));
+        tensors[i] = (io_named_tensor){pieces[i].name, pieces[i].part};
+    }
+    char *text = json_dumps(places, JSON_COMPACT);
+    json_t *metadata = json_pack("{s:s}", PIECES, text);
+    free(text);
+    const sb_status status =
+        metadata ? io_safetensors_write_all(path, tensors, count, metadata) : DIST_NO_MEMORY;
+    json_decref(metadata);
+    return status;
+}
+
+sb_status sb_checkpoint_write(const char *directory, int64_t save, int writer,
+                              const sb_checkpoint_piece *pieces, int count) {
+    char path[PATH_MAX];
+    if (writer < 0 || count < 0 || (count && !pieces))
+        return SB_INVALID("sb_checkpoint_write needs a writer's number, and its pieces");
+    SB_TRY(dist_path(path, directory, DIST_PART, (long long)save, writer));
+    json_t *places = json_object();
+    io_named_tensor *tensors = calloc((size_t)count + 1, sizeof *tensors);
+    const sb_status status =
+        places && tensors ? write_pieces(path, pieces, count, places, tensors) : DIST_NO_MEMORY;
+    free(tensors);
+    json_decref(places);
+    return status;
+}
+
+/* `held` has each tensor's count of elements so far. */
+static sb_status list_piece(json_t *tensors, json_t *held, const dist_part *part, int writer,
+                            const char *name, json_t *place) {
+    sb_tensor piece;
+    SB_TRY(io_safetensors_find(&part->tensors, name, &piece));
+    const char *dtype = sb_dtype_name(piece.dtype), *listed;
+    json_t *shape = json_object_get(place, "shape"), *whole, *pieces;
+    if (!json_object_get(tensors, name))
+        json_object_set_new(tensors, name,
+                            json_pack("{s:s,s:O,s:[]}", "dtype", dtype, "shape", shape, "pieces"));
+    if (json_unpack(json_object_get(tensors, name), "{s:s,s:o,s:o}", "dtype", &listed, "shape",
+                    &whole, "pieces", &pieces))
+        return DIST_NO_MEMORY;
+    if (strcmp(dtype, listed) != 0 || !json_equal(shape, whole))
+        return SB_INVALID("writer %d gives '%.100s' another dtype or shape than an earlier one",
+                          writer, name);
+    if (!sb_tensor_count(&piece))
+        return SB_OK;
+    const int64_t count = json_integer_value(json_object_get(held, name)) + sb_tensor_count(&piece);
+    return json_object_set_new(held, name, json_integer(count)) ||
+                   json_array_append_new(pieces,
+                                         json_pack("{s:i,s:O,s:o}", "writer", writer, "offsets",
+                                                   json_object_get(place, "offsets"), "shape",
+                                                   io_json_shape(&piece)))
+               ? DIST_NO_MEMORY
+               : SB_OK;
+}
+
+static sb_status list_part(json_t *tensors, json_t *held, const dist_part *part, int writer) {
+    const char *text = json_string_value(json_object_get(part->tensors.metadata, PIECES)), *name;
+    json_t *places = text ? json_loads(text, 0, NULL) : NULL, *place;
+    sb_status status =
+        places ? SB_OK : SB_INVALID("%.400s is not part of a checkpoint", part->path);
+    json_object_foreach (places, name, place)
+        if (status == SB_OK)
+            status = list_piece(tensors, held, part, writer, name, place);
+    json_decref(places);
+    return status;
+}
+
+static sb_status list_tensors(const char *directory, int64_t save, int writers, json_t *tensors,
+                              json_t *held) {
+    for (int writer = 0; writer < writers; writer++) {
+        dist_part part = {0};
+        sb_status status = dist_open_part(&part, directory, save, writer);
+        if (status == SB_OK)
+            status = list_part(tensors, held, &part, writer);
+        dist_close_part(&part);
+        SB_TRY(status);
+    }
+    const char *name;
+    json_t *entry, *length;
+    json_object_foreach (tensors, name, entry) {
+        uint64_t count = 1;
+        size_t dim;
+        json_array_foreach (json_object_get(entry, "shape"), dim, length)
+            count *= (uint64_t)json_integer_value(length);
+        if (count != (uint64_t)json_integer_value(json_object_get(held, name)))
+            return SB_INVALID("the pieces of '%.100s' do not add up to the tensor", name);
+    }
+    return SB_OK;
+}
+
+static sb_status write_index(const char *directory, int64_t save, const json_t *index) {
+    char path[PATH_MAX];
+    SB_TRY(dist_path(path, directory, DIST_SAVE, (long long)save));
+    sync_folder(path);
+    sync_folder(directory);
+    SB_TRY(dist_path(path, directory, DIST_INDEX));
+    char *text = json_dumps(index, JSON_COMPACT);
+    const sb_status status =
+        text ? io_write_file(path, (io_piece[]){{text, strlen(text)}, {"\n", 1}}, 2)
+             : DIST_NO_MEMORY;
+    free(text);
+    SB_TRY(status);
+    sync_folder(directory);
+    remove_saves(directory, save, false);
+    return SB_OK;
+}
+
+sb_status sb_checkpoint_commit(const char *directory, int64_t save, int writers,
+                               const char *metadata) {
+    if (writers < 1 || writers > DIST_MOST_WRITERS)
+        return SB_INVALID("a checkpoint has 1 to %d writers, not %d", DIST_MOST_WRITERS, writers);
+    json_t *held = json_object(),
+           *index = json_pack("{s:s,s:i,s:I,s:i,s:s,s:{}}", "format", DIST_CHECKPOINT_FORMAT,
+                              "version", DIST_CHECKPOINT_VERSION, "save", (json_int_t)save,
+                              "writers", writers, "metadata", metadata ? metadata : "", "tensors");
+    sb_status status = held && index ? list_tensors(directory, save, writers,
+                                                    json_object_get(index, "tensors"), held)
+                                     : SB_INVALID("the metadata is not UTF-8, or memory ran out");
+    if (status == SB_OK)
+        status = write_index(directory, save, index);
+    json_decref(held);
+    json_decref(index);
+    return status;
+}
