@@ -47,10 +47,13 @@ typedef struct sb_llm_options {
     int reuses_prefixes; /* whether sequences share the cache of a common start */
     int64_t
         cache_tokens; /* the most that the cache holds; 0 for what fits in half the host's memory */
+    /* NULL, or a mesh of samebits_dist.h, over which the weights and the cache are split. Every
+     * rank then makes the same calls on the model, and gets all the results. */
+    struct sb_mesh *mesh;
 } sb_llm_options;
 
 #define SB_LLM_OPTIONS_INIT                                                                        \
-    { sizeof(sb_llm_options), SB_INHERIT, 16, 512, 1, 0 }
+    { sizeof(sb_llm_options), SB_INHERIT, 16, 512, 1, 0, NULL }
 
 /* The model keeps the settings that are in force now. Either kind of options may be NULL. */
 SB_API sb_status sb_llm_open(sb_llm **llm, const char *model, const sb_llm_options *options,
@@ -69,7 +72,7 @@ typedef struct sb_llm_info {
     sb_dtype dtype;
     int64_t vocabulary;
     int64_t context;
-    size_t weight_bytes;
+    size_t weight_bytes;     /* of this rank, as is the next */
     size_t cache_bytes;      /* the most that have been in use */
     int64_t computed_tokens; /* that went through the model */
     int64_t reused_tokens;   /* that were found in the cache instead */

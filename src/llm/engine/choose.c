@@ -78,7 +78,9 @@ static sb_status choose_some(const llm_chooser *chooser, llm_model *model, sb_te
     llm_runner *run = &model->runner;
     const int64_t rows = states.shape[0], vocabulary = model->config.vocabulary;
     const sb_tensor logits = LLM_TENSOR(run, chooser->logits.device, SB_F32, rows, vocabulary);
-    LLM_CALL(run, "linear", states, model->weights.head, logits);
+    LLM_CALL(run, "linear", states, model->weights.head,
+             llm_own_columns(model, LLM_VOCABULARY, logits));
+    llm_gather_columns(model, LLM_VOCABULARY, logits);
     IO_TRY(llm_receive(run, chooser->logits, sb_tensor_bytes(&logits)));
     for (int64_t row = 0; row < rows; row++)
         XXH3_128bits_update(choices[row].sequence->logits,

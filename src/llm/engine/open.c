@@ -7,7 +7,7 @@
 enum { WEIGHTS_PER_ALLOWANCE = 20, LEAST_ALLOWED_TOKENS = 256 };
 
 static sb_status check_options(const sb_llm_options *options) {
-    if (options->size < sizeof *options)
+    if (options->size < offsetof(sb_llm_options, mesh))
         return IO_INVALID("sb_llm_options.size is %zu; start from SB_LLM_OPTIONS_INIT",
                           options->size);
     if (options->dtype != SB_INHERIT && options->dtype != SB_F32 && options->dtype != SB_BF16)
@@ -26,28 +26,36 @@ static sb_status load(sb_llm *llm, const llm_path *folder, llm_checkpoint *check
     llm_model *model = &llm->model;
     IO_TRY(llm_checkpoint_open(checkpoint, folder));
     IO_TRY(llm_read_config(folder, &model->config));
+    IO_TRY(llm_divide(&model->share, &model->config, llm->options.mesh));
     if (llm_has_file(folder, "tokenizer.json"))
         IO_TRY(llm_open_tokenizer(&llm->tokenizer, folder));
     sb_range_push("loading");
     const sb_status status = llm_load_weights(&model->weights, checkpoint, &model->config,
-                                              llm->options.dtype, &model->runner);
+                                              &model->share, llm->options.dtype, &model->runner);
     sb_range_pop();
     return status;
 }
 
-/* A slot is a block's number times its tokens, and must fit an i32. */
+/* A slot is a block's number times its tokens, and must fit an i32. The ranks must all schedule
+ * alike, so they take the least of their sizes. */
 static sb_status open_cache(sb_llm *llm) {
-    const int64_t block_bytes = (int64_t)llm_block_bytes(&llm->model),
-                  memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    const int64_t allowance =
+    llm_runner *runner = &llm->model.runner;
+    const int64_t block_bytes = llm_most((int64_t)llm_block_bytes(&llm->model), 1),
+                  memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / llm->model.share.ranks;
+    int64_t blocks[] = {
         llm_most((int64_t)llm->info.weight_bytes / WEIGHTS_PER_ALLOWANCE / block_bytes,
-                 LEAST_ALLOWED_TOKENS / LLM_BLOCK_TOKENS);
-    const int64_t useful = llm->options.batch * llm_blocks_for(llm->info.context) + allowance;
-    const int64_t asked = llm->options.cache_tokens
-                              ? llm_blocks_for(llm_least(llm->options.cache_tokens, INT32_MAX))
-                              : llm_most(memory / 2 / block_bytes, 1);
-    return llm_cache_open(&llm->cache, &llm->model.runner, (size_t)block_bytes,
-                          llm_least(llm_least(asked, useful), INT32_MAX / LLM_BLOCK_TOKENS),
+                 LEAST_ALLOWED_TOKENS / LLM_BLOCK_TOKENS),
+        llm->options.cache_tokens ? llm_blocks_for(llm_least(llm->options.cache_tokens, INT32_MAX))
+                                  : llm_most(memory / 2 / block_bytes, 1)};
+    const sb_tensor both = LLM_TENSOR(runner, blocks, SB_I64, 2);
+    const sb_status status =
+        runner->mesh ? sb_all_reduce(runner->mesh, "min", &both, &both, NULL) : SB_OK;
+    runner->has_failed_together = status != SB_OK;
+    IO_TRY(status);
+    const int64_t allowance = blocks[0],
+                  useful = llm->options.batch * llm_blocks_for(llm->info.context) + allowance;
+    return llm_cache_open(&llm->cache, runner, (size_t)block_bytes,
+                          llm_least(llm_least(blocks[1], useful), INT32_MAX / LLM_BLOCK_TOKENS),
                           allowance);
 }
 
@@ -79,6 +87,8 @@ static sb_status open_all(sb_llm *llm, const char *name, const sb_options *setti
     IO_TRY(check_options(&llm->options));
     IO_TRY(llm_find_folder(name, &llm->folder));
     IO_TRY(llm_runner_open(&llm->model.runner, settings));
+    if (model->runner.mesh && model->runner.device != SB_CPU)
+        return LLM_LACKS("a model that is split over ranks runs on the CPU only");
     const sb_status status = load(llm, &llm->folder, &checkpoint);
     llm_checkpoint_close(&checkpoint);
     IO_TRY(status);
@@ -98,9 +108,28 @@ sb_status sb_llm_open(sb_llm **llm, const char *model, const sb_llm_options *opt
     sb_llm *made = *llm = calloc(1, sizeof *made);
     if (!made)
         return LLM_NO_MEMORY;
-    made->options = options ? *options : (sb_llm_options)SB_LLM_OPTIONS_INIT;
+    made->options = (sb_llm_options)SB_LLM_OPTIONS_INIT;
+    if (options) /* an older caller's are shorter */
+        memcpy(&made->options, options,
+               (size_t)llm_most(llm_least((int64_t)options->size, sizeof *options),
+                                sizeof options->size));
+    made->model.runner.mesh = made->options.mesh;
     TAILQ_INIT(&made->unfinished);
-    const sb_status status = open_all(made, model, settings);
+    sb_status status = open_all(made, model, settings);
+    const llm_config *config = &made->model.config;
+    const int64_t facts[] = {made->options.batch,
+                             made->options.prefill_chunk,
+                             made->options.reuses_prefixes != 0,
+                             made->info.dtype,
+                             config->vocabulary,
+                             config->context,
+                             config->width,
+                             config->layers,
+                             config->heads,
+                             config->kv_heads,
+                             config->head_width,
+                             config->hidden};
+    status = llm_agree(&made->model.runner, status, "the opening of a model", facts, sizeof facts);
     if (status != SB_OK) {
         sb_llm_close(made);
         *llm = NULL;
@@ -116,6 +145,7 @@ void sb_llm_close(sb_llm *llm) {
     llm_cache_close(&llm->cache);
     llm_runner_close(&llm->model.runner);
     sb_tokenizer_close(llm->tokenizer);
+    free(llm->model.share.lengths[0]);
     free(llm);
 }
 

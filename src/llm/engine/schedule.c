@@ -163,10 +163,14 @@ sb_status sb_llm_step(sb_llm *llm) {
     fill_batch(llm);
     llm->info.computed_tokens += llm->batch.rows;
     llm->info.cache_bytes = (size_t)llm->cache.touched * llm->cache.block_bytes;
-    llm->model.runner.status = SB_OK;
+    llm_runner *runner = &llm->model.runner;
     sb_range_push(llm->batch.rows > llm->batch.sequences ? "prefill" : "decode");
-    const sb_status status =
+    runner->has_failed_together = false;
+    runner->status = llm_agree(runner, SB_OK, "a step of the model", llm->batch.ids.host,
+                               (size_t)llm->batch.rows * sizeof(int32_t));
+    sb_status status =
         llm_choose(&llm->chooser, &llm->model, llm_forward(&llm->model, &llm->batch), llm->choices);
+    status = llm_agree(runner, status, "the end of a step", NULL, 0);
     sb_range_pop();
     EACH_RUNNING (sequence, llm)
         if (status != SB_OK || sequence->shown.finish != SB_LLM_UNFINISHED)

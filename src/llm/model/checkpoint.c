@@ -151,17 +151,25 @@ static sb_status convert(const void *from, sb_dtype from_dtype, void *to, sb_dty
     return sb_call("cast", (const sb_tensor *[]){&source, &target}, 2, NULL, 0, &on_cpu, NULL);
 }
 
-sb_status llm_copy_stored(const sb_tensor *stored, sb_dtype dtype, void *to) {
-    const size_t bytes = sb_tensor_bytes(stored), each = sb_dtype_size(stored->dtype);
-    char *aligned = dtype == stored->dtype ? NULL : malloc(SLICE_BYTES);
-    sb_status status = aligned || dtype == stored->dtype ? SB_OK : LLM_NO_MEMORY;
-    for (size_t at = 0; at < bytes && status == SB_OK; at += SLICE_BYTES) {
-        const size_t size = (size_t)llm_least(SLICE_BYTES, (int64_t)(bytes - at));
-        char *target = (char *)to + at / each * sb_dtype_size(dtype);
-        memcpy(aligned ? aligned : target, (const char *)stored->data + at, size);
-        give_back(stored, at + size);
-        if (aligned)
-            status = convert(aligned, stored->dtype, target, dtype, (int64_t)(size / each));
+sb_status llm_copy_stored(const sb_tensor *stored, const sb_tensor *to) {
+    const bool by_columns = stored->rank == 2 && stored->strides[1] != 1;
+    const int64_t runs = by_columns ? stored->shape[1] : 1;
+    const size_t each = sb_dtype_size(stored->dtype), wide = sb_dtype_size(to->dtype),
+                 bytes = (size_t)(sb_tensor_count(stored) / runs) * each;
+    char *aligned = to->dtype == stored->dtype ? NULL : malloc(SLICE_BYTES);
+    sb_status status = aligned || to->dtype == stored->dtype ? SB_OK : LLM_NO_MEMORY;
+    size_t given_back = 0;
+    for (int64_t run = 0; run < runs; run++) {
+        for (size_t at = 0; at < bytes && status == SB_OK; at += SLICE_BYTES) {
+            const size_t size = (size_t)llm_least(SLICE_BYTES, (int64_t)(bytes - at)),
+                         from = (size_t)(run * stored->strides[1]) * each + at;
+            char *target = (char *)to->data + ((size_t)(run * to->strides[1]) + at / each) * wide;
+            memcpy(aligned ? aligned : target, (const char *)stored->data + from, size);
+            if (run + 1 == runs || from >= given_back + SLICE_BYTES)
+                give_back(stored, given_back = from + size);
+            if (aligned)
+                status = convert(aligned, stored->dtype, target, to->dtype, (int64_t)(size / each));
+        }
     }
     free(aligned);
     return status;

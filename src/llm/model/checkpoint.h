@@ -29,8 +29,9 @@ sb_status llm_checkpoint_take(llm_checkpoint *checkpoint, const char *name, sb_t
 /* Fails if a tensor was not taken, since the model would then not be the one that was saved. */
 sb_status llm_checkpoint_check_all_taken(const llm_checkpoint *checkpoint);
 
-/* These read a slice at a time, and give the file's pages back as they go. */
-sb_status llm_copy_stored(const sb_tensor *stored, sb_dtype dtype, void *to);
+/* These read a slice at a time, and give the file's pages back as they go. The first takes rows of
+ * a stored tensor, or columns of a matrix as its transpose, to the same kind of view. */
+sb_status llm_copy_stored(const sb_tensor *stored, const sb_tensor *to);
 bool llm_stored_are_equal(const sb_tensor *a, const sb_tensor *b);
 
 #endif

@@ -35,22 +35,40 @@ sb_status llm_prepare_model(llm_model *model, int64_t rows) {
     for (int i = 0; i < LLM_COUNT(buffers); i++)
         IO_TRY(llm_allocate(&model->runner, model->runner.device,
                             (size_t)(rows * buffers[i].row_bytes), buffers[i].memory));
-    return SB_OK;
+    if (model->share.ranks == 1)
+        return SB_OK;
+    IO_TRY(llm_allocate_twin(&model->runner, (size_t)rows * sizeof(int32_t), &model->own_ids));
+    IO_TRY(llm_allocate_twin(&model->runner, (size_t)rows * sizeof(int32_t), &model->places));
+    return llm_allocate(&model->runner, SB_CPU, (size_t)model->share.ranks * sizeof(int64_t),
+                        (void **)&model->row_counts);
 }
 
 size_t llm_block_bytes(const llm_model *model) {
     const llm_config *config = &model->config;
-    return (size_t)(config->layers * 2 * config->kv_heads * LLM_BLOCK_TOKENS * config->head_width) *
+    return (size_t)(config->layers * 2 * model->share.kv_heads.count * LLM_BLOCK_TOKENS *
+                    config->head_width) *
            sb_dtype_size(model->weights.dtype);
+}
+
+sb_tensor llm_own_columns(const llm_model *model, llm_division split, sb_tensor all) {
+    const int64_t each = split == LLM_HEADS ? model->config.head_width : 1;
+    const llm_run own = model->share.own[split];
+    return llm_slice(all, 1, own.first * each, own.count * each);
+}
+
+void llm_gather_columns(llm_model *model, llm_division split, sb_tensor all) {
+    llm_gather(&model->runner, llm_own_columns(model, split, all), 1, model->share.lengths[split],
+               all);
 }
 
 /* [blocks, kv_heads, tokens, head_width] */
 static sb_tensor cache_of(const pass *p, int layer, int of_values) {
     const llm_config *config = p->config;
+    const int64_t kv_heads = p->model->share.kv_heads.count;
     const sb_tensor all =
         LLM_TENSOR(p->run, p->batch->cache, p->dtype, p->batch->cache_blocks,
-                   config->layers * 2 * config->kv_heads, LLM_BLOCK_TOKENS, config->head_width);
-    return llm_slice(all, 1, (2 * layer + of_values) * config->kv_heads, config->kv_heads);
+                   config->layers * 2 * kv_heads, LLM_BLOCK_TOKENS, config->head_width);
+    return llm_slice(all, 1, (2 * layer + of_values) * kv_heads, kv_heads);
 }
 
 static void normalize_into(const pass *p, const llm_affine *norm, sb_tensor x, sb_tensor out) {
@@ -76,10 +94,12 @@ static sb_tensor project(const pass *p, const llm_affine *linear, sb_tensor x, v
 /* residual += linear(x). Without a bias, the residual can take its place. */
 static void add_projection(const pass *p, const llm_affine *linear, sb_tensor x, void *spare,
                            sb_tensor residual) {
+    const sb_tensor own = llm_own_columns(p->model, LLM_WIDTH, residual);
     if (linear->bias.data)
-        LLM_CALL(p->run, "add", residual, project(p, linear, x, spare, SB_F32), residual);
+        LLM_CALL(p->run, "add", own, project(p, linear, x, spare, SB_F32), own);
     else
-        LLM_CALL(p->run, "linear", x, linear->weight, residual, residual);
+        LLM_CALL(p->run, "linear", x, linear->weight, own, own);
+    llm_gather_columns(p->model, LLM_WIDTH, residual);
 }
 
 /* [rows, width] */
@@ -89,9 +109,7 @@ static sb_tensor embed(pass *p) {
     const int64_t rows = p->batch->rows, width = p->config->width,
                   pairs = p->config->head_width / 2;
     const sb_tensor residual = LLM_TENSOR(p->run, model->residual, SB_F32, rows, width),
-                    tokens = LLM_TENSOR(p->run, model->kept, weights->embedding.dtype, rows, width);
-    LLM_CALL(p->run, "embedding", LLM_SEND(p->run, p->batch->ids, SB_I32, rows), weights->embedding,
-             tokens);
+                    tokens = llm_embed_tokens(p->model, p->batch, model->kept, model->attended);
     if (p->config->is_gpt2) {
         const sb_tensor places =
             LLM_TENSOR(p->run, model->attended, weights->positions.dtype, rows, width);
@@ -110,10 +128,13 @@ static sb_tensor embed(pass *p) {
     return residual;
 }
 
-/* Stores the keys and values, and gives the queries: [rows, heads, head_width]. */
+/* Stores the keys and values, and gives this rank's queries: [rows, heads, head_width]. */
 static sb_tensor remember(const pass *p, int number, sb_tensor residual) {
     const llm_layer *layer = &p->model->weights.layers[number];
-    const int64_t heads = p->config->heads, kv_heads = p->config->kv_heads;
+    const int64_t heads = p->model->share.own[LLM_HEADS].count,
+                  kv_heads = p->model->share.kv_heads.count;
+    if (!heads)
+        return residual; /* which attend will not read */
     project(p, &layer->qkv, normalize(p, &layer->attention_norm, residual), p->model->qkv,
             p->dtype);
     const sb_tensor qkv = LLM_TENSOR(p->run, p->model->qkv, p->dtype, p->batch->rows,
@@ -132,33 +153,49 @@ static sb_tensor remember(const pass *p, int number, sb_tensor residual) {
     return q;
 }
 
-/* [rows, heads * head_width] */
+/* [rows, heads * head_width]. A rank's heads may start and end within a group that shares its keys,
+ * and each of those is a call of its own. */
 static sb_tensor attend(const pass *p, int number, sb_tensor q) {
     const llm_config *config = p->config;
+    const llm_share *share = &p->model->share;
     const double scale = (config->scales_by_width ? 1 / sqrt((double)config->head_width) : 1) /
                          (config->scales_by_layer ? number + 1 : 1);
     const sb_attr attrs[] = {sb_attr_scalar("scale", scale),
                              sb_attr_int("window", config->slides[number] ? config->window : 0)};
-    LLM_CALL_WITH(p->run, "paged_attention", attrs, q, cache_of(p, number, 0),
-                  cache_of(p, number, 1), p->table, p->lengths, p->starts,
-                  LLM_TENSOR(p->run, p->model->attended, p->dtype, q.shape[0], config->heads,
-                             config->head_width));
-    return LLM_TENSOR(p->run, p->model->attended, p->dtype, q.shape[0],
-                      config->heads * config->head_width);
+    const int64_t rows = p->batch->rows, group = config->heads / config->kv_heads,
+                  first = share->own[LLM_HEADS].first, end = first + share->own[LLM_HEADS].count;
+    const sb_tensor heads = LLM_TENSOR(p->run, p->model->attended, p->dtype, rows, config->heads,
+                                       config->head_width),
+                    all = LLM_TENSOR(p->run, heads.data, p->dtype, rows,
+                                     config->heads * config->head_width);
+    for (int64_t at = first, next; at < end; at = next) {
+        next = at % group || end - at < group ? llm_least((at / group + 1) * group, end)
+                                              : end - end % group;
+        const int64_t key = at / group - share->kv_heads.first,
+                      keys = (next - 1) / group + 1 - at / group;
+        LLM_CALL_WITH(p->run, "paged_attention", attrs, llm_slice(q, 1, at - first, next - at),
+                      llm_slice(cache_of(p, number, 0), 1, key, keys),
+                      llm_slice(cache_of(p, number, 1), 1, key, keys), p->table, p->lengths,
+                      p->starts, llm_slice(heads, 1, at, next - at));
+    }
+    llm_gather_columns(p->model, LLM_HEADS, all);
+    return all;
 }
 
 static void add_mlp(const pass *p, const llm_layer *layer, sb_tensor residual) {
-    const int64_t hidden = p->config->hidden;
     const sb_tensor raised = project(p, &layer->up, normalize(p, &layer->mlp_norm, residual),
                                      p->model->raised, p->dtype),
                     activated = LLM_TENSOR(p->run, p->model->activated, p->dtype, residual.shape[0],
-                                           hidden);
+                                           p->config->hidden),
+                    own = llm_own_columns(p->model, LLM_HIDDEN, activated);
+    const int64_t hidden = own.shape[1];
     const sb_attr of_gate[] = {sb_attr_text("f", p->config->activation)};
     if (p->config->is_gpt2)
-        LLM_CALL(p->run, p->config->activation, raised, activated);
+        LLM_CALL(p->run, p->config->activation, raised, own);
     else
         LLM_CALL_WITH(p->run, "mul", of_gate, llm_slice(raised, 1, 0, hidden),
-                      llm_slice(raised, 1, hidden, hidden), activated);
+                      llm_slice(raised, 1, hidden, hidden), own);
+    llm_gather_columns(p->model, LLM_HIDDEN, activated);
     add_projection(p, &layer->down, activated, p->model->attended, residual);
 }
 

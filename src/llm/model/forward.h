@@ -23,14 +23,26 @@ typedef struct llm_batch {
 typedef struct llm_model {
     llm_runner runner;
     llm_config config;
+    llm_share share;
     llm_weights weights;
     void *residual, *kept, *normed, *qkv, *attended, *raised, *activated, *cosines, *sines;
+    llm_twin own_ids, places; /* for llm_embed_tokens, as is the next */
+    int64_t *row_counts;
 } llm_model;
 
 /* Makes room for passes of that many rows. */
 sb_status llm_prepare_model(llm_model *model, int64_t rows);
 
 size_t llm_block_bytes(const llm_model *model);
+
+/* [rows, width] at `to`, in the table's dtype. `spare` has as much room. */
+sb_tensor llm_embed_tokens(llm_model *model, const llm_batch *batch, void *to, void *spare);
+
+/* This rank's columns of a matrix whose columns are split so. */
+sb_tensor llm_own_columns(const llm_model *model, llm_division split, sb_tensor all);
+
+/* Brings in the other ranks' columns. */
+void llm_gather_columns(llm_model *model, llm_division split, sb_tensor all);
 
 /* Adds the rows to the cache, and gives the wanted ones' final states, [wanted_count, width]. */
 sb_tensor llm_forward(llm_model *model, const llm_batch *batch);

@@ -21,6 +21,7 @@ void llm_runner_close(llm_runner *runner) {
 
 sb_status llm_region_open(llm_region *region, sb_device device, size_t bytes) {
     void *start = NULL;
+    bytes += !bytes; /* a rank may have no heads */
     if (device != SB_CPU)
         IO_TRY(sb_device_alloc(device, bytes, &start));
     else if ((start = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
@@ -50,7 +51,7 @@ sb_status llm_allocate_weights(llm_runner *runner, size_t bytes, void **memory) 
     if (runner->device != SB_CPU)
         return llm_allocate(runner, runner->device, bytes, memory);
     bytes += -bytes % ALIGNMENT;
-    if (bytes > spare->bytes) {
+    if (bytes >= spare->bytes) {
         IO_TRY(llm_allocate(runner, SB_CPU, bytes + WEIGHT_REGION_BYTES, memory));
         *spare = (llm_region){*memory, bytes + WEIGHT_REGION_BYTES, SB_CPU};
 #ifdef MADV_HUGEPAGE
@@ -102,6 +103,23 @@ sb_status llm_receive(llm_runner *runner, llm_twin twin, size_t bytes) {
         runner->status = sb_device_copy(runner->device, SB_TO_HOST, twin.host, twin.device, bytes,
                                         runner->stream);
     return llm_wait(runner);
+}
+
+sb_status llm_agree(llm_runner *runner, sb_status status, const char *what, const void *bytes,
+                    size_t size) {
+    if (runner->mesh && !runner->has_failed_together) {
+        status = sb_mesh_agree(runner->mesh, status, what, bytes, size);
+        runner->has_failed_together = status != SB_OK;
+    }
+    return status;
+}
+
+void llm_gather(llm_runner *runner, sb_tensor own, int axis, const int64_t *lengths,
+                sb_tensor all) {
+    if (runner->mesh && runner->status == SB_OK) {
+        runner->status = sb_all_gather(runner->mesh, &own, axis, lengths, &all, NULL);
+        runner->has_failed_together = runner->status != SB_OK;
+    }
 }
 
 void llm_call(llm_runner *runner, const char *op, const sb_tensor *operands, int count,

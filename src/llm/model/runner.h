@@ -6,6 +6,7 @@
 #define SB_LLM_MODEL_RUNNER_H
 
 #include "llm/list.h"
+#include "samebits_dist.h"
 
 typedef struct llm_region {
     char *start;
@@ -18,7 +19,9 @@ typedef struct llm_runner {
     sb_options settings;
     sb_device device;
     sb_stream *stream; /* NULL on the CPU */
+    sb_mesh *mesh;     /* NULL in one process */
     sb_status status;
+    bool has_failed_together; /* so the other ranks need not be told */
     LLM_LIST(llm_region) regions;
     llm_region spare; /* of the latest region for weights on the CPU */
 } llm_runner;
@@ -61,6 +64,13 @@ sb_tensor llm_send(llm_runner *runner, const void *host, sb_tensor tensor);
 /* Each waits for all that is queued. */
 sb_status llm_receive(llm_runner *runner, llm_twin twin, size_t bytes);
 sb_status llm_wait(llm_runner *runner);
+
+/* Joins the ranks' shares, as sb_all_gather does. In one process `own` must be `all`. */
+void llm_gather(llm_runner *runner, sb_tensor own, int axis, const int64_t *lengths, sb_tensor all);
+
+/* Gives every rank the first failure among them, or fails if their bytes differ. */
+sb_status llm_agree(llm_runner *runner, sb_status status, const char *what, const void *bytes,
+                    size_t size);
 
 /* The operands are tensors. Those without data, such as a bias that a model lacks, are left out. */
 #define LLM_OPERANDS(...)                                                                          \

@@ -1,10 +1,11 @@
-/* A model's weights on its device. Those that the model lacks have no data. */
+/* A model's weights on its device. Those that the model lacks have no data. A matrix, and its
+ * bias, has only this rank's outputs. */
 #ifndef SB_LLM_MODEL_WEIGHTS_H
 #define SB_LLM_MODEL_WEIGHTS_H
 
 #include "llm/model/checkpoint.h"
-#include "llm/model/config.h"
 #include "llm/model/runner.h"
+#include "llm/model/share.h"
 
 /* Of a norm, or of a matrix [outputs, inputs], which on the CPU is packed. */
 typedef struct llm_affine {
@@ -28,6 +29,7 @@ typedef struct llm_weights {
 
 /* `dtype` is SB_F32, SB_BF16 or SB_INHERIT. */
 sb_status llm_load_weights(llm_weights *weights, llm_checkpoint *checkpoint,
-                           const llm_config *config, int dtype, llm_runner *runner);
+                           const llm_config *config, const llm_share *share, int dtype,
+                           llm_runner *runner);
 
 #endif
