@@ -20,7 +20,7 @@ typedef struct cli_arguments cli_arguments;
 typedef struct cli_command {
     const char *name;
     const char *operands;
-    const char *summary;
+    const char *summary; /* NULL if it is not for users */
     const char *details;
     const cli_option *options[CLI_MAX_OPTIONS]; /* --help is implied */
     cli_exit (*run)(const cli_arguments *arguments);
@@ -39,6 +39,7 @@ struct cli_arguments {
 };
 
 extern const cli_command cli_einsum, cli_op, cli_ops, cli_demo, cli_check_command, cli_bench,
-    cli_compare, cli_report, cli_prof, cli_diff, cli_generate, cli_score, cli_tokenize, cli_run;
+    cli_compare, cli_report, cli_prof, cli_diff, cli_generate, cli_score, cli_tokenize, cli_run,
+    cli_bench_ranks;
 
 #endif

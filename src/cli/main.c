@@ -9,9 +9,9 @@
 #include <string.h>
 
 static const cli_command *const commands[] = {
-    &cli_einsum, &cli_op,       &cli_ops,  &cli_check_command, &cli_demo,  &cli_generate,
-    &cli_score,  &cli_tokenize, &cli_prof, &cli_diff,          &cli_bench, &cli_compare,
-    &cli_report, &cli_run};
+    &cli_einsum,   &cli_op,      &cli_ops,      &cli_check_command, &cli_demo,
+    &cli_generate, &cli_score,   &cli_tokenize, &cli_prof,          &cli_diff,
+    &cli_bench,    &cli_compare, &cli_report,   &cli_run,           &cli_bench_ranks};
 
 static void print_overview(FILE *stream) {
     fputs("usage: samebits COMMAND [ARGUMENT...]\n\n"
@@ -19,7 +19,8 @@ static void print_overview(FILE *stream) {
           "commands:\n",
           stream);
     for (int i = 0; i < SB_COUNT(commands); i++)
-        fprintf(stream, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
+        if (commands[i]->summary)
+            fprintf(stream, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\n'samebits COMMAND --help' describes one; 'samebits --version' prints the version.\n"
           "Exit 0 is success, 1 a failure or a difference, 2 a usage error.\n",
           stream);
@@ -28,7 +29,7 @@ static void print_overview(FILE *stream) {
 static cli_exit run_command(const cli_command *command, int argc, char **argv) {
     cli_arguments arguments;
     CLI_TRY(cli_parse(command, argc, argv, &arguments));
-    if (!arguments.help)
+    if (!arguments.help || !command->summary)
         return command->run(&arguments);
     cli_print_help(command);
     return CLI_SUCCESS;

@@ -3,6 +3,7 @@
 #include "io/text.h"
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -14,10 +15,19 @@ print_line(FILE *to, const char *start, const char *format, va_list arguments) {
     fprintf(to, "%s%s\n", start, line);
 }
 
+static bool keeps_complaints;
+static char first_complaint[1024];
+
+void cli_keep_complaints(void) { keeps_complaints = true; }
+const char *cli_kept_complaint(void) { return first_complaint; }
+
 void cli_complain(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    print_line(stderr, "samebits: ", format, arguments);
+    if (!keeps_complaints)
+        print_line(stderr, "samebits: ", format, arguments);
+    else if (!*first_complaint)
+        vsnprintf(first_complaint, sizeof first_complaint, format, arguments);
     va_end(arguments);
 }
 

@@ -19,6 +19,10 @@ typedef enum cli_exit { CLI_SUCCESS = 0, CLI_FAILURE = 1, CLI_USAGE = 2 } cli_ex
 /* Prints one line to stderr, after the program's name. */
 void cli_complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* From now on it prints nothing, and keeps the first. That is "" until there is one. */
+void cli_keep_complaints(void);
+const char *cli_kept_complaint(void);
+
 /* Passes on the library's message if `status` is a failure. */
 static inline cli_exit cli_check(sb_status status) {
     return status == SB_OK ? CLI_SUCCESS : CLI_FAIL(CLI_FAILURE, "%s", sb_last_error());

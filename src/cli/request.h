@@ -3,6 +3,7 @@
 #define SB_CLI_REQUEST_H
 
 #include "cli/options.h"
+#include "cli/ranks.h"
 
 enum { CLI_MAX_ATTRS = 32 };
 
@@ -24,6 +25,8 @@ typedef struct cli_request {
     int repeat;
     bool json;
     bool timed;
+    sb_mesh *mesh; /* NULL in one process */
+    char shard;    /* the label that is split over it */
 } cli_request;
 
 /* Completes a request that starts with its operator and any attributes of the subcommand's own.

@@ -1,6 +1,6 @@
 /* Carries out a cli_request: load, plan, run, save, print. */
 #include "base/base.h"
-#include "cli/request.h"
+#include "cli/sharded.h"
 #include "cli/timing.h"
 #include "io/digest.h"
 #include "io/resident.h"
@@ -18,6 +18,7 @@ typedef struct job {
     sb_plan *plan;
     io_resident resident;
     double *seconds; /* of each run */
+    json_t *counts;  /* of the ranks */
 } job;
 
 static io_array *output_of(job *work, int i) {
@@ -89,9 +90,6 @@ static sb_status run_plan(job *work) {
         SB_TRY(io_array_allocate(output_of(work, i)));
     void *workspace;
     SB_TRY(io_resident_allocate(&work->resident, sb_plan_workspace(work->plan), &workspace));
-    work->seconds = calloc((size_t)request->repeat, sizeof *work->seconds);
-    if (!work->seconds)
-        return SB_FAIL(SB_ERROR_MEMORY, "out of memory");
 
     sb_tensor hosts[MAX_OPERANDS], copies[MAX_OPERANDS];
     void *data[MAX_OPERANDS];
@@ -112,6 +110,17 @@ static sb_status run_plan(job *work) {
     return SB_OK;
 }
 
+static sb_status run_on_ranks(job *work) {
+    const cli_request *request = work->request;
+    sb_tensor inputs[SB_MAX_INPUTS];
+    for (int i = 0; i < request->file_count; i++)
+        inputs[i] = work->operands[i].tensor;
+    if (cli_leads(request->mesh))
+        SB_TRY(io_array_allocate(output_of(work, 0)));
+    return cli_run_sharded(request, inputs, &output_of(work, 0)->tensor, work->seconds,
+                           &work->counts);
+}
+
 static json_t *output_json(const sb_tensor *output, const io_digest *digest) {
     return json_pack("{s:s,s:o,s:s}", "digest", digest->hex, "shape", io_json_shape(output),
                      "dtype", sb_dtype_name(output->dtype));
@@ -130,6 +139,7 @@ static cli_exit print_json(job *work, const io_digest *digests, double seconds) 
                   sb_isa_name((sb_isa)plan.isa), "threads", plan.threads, "device",
                   sb_device_name((sb_device)plan.device), "seconds", seconds, "outputs", outputs);
     json_object_update(result, rest);
+    json_object_update(result, work->counts);
     json_decref(rest);
     return cli_print_json(result);
 }
@@ -156,7 +166,11 @@ static cli_exit print_result(job *work) {
 static cli_exit run_job(job *work) {
     CLI_TRY(cli_check(load_inputs(work)));
     CLI_TRY(make_plan(work));
-    CLI_TRY(cli_check(run_plan(work)));
+    if (!(work->seconds = calloc((size_t)work->request->repeat, sizeof *work->seconds)))
+        return CLI_FAIL(CLI_FAILURE, "out of memory");
+    CLI_TRY(cli_check(work->request->mesh ? run_on_ranks(work) : run_plan(work)));
+    if (!cli_leads(work->request->mesh))
+        return CLI_SUCCESS;
     for (int i = 0; i < SB_MAX_OUTPUTS && work->request->outputs[i]; i++)
         CLI_TRY(cli_check(io_save(work->request->outputs[i], &output_of(work, i)->tensor)));
     return print_result(work);
@@ -168,6 +182,7 @@ cli_exit cli_request_run(const cli_request *request) {
                 .resident = {.device = (sb_device)request->settings.device}};
     const cli_exit code = run_job(&work);
     free(work.seconds);
+    json_decref(work.counts);
     io_resident_release(&work.resident);
     if (work.plan)
         sb_plan_release(work.plan);

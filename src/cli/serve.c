@@ -1,6 +1,7 @@
 #include "cli/serve.h"
 
 #include "base/base.h"
+#include "cli/orders.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -18,7 +19,8 @@ const cli_option
     cli_option_cache_tokens = {"cache-tokens", 0, "N",
                                "the most tokens in the KV cache (default: half the memory)"},
     cli_option_no_reuse = {"no-prefix-reuse", 0, NULL,
-                           "compute a start that prompts share for each of them"};
+                           "compute a start that prompts share for each of them"},
+    cli_option_tp = {"tp", 0, "N", "under mpirun -n N: split the model over the ranks"};
 
 /* A prompt whose result has not been printed yet. It has a sequence, or else a failure. */
 typedef struct pending {
@@ -86,16 +88,18 @@ static cli_exit submit_next(server *self) {
              !cli_next_prompt(&self->prompts, sb_llm_tokenizer(self->llm), &prompt, &status)))
         return CLI_SUCCESS;
     pending *added = calloc(1, sizeof *added);
-    if (added) {
+    if (added)
         STAILQ_INSERT_TAIL(&self->queue, added, link);
-        if (status != SB_OK ||
-            sb_llm_submit(self->llm, &prompt.request, &added->sequence) != SB_OK) {
-            clear_progress(self);
-            added->failure = cli_fail_prompt(&self->prompts, prompt.line_number);
-        }
+    cli_exit code = added ? CLI_SUCCESS : CLI_FAIL(CLI_FAILURE, "out of memory");
+    if (added && status == SB_OK &&
+        sb_llm_submit(self->llm, &prompt.request, &added->sequence) == SB_OK) {
+        code = cli_check(cli_give_order(self->options.mesh, CLI_SUBMIT, &prompt.request));
+    } else if (added) {
+        clear_progress(self);
+        added->failure = cli_fail_prompt(&self->prompts, prompt.line_number);
     }
     cli_release_prompt(&prompt);
-    return added ? CLI_SUCCESS : CLI_FAIL(CLI_FAILURE, "out of memory");
+    return code;
 }
 
 static void drop_first(server *self) {
@@ -124,12 +128,32 @@ static cli_exit print_ready(server *self) {
     return fflush(stdout) ? CLI_FAILURE : CLI_SUCCESS;
 }
 
+static cli_exit join_ranks(const cli_arguments *arguments, sb_mesh **mesh) {
+    int wanted = 1;
+    CLI_TRY(cli_count(arguments, &cli_option_tp, INT32_MAX, &wanted));
+    if (!cli_value(arguments, &cli_option_tp) || (wanted == 1 && !getenv("OMPI_COMM_WORLD_SIZE")))
+        return CLI_SUCCESS;
+    CLI_TRY(cli_join_ranks(mesh));
+    const int size = sb_mesh_describe(*mesh)->size;
+    if (size != wanted)
+        return CLI_FAIL(CLI_USAGE, "--tp %d needs 'mpirun -n %d', but the job has %d rank%s",
+                        wanted, wanted, size, size == 1 ? "" : "s");
+    return CLI_SUCCESS;
+}
+
 static cli_exit serve(const cli_arguments *arguments, server *self) {
     sb_options settings;
+    CLI_TRY(join_ranks(arguments, &self->options.mesh));
+    sb_mesh *mesh = self->options.mesh;
     CLI_TRY(read_options(arguments, self));
-    CLI_TRY(cli_open_prompts(arguments, &self->prompts));
+    if (cli_leads(mesh))
+        CLI_TRY(cli_open_prompts(arguments, &self->prompts));
     CLI_TRY(cli_settings(arguments, &settings));
+    if (mesh)
+        CLI_TRY(cli_impose(&settings));
     CLI_TRY(cli_check(sb_llm_open(&self->llm, arguments->operands[0], &self->options, &settings)));
+    if (!cli_leads(mesh))
+        return cli_check(cli_follow_orders(mesh, self->llm));
     const sb_llm_info *info = sb_llm_describe(self->llm);
     self->shows_progress = isatty(STDERR_FILENO) &&
                            (self->as_json || !self->service.streams || !isatty(STDOUT_FILENO));
@@ -138,7 +162,8 @@ static cli_exit serve(const cli_arguments *arguments, server *self) {
         if (!self->has_read_all && info->unfinished < self->options.batch &&
             (!info->unfinished || cli_prompt_is_at_hand(&self->prompts))) {
             CLI_TRY(submit_next(self));
-        } else if (sb_llm_step(self->llm) != SB_OK) {
+        } else if (cli_give_order(mesh, CLI_STEP, NULL) != SB_OK ||
+                   sb_llm_step(self->llm) != SB_OK) {
             clear_progress(self);
             return CLI_FAIL(CLI_FAILURE, "%s", sb_last_error());
         }
@@ -146,6 +171,7 @@ static cli_exit serve(const cli_arguments *arguments, server *self) {
         show_progress(self);
     }
     clear_progress(self);
+    CLI_TRY(cli_check(cli_give_order(mesh, CLI_END, NULL)));
     return self->prompts.has_failed ? CLI_FAILURE : CLI_SUCCESS;
 }
 
@@ -158,5 +184,5 @@ cli_exit cli_serve(const cli_arguments *arguments, cli_service service) {
         drop_first(&self);
     sb_llm_close(self.llm);
     cli_close_prompts(&self.prompts);
-    return code;
+    return cli_leave_ranks(self.options.mesh, code);
 }

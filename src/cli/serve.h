@@ -6,12 +6,12 @@
 #include "cli/prompts.h"
 
 extern const cli_option cli_option_temperature, cli_option_model_dtype, cli_option_batch,
-    cli_option_prefill_chunk, cli_option_cache_tokens, cli_option_no_reuse;
+    cli_option_prefill_chunk, cli_option_cache_tokens, cli_option_no_reuse, cli_option_tp;
 
 #define CLI_MODEL_OPTIONS                                                                          \
     &cli_option_prompt, &cli_option_prompts, &cli_option_temperature, &cli_option_model_dtype,     \
         &cli_option_batch, &cli_option_prefill_chunk, &cli_option_cache_tokens,                    \
-        &cli_option_no_reuse
+        &cli_option_no_reuse, &cli_option_tp
 
 typedef struct cli_service {
     sb_llm_request defaults; /* whose temperature is read here */

@@ -51,9 +51,8 @@ def test_an_absent_device_is_code_3_with_a_hint(cli):
     assert "--device cpu" in Run(cli, theirs()).failed(3)
 
 
-@pytest.mark.parametrize("testcase", ["comm.NcclTest.AllReduce", "TRAIN.megatron.SFT"])
-def test_a_category_without_an_adapter_is_code_3(cli, testcase):
-    assert "no adapter" in Run(cli, {"testcase": testcase}).failed(3)
+def test_a_category_without_an_adapter_is_code_3(cli):
+    assert "no adapter" in Run(cli, {"testcase": "TRAIN.megatron.SFT"}).failed(3)
 
 
 def test_the_summary_counts_a_broken_file_and_the_rest_still_run(cli):

@@ -14,7 +14,12 @@ static sb_bench_code create(sb_bench_test *test, void **state) {
         (bench_job){.test = test, .options = SB_LLM_OPTIONS_INIT, .sampling = SB_LLM_REQUEST_INIT};
     if (!is_direct(test) && strcasecmp(test->name, "Service") != 0)
         return BENCH_INVALID("the infer tests are Direct and Service, not '%s'", test->name);
-    return is_direct(test) ? bench_read_direct(job) : bench_read_service(job);
+    BENCH_TRY(is_direct(test) ? bench_read_direct(job) : bench_read_service(job));
+    if (job->ranks > 1 && (!is_direct(test) || job->has_peer || test->settings.device != SB_CPU))
+        return BENCH_FAIL(
+            SB_BENCH_INCOMPATIBLE,
+            "parallel.tp above 1 needs the Direct test, on the CPU and without peers");
+    return SB_BENCH_OK;
 }
 
 static sb_bench_code setup(sb_bench_test *test, void *job) {
@@ -34,6 +39,7 @@ static void teardown(sb_bench_test *test, void *state) {
     (void)test;
     if (!job)
         return;
+    bench_stop_helper(&job->mpirun);
     sb_llm_close(job->llm);
     free(job->trace);
     free(job);
@@ -46,7 +52,7 @@ static const sb_bench_adapter adapter = {
     .summary = "a language model: Direct, beside llama.cpp; or a Service that replays a trace",
     .keys = (const char *const[]){"model", "model_path", "model_config", "dtype", "seed",
                                   "infer_args", "train_dataset", "validation_dataset",
-                                  "test_dataset", "timed", "peers", "target", NULL},
+                                  "test_dataset", "timed", "peers", "target", "multi_node", NULL},
     .create = create,
     .setup = setup,
     .process = process,

@@ -1,6 +1,6 @@
 /* infer.samebits.Direct: one fixed batch, again and again, in turns with llama.cpp if that is a
- * peer. */
-#include "bench/infer/job.h"
+ * peer. On several ranks, the peer is one process with all their threads. */
+#include "bench/infer/batch.h"
 #include "bench/measure/yardsticks.h"
 #include "bench/python/process.h"
 #include "bench/support.h"
@@ -14,19 +14,11 @@ static const char peer_name[] = "llama.cpp";
 /* Rounding to bf16 at other places moves a log-probability by a few hundredths. */
 static const double tolerance = 0.25;
 
-/* Seconds from the start. */
-typedef struct timing {
-    double first_token; /* the mean */
-    double prefilled;   /* when every sequence has a token */
-    double finished;
-} timing;
-
 typedef struct direct {
     bench_job *job;
-    const sb_llm_sequence *sequences[SB_LLM_MAX_BATCH];
-    int count;
+    bench_batch batch;
     bench_lane ours, peer;
-    timing *timings; /* of each sample */
+    bench_timing *timings; /* of each sample */
 } direct;
 
 sb_bench_code bench_read_direct(bench_job *job) {
@@ -59,42 +51,18 @@ sb_bench_code bench_read_direct(bench_job *job) {
     return bench_read_target(job->test);
 }
 
-static void release_batch(direct *self) {
-    while (self->count)
-        sb_llm_release(self->sequences[--self->count]);
-}
-
-/* Sequences start in order, so they get their first tokens in order. */
-static sb_bench_code run_batch(direct *self, timing *took) {
-    bench_job *job = self->job;
-    const int batch = job->options.batch;
-    release_batch(self);
-    *took = (timing){0};
-    const double start = sb_clock();
-    for (; self->count < batch; self->count++)
-        BENCH_TRY(bench_submit(job, self->count, job->prompt_count, job->output_count,
-                               &self->sequences[self->count]));
-    for (int started = 0; sb_llm_describe(job->llm)->unfinished;) {
-        BENCH_TRY(sb_bench_code_of(sb_llm_step(job->llm)));
-        took->finished = sb_clock() - start;
-        for (; started < batch && self->sequences[started]->count; started++) {
-            took->first_token += took->finished / batch;
-            took->prefilled = took->finished;
-        }
-    }
-    return SB_BENCH_OK;
-}
-
-static double timed_part(const bench_job *job, timing took) {
+static double timed_part(const bench_job *job, bench_timing took) {
     return took.finished - (job->times_decoding ? took.prefilled : 0);
 }
 
 /* A turn in the race may begin with a call that is no sample. The series keep the samples. */
 static sb_bench_code time_ours(void *state, int64_t calls, double *seconds) {
     direct *self = state;
-    timing took = {0};
+    bench_timing took = {0};
     for (*seconds = 0; calls--; *seconds += timed_part(self->job, took))
-        BENCH_TRY(run_batch(self, &took));
+        BENCH_TRY(self->job->ranks > 1
+                      ? bench_run_on_ranks(self->job, self->batch.sequences[0]->digest, &took)
+                      : bench_run_batch(self->job, &self->batch, &took));
     self->timings[self->ours.sample_count] = took;
     return SB_BENCH_OK;
 }
@@ -104,17 +72,26 @@ static sb_bench_code time_peer(void *state, int64_t calls, double *seconds) {
     for (*seconds = 0; calls--;) {
         json_t *reply;
         BENCH_TRY(bench_ask_python(json_pack("{s:s}", "do", "generate"), NULL, 0, &reply));
-        *seconds += timed_part(self->job, (timing){.prefilled = bench_number_at(reply, "prefilled"),
-                                                   .finished = bench_number_at(reply, "finished")});
+        *seconds +=
+            timed_part(self->job, (bench_timing){.prefilled = bench_number_at(reply, "prefilled"),
+                                                 .finished = bench_number_at(reply, "finished")});
         json_decref(reply);
     }
     return SB_BENCH_OK;
 }
 
+static sb_bench_code time_one_process(void *state, int64_t calls, double *seconds) {
+    direct *self = state;
+    bench_timing took = {0};
+    for (*seconds = 0; calls--; *seconds += timed_part(self->job, took))
+        BENCH_TRY(bench_run_batch(self->job, &self->batch, &took));
+    return SB_BENCH_OK;
+}
+
 static json_t *batch_json(const direct *self) {
     json_t *sequences = json_array();
-    for (int i = 0; i < self->count; i++) {
-        const sb_llm_sequence *sequence = self->sequences[i];
+    for (int i = 0; i < self->batch.count; i++) {
+        const sb_llm_sequence *sequence = self->batch.sequences[i];
         json_t *tokens = json_array();
         for (int64_t at = 0; at < sequence->prompt_count; at++)
             tokens = io_json_append(tokens, json_integer(sequence->prompt[at]));
@@ -139,10 +116,10 @@ static sb_bench_code open_peer(const direct *self, json_t *record) {
                   job->sampling.temperature, "times_decoding", job->times_decoding),
         NULL, 0, &reply));
     double error = 0;
-    for (int i = 0; i < self->count; i++) {
+    for (int i = 0; i < self->batch.count; i++) {
         const json_t *theirs = json_array_get(json_object_get(reply, "logprobs"), (size_t)i);
-        const double apart =
-            fabs(json_number_value(theirs) - self->sequences[i]->logprobs[job->output_count - 1]);
+        const double apart = fabs(json_number_value(theirs) -
+                                  self->batch.sequences[i]->logprobs[job->output_count - 1]);
         error = apart <= error ? error : apart;
     }
     json_object_set(record, "version", json_object_get(reply, "version"));
@@ -162,7 +139,7 @@ static sb_bench_code report_series(const direct *self) {
     if (!rows)
         return BENCH_NO_MEMORY;
     for (int64_t i = 0; i < count; i++) {
-        const timing took = self->timings[i];
+        const bench_timing took = self->timings[i];
         const double values[] = {1e3 * took.finished, 1e3 * took.first_token,
                                  tokens / took.finished};
         for (int series = 0; series < 3; series++) {
@@ -208,7 +185,7 @@ static sb_bench_code race(direct *self, json_t *ours, json_t *peer) {
         report_speed(self, "infer.peer_speed", &self->peer);
         json_object_set_new(peer, "latency", bench_lane_json(&self->peer));
         json_object_set_new(peer, "ratio", json_copy(ratio));
-        json_object_set_new(ratio, "peer", json_string(peer_name));
+        json_object_set_new(ratio, "peer", json_string(self->peer.name));
         json_object_set_new(test->details, "ratio", ratio);
     }
     return SB_BENCH_OK;
@@ -225,9 +202,14 @@ static sb_bench_code measure(direct *self) {
     sb_bench_test *test = job->test;
     json_object_set_new(test->details, "contenders", json_array());
     json_t *ours = add_contender(test, "samebits", false), *peer = NULL;
-    for (int64_t i = 0; i < sb_max(job->schedule.warmup_calls, job->has_peer); i++)
-        BENCH_TRY(run_batch(self, &(timing){0}));
-    if (job->has_peer) {
+    for (int64_t i = 0; i < sb_max(job->schedule.warmup_calls, job->has_peer || job->ranks > 1);
+         i++)
+        BENCH_TRY(bench_run_batch(job, &self->batch, &(bench_timing){0}));
+    if (job->ranks > 1) {
+        self->peer.work = time_one_process;
+        peer = add_contender(test, self->peer.name = "one process", true);
+        BENCH_TRY(bench_open_on_ranks(job));
+    } else if (job->has_peer) {
         const sb_bench_code code = open_peer(self, peer = add_contender(test, peer_name, true));
         if (code == SB_BENCH_INCOMPATIBLE) {
             sb_bench_warn(test, "%s is left out: %s", peer_name, sb_last_error());
@@ -238,7 +220,7 @@ static sb_bench_code measure(direct *self) {
         }
     }
     BENCH_TRY(race(self, ours, peer));
-    json_object_set_new(ours, "digest", json_string(self->sequences[0]->digest));
+    json_object_set_new(ours, "digest", json_string(self->batch.sequences[0]->digest));
     return SB_BENCH_OK;
 }
 
@@ -246,9 +228,9 @@ sb_bench_code bench_run_direct(bench_job *job) {
     direct self = {.job = job,
                    .ours = {.name = "samebits", .work = time_ours, .state = &self, .calls = 1},
                    .peer = {.name = peer_name, .work = time_peer, .state = &self, .calls = 1},
-                   .timings = calloc((size_t)job->schedule.samples + 1, sizeof(timing))};
+                   .timings = calloc((size_t)job->schedule.samples + 1, sizeof(bench_timing))};
     const sb_bench_code code = self.timings ? measure(&self) : BENCH_NO_MEMORY;
-    release_batch(&self);
+    bench_release_batch(&self.batch);
     bench_lane_release(&self.ours);
     bench_lane_release(&self.peer);
     free(self.timings);

@@ -4,21 +4,24 @@
 #include "bench/random.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 
-static sb_bench_code check_parallel(const json_t *arguments) {
+static sb_bench_code read_parallel(bench_job *job) {
     json_t *parallel = NULL, *value;
     const char *kind;
-    BENCH_TRY(bench_read_object(arguments, "parallel", &parallel));
+    BENCH_TRY(bench_read_object(job->arguments, "parallel", &parallel));
     json_object_foreach (parallel, kind, value) {
         int64_t ways = 1;
-        BENCH_TRY(bench_read_integer(parallel, kind, 0, INT32_MAX, &ways));
-        if (ways > 1)
+        BENCH_TRY(bench_read_integer(parallel, kind, 0, BENCH_MAX_RANKS, &ways));
+        if (!strcmp(kind, "tp"))
+            job->ranks = ways;
+        else if (ways > 1)
             return BENCH_FAIL(SB_BENCH_INCOMPATIBLE,
-                              "parallel.%.40s is %lld, but a model runs in one process", kind,
+                              "parallel.%.40s is %lld, but only tp may be above 1", kind,
                               (long long)ways);
     }
-    return SB_BENCH_OK;
+    return bench_check_hosts(job->test);
 }
 
 sb_bench_code bench_read_job(bench_job *job, const char *const *own_keys) {
@@ -41,7 +44,7 @@ sb_bench_code bench_read_job(bench_job *job, const char *const *own_keys) {
         job->test, "infer_args", job->arguments,
         BENCH_NAMES("parallel", "max_seq_len", "temperature", "top_p", "top_k", "prefill_chunk"),
         own_keys);
-    BENCH_TRY(check_parallel(arguments));
+    BENCH_TRY(read_parallel(job));
     job->most_tokens = BENCH_MAX_TOKENS;
     BENCH_TRY(bench_read_integer(arguments, "max_seq_len", 2, BENCH_MAX_TOKENS, &job->most_tokens));
     BENCH_TRY(bench_read_integer(arguments, "prefill_chunk", 1, SB_LLM_MAX_CHUNK, &chunk));

@@ -4,6 +4,7 @@
 
 #include "bench/config.h"
 #include "bench/measure/race.h"
+#include "bench/ranks/ranks.h"
 #include "samebits_llm.h"
 
 enum { BENCH_MAX_TOKENS = 1 << 24 };
@@ -28,6 +29,8 @@ typedef struct bench_job {
     /* Direct */
     int64_t prompt_count, output_count;
     bool times_decoding, has_peer;
+    int64_t ranks; /* above 1, they are what is timed, and `llm` is their peer */
+    bench_helper mpirun;
 
     /* Service */
     bench_arrival *trace;

@@ -1,13 +1,11 @@
-/* The Python process of one test: SAMEBITS_PYTHON, or else python3, started on first use.
- * A request and a reply are each a line of JSON, which raw bytes may follow. */
+/* The Python process of one test: SAMEBITS_PYTHON, or else python3, started on first use. */
 #ifndef SB_BENCH_PYTHON_PROCESS_H
 #define SB_BENCH_PYTHON_PROCESS_H
 
 #include "bench/test.h"
 #include "io/output.h"
 
-/* Takes over `request`. Gives the reply's code and message. `reply` may be NULL, and is set only
- * on success. */
+/* As bench_ask. */
 sb_bench_code bench_ask_python(json_t *request, const io_piece *pieces, int piece_count,
                                json_t **reply);
 
