@@ -139,6 +139,33 @@ PyObject *py_call(PyObject *module, PyObject *const *arguments, Py_ssize_t count
                       py_check(compute(&call, stream)));
 }
 
+PyObject *py_call_sharded(PyObject *module, PyObject *const *arguments, Py_ssize_t count,
+                          PyObject *names) {
+    (void)module;
+    request call;
+    const sb_sharded *inputs[SB_MAX_INPUTS], *outputs[SB_MAX_OUTPUTS] = {0};
+    if (!read_request(&call, arguments, count, 3, names))
+        return NULL;
+    const int input_count = (int)PyTuple_Size(arguments[1]),
+              dtype = (int)PyLong_AsLong(arguments[2]);
+    for (int i = 0; i < input_count && i < SB_MAX_INPUTS; i++)
+        inputs[i] = PyLong_AsVoidPtr(PyTuple_GetItem(arguments[1], i));
+    if (PyErr_Occurred())
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    const sb_status status = sb_sharded_call(call.name, inputs, input_count, call.attrs.attrs,
+                                             call.attrs.count, dtype, outputs);
+    PyEval_RestoreThread(thread);
+    PyObject *made = py_check(status) ? PyList_New(0) : NULL;
+    for (int i = 0; made && i < SB_MAX_OUTPUTS && outputs[i]; i++) {
+        PyObject *address = PyLong_FromVoidPtr((void *)outputs[i]);
+        if (!address || PyList_Append(made, address) != 0)
+            Py_CLEAR(made);
+        Py_XDECREF(address);
+    }
+    return made;
+}
+
 typedef struct indexed_task {
     void (*task)(void *argument, int index);
     void *argument;

@@ -46,6 +46,7 @@ static PyMethodDef methods[] = {
     WITH_KEYWORDS("apply", py_apply),
     WITH_KEYWORDS("call", py_call),
     WITH_KEYWORDS("call_for_torch", py_call_for_torch),
+    WITH_KEYWORDS("call_sharded", py_call_sharded),
     WITH_KEYWORDS("infer", py_infer),
     WITH_KEYWORDS("plan", py_plan),
     WITH_KEYWORDS("run", py_run),

@@ -6,7 +6,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "samebits.h"
+#include "samebits_dist.h"
 
 #include <stdbool.h>
 
@@ -66,7 +66,7 @@ bool py_read_attrs(py_attrs *attrs, PyObject *names, PyObject *const *values);
 typedef PyObject *py_method(PyObject *module, PyObject *const *arguments, Py_ssize_t count,
                             PyObject *names);
 
-py_method py_apply, py_call, py_call_for_torch, py_infer, py_plan, py_run;
+py_method py_apply, py_call, py_call_for_torch, py_call_sharded, py_infer, py_plan, py_run;
 PyObject *py_swap_stream(PyObject *module, PyObject *stream);
 PyObject *py_current_stream(PyObject *module, PyObject *unused);
 PyObject *py_use_torch_threads(PyObject *module, PyObject *arguments);

@@ -1,6 +1,7 @@
 """Tensor operators that give the same bits on any thread count, batch size and CPU.
 
-Each operator is a function of NumPy arrays or DLPack tensors. `samebits.torch` is the PyTorch mode.
+Each operator is a function of NumPy arrays or DLPack tensors. `samebits.torch` is the PyTorch mode,
+and `samebits.dist` has sharded tensors.
 """
 
 import importlib
@@ -37,11 +38,12 @@ __version__ = _library.VERSION
 numerics_version = _library.NUMERICS_VERSION
 
 if TYPE_CHECKING:
+    from . import dist as dist
     from . import testing as testing
     from . import torch as torch
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in ("testing", "torch"):
+        if name not in ("dist", "testing", "torch"):
             raise AttributeError(f"module 'samebits' has no attribute {name!r}")
         return importlib.import_module(f".{name}", __name__)

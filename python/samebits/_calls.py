@@ -1,6 +1,7 @@
 """An operator's call on anything but plain NumPy arrays: numbers, lists, other libraries' tensors,
 another dtype, a device or a stream."""
 
+import abc
 import ctypes
 import sys
 from collections.abc import Sequence
@@ -14,6 +15,18 @@ from ._tensor import BF16, CPU, LONG_DTYPES, Tensor, as_operand, is_torch, layou
 
 _FLOATS = {DTYPES.index(name) for name in ("f32", "f64", "f16", "bf16")}
 _F64, _BOOL = DTYPES.index("f64"), DTYPES.index("bool")
+
+
+class Spread(abc.ABC):
+    """An operand that lies across ranks, and so carries out the operators that it is given to."""
+
+    @abc.abstractmethod
+    def _apply(
+        self, name: str, inputs: Sequence[Any], out: Any, dtype: Any, attrs: dict[str, Any]
+    ) -> Any: ...
+
+    @abc.abstractmethod
+    def __array__(self) -> Any: ...
 
 
 def optional(operator: str, **inputs: Any) -> tuple[Any, ...]:
@@ -87,7 +100,7 @@ def allocate(layout: Layout, leader: Any, numpy_bf16: Any) -> Any:
     return np.empty(layout.shape, numpy_bf16 if layout.dtype == BF16 else LONG_DTYPES[layout.dtype])
 
 
-def _numpy_bf16(operands: Sequence[Any], dtype: Any) -> Any:
+def numpy_bf16(operands: Sequence[Any], dtype: Any) -> Any:
     """ml_dtypes' type, if the caller has used it here."""
     used = [operand.dtype for operand in operands if isinstance(operand, np.ndarray)]
     if isinstance(dtype, type | np.dtype):
@@ -95,7 +108,7 @@ def _numpy_bf16(operands: Sequence[Any], dtype: Any) -> Any:
     return next((found for found in used if found.kind == "V"), None)
 
 
-def _infer(name: str, operands: tuple[Any, ...], attrs: dict[str, Any]) -> list[Layout]:
+def infer(name: str, operands: tuple[Any, ...], attrs: dict[str, Any]) -> list[Layout]:
     found, size = _native.infer(name, operands, **attrs), ctypes.sizeof(Layout)
     return [Layout.from_buffer_copy(found, at) for at in range(0, len(found), size)]
 
@@ -111,14 +124,14 @@ def resolve(
         if wanted is not None and found is not None and wanted != found:
             raise TypeError(f"{name}: dtype is {DTYPES[wanted]}, but out is {DTYPES[found]}")
         operands, stand_ins = prepare(inputs, found == _F64)
-        count = len(_infer(name, stand_ins, attrs))
+        count = len(infer(name, stand_ins, attrs))
         if len(outputs) != count:
             raise TypeError(
                 f"{name}: out must be {'one array' if count == 1 else f'{count} arrays'}"
             )
         return operands, outputs
     operands, stand_ins = prepare(inputs, wanted == _F64)
-    layouts = _infer(name, stand_ins, attrs)
+    layouts = infer(name, stand_ins, attrs)
     if wanted is not None:
         layouts[0].dtype = wanted
     if operands:
@@ -127,8 +140,8 @@ def resolve(
         device = DEVICES.index(_settings.current_settings().device)
     for layout in layouts:
         layout.device = device
-    leader, numpy_bf16 = leader_of(inputs), _numpy_bf16(operands, dtype)
-    return operands, tuple(allocate(layout, leader, numpy_bf16) for layout in layouts)
+    leader, bf16 = leader_of(inputs), numpy_bf16(operands, dtype)
+    return operands, tuple(allocate(layout, leader, bf16) for layout in layouts)
 
 
 def hand_over(outputs: tuple[Any, ...], inputs: Sequence[Any]) -> Any:
@@ -141,6 +154,9 @@ def hand_over(outputs: tuple[Any, ...], inputs: Sequence[Any]) -> Any:
 
 
 def general(name: str, inputs: Sequence[Any], out: Any, dtype: Any, attrs: dict[str, Any]) -> Any:
+    for value in inputs:
+        if isinstance(value, Spread):
+            return value._apply(name, inputs, out, dtype, attrs)
     operands, outputs = resolve(name, inputs, out, dtype, attrs)
     stream = _native.current_stream()
     _native.call(name, operands, outputs, stream._hold(operands, outputs) if stream else 0, **attrs)

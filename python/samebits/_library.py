@@ -9,7 +9,6 @@ from . import _native
 
 MAX_RANK = 16
 INHERIT = -1
-NUMERICS_VERSION = 1
 
 _library = ctypes.CDLL(_native.__file__)
 
@@ -56,6 +55,7 @@ DTYPES = _names("sb_dtype_name")
 DEVICES = _names("sb_device_name")
 ISAS = _names("sb_isa_name")
 VERSION: str = function("sb_version", c_char_p)().decode()
+NUMERICS_VERSION: int = function("sb_numerics_version", c_int)()
 
 
 class Layout(ctypes.Structure):

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from . import _llm_library as c
 from ._chat import ChatTemplate
+from ._dist.mesh import Mesh
 from ._library import DTYPES, INHERIT, c_integer, c_text
 from ._tensor import dtype_number
 
@@ -87,6 +88,7 @@ class LLM:
     """A Hugging Face model, from a folder or the local cache. It keeps the settings now in force.
 
     Only `dtype`, "f32" or "bf16", can change a result. Calls from several threads take turns.
+    With a `mesh`, it is split over the ranks, which all make the same calls and get the answers.
     """
 
     def __init__(
@@ -98,6 +100,7 @@ class LLM:
         prefill_chunk: int = 512,
         cache_tokens: int | None = None,
         prefix_reuse: bool = True,
+        mesh: Mesh | None = None,
     ) -> None:
         options = c.Options(
             ctypes.sizeof(c.Options),
@@ -106,7 +109,9 @@ class LLM:
             c_integer("prefill_chunk", prefill_chunk, 32),
             bool(prefix_reuse),
             c_integer("cache_tokens", cache_tokens or 0),
+            mesh._address if mesh else None,
         )
+        self._mesh = mesh
         self._address = c_void_p()
         c.open_model(byref(self._address), c_text(os.fsencode(path)), byref(options), None)
         self._closer = weakref.finalize(self, c.close_model, self._address)
@@ -117,6 +122,7 @@ class LLM:
         self.architecture: str = self._info.architecture.decode()
         self.dtype: str = DTYPES[self._info.dtype]
         self.context: int = self._info.context
+        self.weight_bytes: int = self._info.weight_bytes
 
     def close(self) -> None:
         """Frees the weights and the cache now."""
@@ -132,6 +138,8 @@ class LLM:
     def _model(self) -> c_void_p:
         if not self._closer.alive:
             raise ValueError("the model has been closed")
+        if self._mesh and self._mesh._root._is_closed:
+            raise ValueError("the model's mesh has been closed")
         return self._address
 
     def _tokenizer(self) -> int:

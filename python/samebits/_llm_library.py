@@ -22,6 +22,7 @@ class Options(ctypes.Structure):
         ("size", c_size_t),
         *((name, c_int) for name in ("dtype", "batch", "prefill_chunk", "reuses_prefixes")),
         ("cache_tokens", c_int64),
+        ("mesh", c_void_p),
     )
 
 

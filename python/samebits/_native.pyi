@@ -7,6 +7,9 @@ def apply(name: str, inputs: tuple[Any, ...], out: Any, dtype: Any, /, **attrs: 
 def call(
     name: str, inputs: tuple[Any, ...], outputs: tuple[Any, ...], stream: int, /, **attrs: Any
 ) -> None: ...
+def call_sharded(
+    name: str, addresses: tuple[int, ...], dtype: int, /, **attrs: Any
+) -> list[int]: ...
 def call_for_torch(name: str, inputs: tuple[Any, ...], out: Any, /, **attrs: Any) -> Any:
     """Computes on PyTorch's threads. `out` is a tensor, or makes each as out(shape, dtype)."""
 

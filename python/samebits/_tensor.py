@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+import types
 from collections.abc import Sequence
 from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any, Protocol, TypeAlias
@@ -124,6 +125,30 @@ class Tensor:
         return _native.export(source, max_version is not None and max_version[0] >= 1)
 
 
+class Borrowed(Tensor):
+    """A view of memory that `owner` keeps alive."""
+
+    def __init__(self, layout: Layout, owner: object) -> None:
+        self._layout, self._owner = Layout.from_buffer_copy(layout), owner
+
+
+def view_of(layout: Layout, owner: object, may_write: bool) -> Any:
+    """As a NumPy array, unless it is bf16."""
+    if layout.dtype == BF16:
+        return Borrowed(layout, owner)
+    dtype = np.dtype(LONG_DTYPES[layout.dtype])
+    if not layout.data:
+        return np.empty(layout.shape, dtype)
+    interface = {
+        "version": 3,
+        "data": (layout.data, not may_write),
+        "typestr": dtype.str,
+        "shape": layout.shape,
+        "strides": tuple(step * dtype.itemsize for step in layout.strides),
+    }
+    return np.asarray(types.SimpleNamespace(__array_interface__=interface, owner=owner))
+
+
 def export(operand: Any) -> object:
     """For the extension, which reads NumPy's arrays and PyTorch's CPU tensors itself."""
     if isinstance(operand, Tensor):
@@ -175,7 +200,7 @@ def _compact(operand: Any) -> tuple[Any, Layout]:
     return copy, copy._layout
 
 
-def _wait_for_stream() -> None:
+def wait_for_stream() -> None:
     if stream := _native.current_stream():
         stream.wait()
 
@@ -210,13 +235,13 @@ def copy_to(operand: Any, device: int) -> Tensor:
 
 def to_device(x: Operand, device: str) -> Tensor:
     """A copy on "cpu", "cuda" or "opencl". It first waits for the current stream."""
-    _wait_for_stream()
+    wait_for_stream()
     return copy_to(as_operand(x), _settings.parse("device", device))
 
 
 def bits_of(x: Operand) -> npt.NDArray[Any]:
     """A row-major copy of the elements, as unsigned integers."""
-    _wait_for_stream()
+    wait_for_stream()
     _source, layout = _compact(as_operand(x))
     if layout.packed:
         raise ValueError("packed weights have no elements to read; keep the unpacked ones")
@@ -232,7 +257,7 @@ def widen_bf16(bits: npt.NDArray[Any]) -> npt.NDArray[np.float32]:
 
 def digest(x: Operand) -> str:
     """XXH3-128 of the elements in row-major order, in hex: what the command prints."""
-    _wait_for_stream()
+    wait_for_stream()
     operand = as_operand(x)
     if layout_of(operand).device != CPU:
         operand = copy_to(operand, CPU)

@@ -1,0 +1,1 @@
+"""`samebits.dist` is the public face of these."""
