@@ -85,6 +85,8 @@ def read_safetensors(path):
     dtypes = {name: dtype for dtype, name in SAFETENSORS_NAMES.items()} | {"BF16": "uint16"}
     tensors = {}
     for name, entry in json.loads(contents[8:start]).items():
+        if name == "__metadata__":
+            continue
         begin, end = entry["data_offsets"]
         array = np.frombuffer(contents[start + begin : start + end], dtypes[entry["dtype"]])
         array = array.reshape(entry["shape"])
