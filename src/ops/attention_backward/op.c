@@ -1,0 +1,95 @@
+#include "ops/attention_backward/attention_backward.h"
+
+#include <float.h>
+#include <math.h>
+
+sb_scores sb_read_scores(const sb_problem *problem) {
+    const int64_t *q = problem->operands[SB_QUERIES]->shape, *k = problem->operands[SB_KEYS]->shape;
+    return (sb_scores){k[1] ? q[1] / k[1] : 0, q[2], k[2], sb_attr_integer(problem, "causal") != 0,
+                       sb_attr_value(problem, "offset")->given ? sb_attr_integer(problem, "offset")
+                                                               : k[2] - q[2]};
+}
+
+double sb_hiding_bias(sb_dtype dtype) {
+    static const double lowest[] = {[SB_F32] = -FLT_MAX,
+                                    [SB_F64] = -DBL_MAX,
+                                    [SB_F16] = -65504,
+                                    [SB_BF16] = -0x1.fep127,
+                                    [SB_BOOL] = 0};
+    return lowest[dtype];
+}
+
+static sb_status check_shapes(const sb_tensor *const *inputs) {
+    const sb_tensor *grad = inputs[SB_OF_RESULT], *q = inputs[SB_QUERIES], *k = inputs[SB_KEYS],
+                    *v = inputs[SB_KEYS_VALUES];
+    sb_tensor result = *q, values = *k;
+    result.shape[3] = values.shape[3] = v->rank == 4 ? v->shape[3] : 0;
+    if (q->rank == 4 && k->rank == 4 && sb_same_shape(grad, &result) && sb_same_shape(v, &values) &&
+        q->shape[0] == k->shape[0] && q->shape[3] == k->shape[3] && q->shape[3] &&
+        !(k->shape[1] ? q->shape[1] % k->shape[1] : q->shape[1]))
+        return SB_OK;
+    return SB_INVALID("grad is %.80s, q %.80s, k %.80s and v %.80s, but they must be attention's "
+                      "result and inputs, as [batch, heads, tokens, width]",
+                      sb_shape_of(grad).text, sb_shape_of(q).text, sb_shape_of(k).text,
+                      sb_shape_of(v).text);
+}
+
+static sb_status infer(const sb_problem *problem, sb_tensor *outputs) {
+    const sb_tensor *const *inputs = problem->operands;
+    SB_TRY(check_shapes(inputs));
+    const sb_scores scores = sb_read_scores(problem);
+    if (sb_attr_value(problem, "offset")->given &&
+        (!scores.causal || scores.offset < -SB_MAX_ELEMENTS || scores.offset > SB_MAX_ELEMENTS))
+        return SB_INVALID("offset needs causal=1, and to be in range");
+    if (problem->input_count > SB_BIAS) {
+        sb_tensor shape = *inputs[SB_QUERIES];
+        shape.shape[3] = scores.keys;
+        if (sb_is_integer(inputs[SB_BIAS]->dtype))
+            return SB_INVALID("the mask must be bool or a float, not %s",
+                              sb_dtype_name(inputs[SB_BIAS]->dtype));
+        SB_TRY(sb_check_broadcasts("the mask", inputs[SB_BIAS], &shape));
+    }
+    for (int i = 0; i < 3; i++)
+        SB_TRY(sb_tensor_init(&outputs[i], NULL, inputs[SB_QUERIES + i]->dtype, 4,
+                              inputs[SB_QUERIES + i]->shape));
+    return SB_OK;
+}
+
+static bool row_axes(const sb_problem *problem, int axis, uint32_t *axes) {
+    sb_broadcast_row_axes(problem, 0, 4, axis, axes);
+    return axis == 0;
+}
+
+static const sb_attr_info
+    scale = {"scale", SB_ATTR_SCALAR, false, NAN,
+             "multiplies the scores (default: 1 / sqrt(width))"},
+    causal = {"causal", SB_ATTR_INT, false, 0, "a query sees no key after its own position"},
+    offset = {"offset", SB_ATTR_INT, false, NAN,
+              "the first query's position; if not given, the last query is at the last key"};
+static const sb_attr_info *const attrs[] = {&scale, &causal, &offset};
+
+static const char *const cases[] = {
+    "[2,4,19,5] [2,4,19,8] [2,2,19,8] [2,2,19,5] causal=1",
+    "[2,1,3,4] [2,1,3,4] [2,1,70,4] [2,1,70,4] bool[2,1,3,70] scale=0.7",
+    "[1,3,25,2] [1,3,25,3] [1,1,6,3] [1,1,6,2] [3,1,6] causal=1 offset=-2",
+    "[1,2,3,2] [1,2,3,2] [1,2,0,2] [1,2,0,2]",
+    "[1,2,0,2] [1,2,0,2] [1,2,3,2] [1,2,3,2]",
+    NULL};
+
+const sb_op sb_op_attention_backward = {
+    .info = {.name = "attention_backward",
+             .summary = "the gradients of attention's q, k and v",
+             .inputs = "grad, q, k, v, [mask]",
+             .min_inputs = 4,
+             .max_inputs = 5,
+             .output_count = 3,
+             SB_ATTRS(attrs),
+             .dtypes = SB_FLOAT_DTYPES,
+             .level = SB_LEVEL_BATCH,
+             .cases = cases},
+    .own_dtypes = 1 << SB_BIAS,
+    .masks = 1 << SB_BIAS,
+    .infer = infer,
+    .kernels = {[SB_CPU] = {sb_attention_backward_plan, sb_attention_backward_run}},
+    .reference = sb_attention_backward_reference,
+    .row_axes = row_axes};
