@@ -62,6 +62,12 @@ SB_API sb_status sb_llm_open(sb_llm **llm, const char *model, const sb_llm_optio
 /* Sequences that are still running are cancelled. Each can be read until it is released. */
 SB_API void sb_llm_close(sb_llm *llm);
 
+/* Replaces all the weights, from CPU tensors under a checkpoint's names, and drops the prefix
+ * cache. The dtype stays. No sequence may be unfinished. After a failure the old weights stand, so
+ * both are in memory for a moment. */
+SB_API sb_status sb_llm_load_weights(sb_llm *llm, const char *const *names,
+                                     const sb_tensor *const *tensors, int count);
+
 /* The model's own, or NULL if its folder has no tokenizer.json. */
 SB_API const sb_tokenizer *sb_llm_tokenizer(const sb_llm *llm);
 

@@ -15,7 +15,7 @@ from . import _llm_library as c
 from ._chat import ChatTemplate
 from ._dist.mesh import Mesh
 from ._library import DTYPES, INHERIT, c_integer, c_text
-from ._tensor import dtype_number
+from ._tensor import as_operand, compact, dtype_number
 
 
 @dataclasses.dataclass(frozen=True)
@@ -141,6 +141,23 @@ class LLM:
         if self._mesh and self._mesh._root._is_closed:
             raise ValueError("the model's mesh has been closed")
         return self._address
+
+    def load_weights(self, model: Any) -> None:
+        """Takes those of a transformers model, or a dict of tensors, and drops the prefix cache.
+
+        For a model that is sharded, every worker must call it.
+        """
+        if not isinstance(model, Mapping):
+            from ._training.parameters import whole_of
+            from ._training.training import state_of
+
+            model = {name: whole_of(tensor) for name, tensor in state_of(model).items()}
+        tensors = [compact(as_operand(tensor)) for tensor in model.values()]
+        names = (c_char_p * len(model))(*map(c_text, model))
+        layouts = (c_void_p * len(model))(*(ctypes.addressof(layout) for _, layout in tensors))
+        with self._lock:
+            c.load_weights(self._model(), names, layouts, len(model))
+            self.weight_bytes = self._info.weight_bytes
 
     def _tokenizer(self) -> int:
         tokenizer: int | None = c.tokenizer_of(self._model())

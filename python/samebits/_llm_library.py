@@ -73,6 +73,7 @@ class Sequence(ctypes.Structure):
 STOP = 1
 
 open_model = checked("sb_llm_open", c_void_p, c_char_p, c_void_p, c_void_p)
+load_weights = checked("sb_llm_load_weights", c_void_p, c_void_p, c_void_p, c_int)
 close_model = function("sb_llm_close", None, c_void_p)
 describe = function("sb_llm_describe", POINTER(Info), c_void_p)
 tokenizer_of = function("sb_llm_tokenizer", c_void_p, c_void_p)

@@ -30,8 +30,9 @@ static sb_status load(sb_llm *llm, const llm_path *folder, llm_checkpoint *check
     if (llm_has_file(folder, "tokenizer.json"))
         IO_TRY(llm_open_tokenizer(&llm->tokenizer, folder));
     sb_range_push("loading");
-    const sb_status status = llm_load_weights(&model->weights, checkpoint, &model->config,
-                                              &model->share, llm->options.dtype, &model->runner);
+    const sb_status status =
+        llm_load_weights(&model->weights, checkpoint, &model->config, &model->share,
+                         llm->options.dtype, &model->runner.settings);
     sb_range_pop();
     return status;
 }
@@ -137,6 +138,32 @@ sb_status sb_llm_open(sb_llm **llm, const char *model, const sb_llm_options *opt
     return status;
 }
 
+sb_status sb_llm_load_weights(sb_llm *llm, const char *const *names,
+                              const sb_tensor *const *tensors, int count) {
+    if (!llm)
+        return IO_INVALID("sb_llm_load_weights was given NULL");
+    llm_model *model = &llm->model;
+    llm_checkpoint checkpoint = {0};
+    llm_weights loaded = {0};
+    sb_status status = llm->info.unfinished
+                           ? IO_INVALID("the weights cannot change while a sequence is unfinished")
+                           : llm_checkpoint_borrow(&checkpoint, names, tensors, count);
+    sb_range_push("loading");
+    if (status == SB_OK)
+        status = llm_load_weights(&loaded, &checkpoint, &model->config, &model->share,
+                                  (int)model->weights.dtype, &model->runner.settings);
+    sb_range_pop();
+    llm_checkpoint_close(&checkpoint);
+    model->runner.has_failed_together = false;
+    status = llm_agree(&model->runner, status, "the loading of weights", NULL, 0);
+    llm_runner_close(status == SB_OK ? &model->weights.owner : &loaded.owner);
+    IO_TRY(status);
+    model->weights = loaded;
+    llm->info.weight_bytes = loaded.bytes;
+    llm_cache_forget(&llm->cache);
+    return SB_OK;
+}
+
 void sb_llm_close(sb_llm *llm) {
     if (!llm)
         return;
@@ -144,6 +171,7 @@ void sb_llm_close(sb_llm *llm) {
         llm_retire(TAILQ_FIRST(&llm->unfinished));
     llm_cache_close(&llm->cache);
     llm_runner_close(&llm->model.runner);
+    llm_runner_close(&llm->model.weights.owner);
     sb_tokenizer_close(llm->tokenizer);
     free(llm->model.share.lengths[0]);
     free(llm);

@@ -91,6 +91,28 @@ sb_status llm_checkpoint_open(llm_checkpoint *checkpoint, const llm_path *folder
     return status;
 }
 
+sb_status llm_checkpoint_borrow(llm_checkpoint *checkpoint, const char *const *names,
+                                const sb_tensor *const *tensors, int count) {
+    if (!names || !tensors)
+        return IO_INVALID("the names or the tensors are NULL");
+    if (!(checkpoint->unread = json_object()))
+        return LLM_NO_MEMORY;
+    checkpoint->given = tensors;
+    for (int i = 0; i < count; i++) {
+        sb_tensor valid;
+        if (!names[i] || !tensors[i] || !tensors[i]->data ||
+            json_object_get(checkpoint->unread, names[i]))
+            return IO_INVALID("tensor %d has no data, or no name of its own", i);
+        if (sb_tensor_init(&valid, NULL, tensors[i]->dtype, tensors[i]->rank, tensors[i]->shape) !=
+                SB_OK ||
+            io_check_row_major(tensors[i]) != SB_OK)
+            return IO_INVALID("'%.100s': %s", names[i], sb_last_error());
+        if (json_object_set_new(checkpoint->unread, names[i], json_integer(i)))
+            return IO_INVALID("the name of tensor %d is not UTF-8", i);
+    }
+    return SB_OK;
+}
+
 void llm_checkpoint_close(llm_checkpoint *checkpoint) {
     for (size_t i = 0; i < checkpoint->shards.count; i++) {
         io_safetensors_close(&checkpoint->shards.at[i]->tensors);
@@ -109,8 +131,10 @@ sb_status llm_checkpoint_take(llm_checkpoint *checkpoint, const char *name, sb_t
     const json_t *number = json_object_get(checkpoint->unread, name);
     if (!number)
         return IO_INVALID("the checkpoint lacks the tensor '%s'", name);
-    IO_TRY(io_safetensors_find(&checkpoint->shards.at[json_integer_value(number)]->tensors, name,
-                               stored));
+    const json_int_t at = json_integer_value(number);
+    const sb_tensor *given = checkpoint->given ? checkpoint->given[at] : NULL;
+    IO_TRY(given ? sb_tensor_init(stored, given->data, given->dtype, given->rank, given->shape)
+                 : io_safetensors_find(&checkpoint->shards.at[at]->tensors, name, stored));
     json_object_del(checkpoint->unread, name);
     if (stored->dtype == SB_F32 || stored->dtype == SB_F16 || stored->dtype == SB_BF16)
         return SB_OK;
@@ -135,7 +159,9 @@ sb_status llm_checkpoint_check_all_taken(const llm_checkpoint *checkpoint) {
 }
 
 /* The system maps a file's pages in runs, some of which start before the bytes that were read. */
-static void give_back(const sb_tensor *stored, size_t end) {
+static void give_back(const llm_checkpoint *checkpoint, const sb_tensor *stored, size_t end) {
+    if (checkpoint->given) /* whose pages are no file's, and would be lost */
+        return;
     const char *first = (const char *)stored->data + llm_most((int64_t)end - 4 * SLICE_BYTES, 0);
     first -= (uintptr_t)first % (uintptr_t)sysconf(_SC_PAGESIZE);
     madvise((void *)first, (size_t)((const char *)stored->data + end - first), MADV_DONTNEED);
@@ -151,7 +177,8 @@ static sb_status convert(const void *from, sb_dtype from_dtype, void *to, sb_dty
     return sb_call("cast", (const sb_tensor *[]){&source, &target}, 2, NULL, 0, &on_cpu, NULL);
 }
 
-sb_status llm_copy_stored(const sb_tensor *stored, const sb_tensor *to) {
+sb_status llm_copy_stored(const llm_checkpoint *checkpoint, const sb_tensor *stored,
+                          const sb_tensor *to) {
     const bool by_columns = stored->rank == 2 && stored->strides[1] != 1;
     const int64_t runs = by_columns ? stored->shape[1] : 1;
     const size_t each = sb_dtype_size(stored->dtype), wide = sb_dtype_size(to->dtype),
@@ -166,7 +193,7 @@ sb_status llm_copy_stored(const sb_tensor *stored, const sb_tensor *to) {
             char *target = (char *)to->data + ((size_t)(run * to->strides[1]) + at / each) * wide;
             memcpy(aligned ? aligned : target, (const char *)stored->data + from, size);
             if (run + 1 == runs || from >= given_back + SLICE_BYTES)
-                give_back(stored, given_back = from + size);
+                give_back(checkpoint, stored, given_back = from + size);
             if (aligned)
                 status = convert(aligned, stored->dtype, target, to->dtype, (int64_t)(size / each));
         }
@@ -175,14 +202,15 @@ sb_status llm_copy_stored(const sb_tensor *stored, const sb_tensor *to) {
     return status;
 }
 
-bool llm_stored_are_equal(const sb_tensor *a, const sb_tensor *b) {
+bool llm_stored_are_equal(const llm_checkpoint *checkpoint, const sb_tensor *a,
+                          const sb_tensor *b) {
     const size_t bytes = sb_tensor_bytes(a);
     bool equal = a->dtype == b->dtype && bytes == sb_tensor_bytes(b);
     for (size_t at = 0; at < bytes && equal; at += SLICE_BYTES) {
         const size_t size = (size_t)llm_least(SLICE_BYTES, (int64_t)(bytes - at));
         equal = !memcmp((const char *)a->data + at, (const char *)b->data + at, size);
-        give_back(a, at + size);
-        give_back(b, at + size);
+        give_back(checkpoint, a, at + size);
+        give_back(checkpoint, b, at + size);
     }
     return equal;
 }

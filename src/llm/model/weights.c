@@ -87,7 +87,7 @@ static sb_status place(const loader *from, form kind, const sb_tensor *stored, i
     sb_status status = SB_OK;
     for (int64_t i = 0, first = 0; i < count && status == SB_OK; first += stored[i++].shape[0]) {
         const sb_tensor target = llm_slice(plain, 0, first, stored[i].shape[0]);
-        status = llm_copy_stored(&stored[i], &target);
+        status = llm_copy_stored(from->checkpoint, &stored[i], &target);
     }
     if (status == SB_OK)
         status = move_in(from, kind, plain, placed);
@@ -207,7 +207,7 @@ static sb_status load_ends(const loader *from, const char *table_name, int dtype
     if (!has_head || !has_table)
         return SB_OK;
     table = keep(table, TABLE, own);
-    return config->is_tied && llm_stored_are_equal(&head, &table)
+    return config->is_tied && llm_stored_are_equal(from->checkpoint, &head, &table)
                ? SB_OK
                : place(from, TABLE, &table, 1, &weights->embedding);
 }
@@ -223,7 +223,9 @@ static sb_status load_frequencies(const loader *from) {
 
 sb_status llm_load_weights(llm_weights *weights, llm_checkpoint *checkpoint,
                            const llm_config *config, const llm_share *share, int dtype,
-                           llm_runner *runner) {
+                           const sb_options *settings) {
+    llm_runner *runner = &weights->owner;
+    IO_TRY(llm_runner_open(runner, settings));
     loader from = {weights, checkpoint, config, share, runner, ""};
     const char *root = !config->is_gpt2                                ? "model."
                        : llm_checkpoint_has(checkpoint, "ln_f.weight") ? ""

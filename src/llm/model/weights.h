@@ -18,9 +18,10 @@ typedef struct llm_layer {
     llm_affine mlp_norm, up, down; /* in a gated MLP, `up` starts with the gate */
 } llm_layer;
 
-/* Starts zeroed. The runner owns all the memory. */
+/* Starts zeroed. Close its owner after a failure too. */
 typedef struct llm_weights {
-    sb_dtype dtype; /* of what the matmuls read */
+    llm_runner owner; /* of all the memory */
+    sb_dtype dtype;   /* of what the matmuls read */
     size_t bytes;
     sb_tensor embedding, positions, frequencies, head;
     llm_layer *layers;
@@ -30,6 +31,6 @@ typedef struct llm_weights {
 /* `dtype` is SB_F32, SB_BF16 or SB_INHERIT. */
 sb_status llm_load_weights(llm_weights *weights, llm_checkpoint *checkpoint,
                            const llm_config *config, const llm_share *share, int dtype,
-                           llm_runner *runner);
+                           const sb_options *settings);
 
 #endif
