@@ -17,4 +17,5 @@ def main() -> NoReturn:
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     package = {"SAMEBITS_PYTHON_PACKAGE": str(Path(__file__).absolute().parent)}
-    os.execve(BINARY, [str(BINARY), *sys.argv[1:]], os.environ | package)
+    variables = {"SAMEBITS_PYTHON": sys.executable, **os.environ, **package}
+    os.execve(BINARY, [str(BINARY), *sys.argv[1:]], variables)

@@ -189,7 +189,7 @@ def layout_of(operand: object) -> Layout:
     return Layout.from_buffer_copy(_native.describe(operand)[0])
 
 
-def _compact(operand: Any) -> tuple[Any, Layout]:
+def compact(operand: Any) -> tuple[Any, Layout]:
     """The operand, or a copy of it, with no gaps and in row-major order."""
     layout = layout_of(operand)
     wanted = row_major(layout.shape, layout.dtype, layout.device)
@@ -222,7 +222,7 @@ def empty(shape: int | Sequence[int], dtype: Any = "f32", device: str = "cpu") -
 
 
 def copy_to(operand: Any, device: int) -> Tensor:
-    source, layout = _compact(operand)
+    source, layout = compact(operand)
     if CPU not in (layout.device, device) and layout.device != device:
         source = copy_to(source, CPU)
         layout = source._layout
@@ -242,7 +242,7 @@ def to_device(x: Operand, device: str) -> Tensor:
 def bits_of(x: Operand) -> npt.NDArray[Any]:
     """A row-major copy of the elements, as unsigned integers."""
     wait_for_stream()
-    _source, layout = _compact(as_operand(x))
+    _source, layout = compact(as_operand(x))
     if layout.packed:
         raise ValueError("packed weights have no elements to read; keep the unpacked ones")
     size = 2 if layout.dtype == BF16 else np.dtype(LONG_DTYPES[layout.dtype]).itemsize

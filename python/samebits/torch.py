@@ -12,16 +12,30 @@ from ._mode import guard, switch
 from ._mode.guard import NotReproducibleError
 from ._mode.stale import BuiltWithoutModeWarning
 from ._mode.switch import is_enabled
+from ._training.checkpoint import export
+from ._training.logprobs import token_logprobs
+from ._training.sharding import fully_shard
+from ._training.sums import gather, tree_sum
+from ._training.training import Training, pad
+from ._training.workers import DisagreementError
 
 __all__ = [
     "BuiltWithoutModeWarning",
+    "DisagreementError",
     "NotReproducibleError",
+    "Training",
     "disable",
     "enable",
+    "export",
+    "fully_shard",
+    "gather",
     "is_enabled",
     "mode",
+    "pad",
     "record",
     "report",
+    "token_logprobs",
+    "tree_sum",
 ]
 
 

@@ -11,6 +11,7 @@ class NotReproducibleError(RuntimeError):
     """An operator's bits could vary, and samebits has no kernel for it."""
 
 
+BY_WORKERS = "its order depends on the number of workers; use samebits.torch.tree_sum"
 is_strict = True
 ran_stock: collections.Counter[str] = collections.Counter()
 
@@ -37,9 +38,8 @@ def declined(stock: Stock, reason: str, args: Any, kwargs: Any) -> Any:
     return result
 
 
-def trap(stock: Stock) -> Function:
+def trap(stock: Stock, reason: str = "samebits has no kernel for it") -> Function:
     """A kernel that lets only integer arithmetic through."""
-    reason = "samebits has no kernel for it"
     if stock.key != "CPU":
         reason = "the mode computes on dense CPU tensors only"
 

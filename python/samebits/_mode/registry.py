@@ -53,7 +53,8 @@ def takes_whole(
     """For operators that PyTorch would break up, in ways that depend on shapes and layouts.
 
     `composed` is the operator in terms of others, by default as PyTorch has it. It takes declined
-    calls, and is differentiated unless there is a `gradient(grad, needed, *arguments)`.
+    calls, and is differentiated unless `gradient(grad, needed, *arguments)` gives a list, which
+    may end early.
     """
     return _entering(WHOLES, names, lambda function: Whole(function, composed, gradient))
 

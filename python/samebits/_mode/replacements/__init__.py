@@ -5,6 +5,7 @@ from . import (  # noqa: F401
     decomposed,
     elementary,
     generators,
+    gradients,
     images,
     indexing,
     layers,

@@ -56,20 +56,6 @@ def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any 
     return call("scatter_add", (whole, index.view(along), source), usual, axis=dim).view(x.shape)
 
 
-@replaces("embedding_dense_backward")
-def embedding_gradient(
-    grad: Tensor, indices: Tensor, rows: int, padding_row: int, by_frequency: bool
-) -> Tensor:
-    indices = indices.flatten()
-    grad = grad.reshape(len(indices), grad.shape[-1])
-    total = index_add(grad.new_zeros(rows, grad.shape[-1]), 0, indices, grad)
-    if by_frequency:
-        total /= torch.bincount(indices, minlength=rows).clamp_(min=1)[:, None]
-    if padding_row >= 0:
-        total[padding_row] = 0
-    return total
-
-
 @wraps_stock("_index_put_impl_", "put_", "index_copy", "index_copy_", "index_copy.out")
 def in_index_order(stock: Function, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """On one thread, a repeated index takes its values in order. The count is this thread's own."""

@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
-from ..kernels import FLOATS, call, float_dtype, require, usual, widened
+from ..kernels import FLOATS, call, float_dtype, require, usual, widened, working_dtype
 from ..registry import replaces, takes_whole
+from . import gradients
 from .arithmetic import ternary
 from .reductions import moments
 
@@ -40,7 +41,20 @@ def _normalize(name: str, x: Tensor, shape: Sequence[int], eps: float, *affine: 
     return call(name, (x, *given), usual, axis=tuple(range(-len(shape), 0)), eps=eps)
 
 
-@takes_whole("layer_norm")
+def _layer_norm_gradient(
+    grad: Tensor,
+    needed: Sequence[bool],
+    x: Tensor,
+    shape: Sequence[int],
+    weight: Maybe = None,
+    bias: Maybe = None,
+    eps: float = 1e-5,
+    *_: bool,
+) -> Any:
+    return gradients.of_norm("layer_norm", grad, needed, x, len(shape), eps, weight, bias)
+
+
+@takes_whole("layer_norm", gradient=_layer_norm_gradient)
 def layer_norm(
     x: Tensor,
     shape: Sequence[int],
@@ -66,13 +80,26 @@ def layer_norm_with_statistics(
     return y, mean.to(dtype), (variance + eps).rsqrt().to(dtype)
 
 
-@takes_whole("rms_norm")
+def _rms_eps(x: Tensor, eps: float | None) -> Any:
+    return torch.finfo(working_dtype(float_dtype(x))).eps if eps is None else eps
+
+
+def _rms_norm_gradient(
+    grad: Tensor,
+    needed: Sequence[bool],
+    x: Tensor,
+    shape: Sequence[int],
+    weight: Maybe = None,
+    eps: float | None = None,
+) -> Any:
+    return gradients.of_norm("rms_norm", grad, needed, x, len(shape), _rms_eps(x, eps), weight)
+
+
+@takes_whole("rms_norm", gradient=_rms_norm_gradient)
 def rms_norm(
     x: Tensor, shape: Sequence[int], weight: Maybe = None, eps: float | None = None
 ) -> Tensor:
-    if eps is None:
-        eps = torch.finfo(torch.promote_types(float_dtype(x), torch.float32)).eps
-    return _normalize("rms_norm", x, shape, eps, weight)
+    return _normalize("rms_norm", x, shape, _rms_eps(x, eps), weight)
 
 
 def _scale_channels(x: Tensor, scale: Tensor, shift: Tensor, dtype: torch.dtype) -> Tensor:
@@ -142,7 +169,9 @@ def _attention_by_steps(
     return torch._scaled_dot_product_attention_math(q, k, v, mask, *rest, **options)[0]
 
 
-@takes_whole("scaled_dot_product_attention", composed=_attention_by_steps)
+@takes_whole(
+    "scaled_dot_product_attention", composed=_attention_by_steps, gradient=gradients.of_attention
+)
 def attention(
     q: Tensor,
     k: Tensor,

@@ -1,0 +1,1 @@
+"""Training on any number of workers. `samebits.torch` is its public face."""
