@@ -71,8 +71,6 @@ bool bench_is_replaced(const char *framework) {
 
 sb_bench_code bench_find_adapter(const char *category, const char *framework,
                                  const sb_bench_adapter **adapter) {
-    static const char *const categories[] = {"hardware", "operator", "comm",
-                                             "infer",    "train",    NULL};
     *adapter = search(category, framework);
     if (!*adapter && bench_is_replaced(framework))
         *adapter = search(category, "samebits");
@@ -87,10 +85,6 @@ sb_bench_code bench_find_adapter(const char *category, const char *framework,
         return BENCH_INVALID(
             "there is no adapter %s.%s; the nearest frameworks are %s, and --plugin adds others",
             category, framework, io_near_names_text(&near));
-    if (is_among(category, categories))
-        return BENCH_FAIL(SB_BENCH_INCOMPATIBLE,
-                          "this release has no adapter in the category '%s'; --plugin can add one",
-                          category);
     return BENCH_INVALID("there is no category '%s'; 'samebits bench --list' shows the adapters",
                          category);
 }

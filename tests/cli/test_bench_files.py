@@ -51,8 +51,9 @@ def test_an_absent_device_is_code_3_with_a_hint(cli):
     assert "--device cpu" in Run(cli, theirs()).failed(3)
 
 
-def test_a_category_without_an_adapter_is_code_3(cli):
-    assert "no adapter" in Run(cli, {"testcase": "TRAIN.megatron.SFT"}).failed(3)
+def test_training_without_pytorch_is_code_3(cli):
+    run = Run(cli, {"testcase": "TRAIN.megatron.SFT"}, environment={"PYTHONPATH": ""})
+    assert "No module named" in run.failed(3)
 
 
 def test_the_summary_counts_a_broken_file_and_the_rest_still_run(cli):

@@ -18,6 +18,7 @@ CHANNEL = 3
 PEER_REQUESTS = {
     **dict.fromkeys(("open", "run", "fetch", "close", "profile"), "samebits_peers"),
     **dict.fromkeys(("load_model", "generate"), "samebits_llama"),
+    "train": "samebits_train",
 }
 
 
