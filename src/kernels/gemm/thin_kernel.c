@@ -6,6 +6,8 @@
 /* The processor overlaps two leaves by itself if their transpositions are long enough. */
 enum { MAX_TOGETHER = LANES < 16 ? 2 : 1 };
 
+enum { MAX_RUN = 16 };
+
 typedef struct thin_tile {
     vec held[SB_MAX_TREE_LEVELS][SB_THIN_ROWS];
     const real *a[SB_THIN_ROWS];
@@ -149,20 +151,23 @@ static void find_rows(thin_tile *tile, const gemm_task *task, int64_t k, int64_t
     }
 }
 
-static void multiply_columns(thin_tile *tile, const gemm_task *task, int64_t column) {
+/* Lane j takes column + j * step. Returns a vector for each row. */
+static const vec *multiply_columns(thin_tile *tile, const gemm_task *task, int64_t column,
+                                   int64_t step) {
     const sb_dtype dtype = task->gemm->problem.dtypes[B];
-    const int64_t columns = sb_min(LANES, task->columns - column), chunk = task->gemm->a_depth;
-    const int64_t next = sb_min(column + LANES, task->columns - 1);
-    tile->ahead = (uintptr_t)sb_offset(task->data[B], dtype, task->column_places[B][next].offset);
+    const sb_place *places = task->column_places[B];
+    const int64_t last = task->columns - 1, chunk = task->gemm->a_depth;
+    tile->ahead =
+        (uintptr_t)sb_offset(task->data[B], dtype, places[sb_min(column + LANES, last)].offset);
     tile->leaf = 0;
     for (int64_t k = 0; k < task->depth; k += chunk) {
         const int64_t depth = sb_min(chunk, task->depth - k);
         if (column == 0 || depth < task->depth)
             find_rows(tile, task, k, depth);
         for (int j = 0; j < LANES; j++)
-            tile->b[j] = sb_offset(task->data[B], dtype,
-                                   task->column_places[B][column + sb_min(j, columns - 1)].offset +
-                                       task->first_k + k);
+            tile->b[j] =
+                sb_offset(task->data[B], dtype,
+                          places[sb_min(column + j * step, last)].offset + task->first_k + k);
         if (WORKS_IN_F32 && dtype == SB_BF16)
             multiply_chunk_of(SB_BF16, task->rows, tile, depth);
         else if (WORKS_IN_F32 && dtype == SB_F16)
@@ -170,8 +175,34 @@ static void multiply_columns(thin_tile *tile, const gemm_task *task, int64_t col
         else
             multiply_chunk_of(REAL_DTYPE, task->rows, tile, depth);
     }
-    real *values = (real *)tile->held[sb_tree_level(tile->leaves - 1)];
-    SB_KERNEL(sb_gemm_finish)(task, values, LANES, (gemm_patch){0, task->rows, column, columns});
+    return tile->held[sb_tree_level(tile->leaves - 1)];
+}
+
+/* Each lane takes `run` columns in turn. A prefetcher follows one stream in a page, and short
+ * columns that are neighbours would put several there. */
+static void multiply_runs(thin_tile *tile, const gemm_task *task, int64_t column, int64_t run) {
+    real values[SB_THIN_ROWS][LANES * MAX_RUN];
+    for (int64_t turn = 0; turn < run; turn++) {
+        const real *sums = (const real *)multiply_columns(tile, task, column + turn, run);
+        for (int64_t r = 0; r < task->rows; r++)
+            for (int j = 0; j < LANES; j++)
+                values[r][j * run + turn] = sums[r * LANES + j];
+    }
+    const gemm_patch patch = {0, task->rows, column, LANES * run};
+    SB_KERNEL(sb_gemm_finish)(task, values[0], LANES * MAX_RUN, patch);
+}
+
+static void multiply_batch(thin_tile *tile, const gemm_task *task) {
+    const int64_t longest = tile->prefetches ? 1 : MAX_RUN;
+    int64_t column = 0;
+    for (int64_t run; (run = sb_min(longest, (task->columns - column) / LANES)) > 1;
+         column += LANES * run)
+        multiply_runs(tile, task, column, run);
+    for (; column < task->columns; column += LANES) {
+        const gemm_patch patch = {0, task->rows, column, sb_min(LANES, task->columns - column)};
+        const real *values = (const real *)multiply_columns(tile, task, column, 1);
+        SB_KERNEL(sb_gemm_finish)(task, values, LANES, patch);
+    }
 }
 
 void SB_KERNEL(sb_gemm_multiply_thin)(const void *context, int64_t index, int worker) {
@@ -182,7 +213,6 @@ void SB_KERNEL(sb_gemm_multiply_thin)(const void *context, int64_t index, int wo
     tile.leaves = sb_divide_up(task.depth, SB_LEAF);
     for (int64_t batch = 0; batch < task.batches; batch++) {
         SB_KERNEL(sb_gemm_enter_batch)(&task, task.first_batch + batch);
-        for (int64_t column = 0; column < task.columns; column += LANES)
-            multiply_columns(&tile, &task, column);
+        multiply_batch(&tile, &task);
     }
 }
