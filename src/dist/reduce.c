@@ -30,6 +30,12 @@ static sb_status fold(const dist_collective *call, const sb_tensor *stack, const
                    &call->options, NULL);
 }
 
+static sb_status join(const dist_collective *call, const sb_tensor *left, const sb_tensor *right,
+                      const sb_tensor *out) {
+    return sb_call(call->reduction->join, (const sb_tensor *[]){left, right, out}, 3, NULL, 0,
+                   &call->options, NULL);
+}
+
 typedef struct small {
     const dist_collective *call;
     sb_tensor both; /* the parcels' contents: [2, count], in the working type */
@@ -39,14 +45,18 @@ typedef struct small {
 
 static void join_small(void *context, bool is_last) {
     small *work = context;
-    if (work->status == SB_OK && is_last) {
+    if (work->status != SB_OK)
+        return;
+    if (is_last && work->out.dtype != work->both.dtype) {
         work->status = fold(work->call, &work->both, &work->out);
-    } else if (work->status == SB_OK) {
-        const sb_tensor own = dist_row(&work->both, 0), other = dist_row(&work->both, 1);
-        work->status =
-            sb_call(work->call->reduction->join, (const sb_tensor *[]){&own, &other, &own}, 3, NULL,
-                    0, &work->call->options, NULL);
+        return;
     }
+    sb_tensor own = work->out, other;
+    own.dtype = work->both.dtype;
+    own.data = work->both.data;
+    other = own;
+    other.data = (char *)own.data + DIST_PARCEL_BYTES;
+    work->status = join(work->call, &own, &other, is_last ? &work->out : &own);
 }
 
 static sb_status reduce_small(dist_collective *call, sb_dtype working) {
@@ -144,6 +154,25 @@ static sb_status swap_chunks(const large *work, int64_t done, bool scatters) {
     return dist_move(group, work->messages, count, true);
 }
 
+/* The tree a pair at a time, which reads this rank's values where they are. */
+static sb_status join_chunk(const large *work, int64_t done, const sb_tensor *stack,
+                            const sb_tensor *out) {
+    const int size = work->call->mesh->shown.size, rank = work->call->mesh->shown.rank;
+    char *own = input_at(work, rank, done); /* until it has been joined */
+    for (int half = 1; half < size; half *= 2) {
+        for (int at = 0; at + half < size; at += 2 * half) {
+            const sb_tensor joined = dist_row(stack, at);
+            sb_tensor pair[] = {joined, dist_row(stack, at + half)};
+            if (own && (rank == at || rank == at + half)) {
+                pair[rank != at].data = own;
+                own = NULL;
+            }
+            SB_TRY(join(work->call, &pair[0], &pair[1], 2 * half >= size ? out : &joined));
+        }
+    }
+    return SB_OK;
+}
+
 static sb_status fold_chunk(const large *work, int64_t done) {
     const dist_collective *call = work->call;
     const sb_mesh *mesh = call->mesh;
@@ -152,6 +181,9 @@ static sb_status fold_chunk(const large *work, int64_t done) {
     const size_t bytes = (size_t)count * sb_dtype_size(call->x->dtype);
     const sb_tensor stack = dist_matrix(mesh->stack, call->x->dtype, mesh->shown.size, count),
                     out = dist_vector(output_at(work, rank, done), call->out->dtype, count);
+    if (call->reduction->join && mesh->shown.size > 1 && out.dtype == stack.dtype &&
+        (out.dtype == SB_F32 || out.dtype == SB_F64))
+        return join_chunk(work, done, &stack, &out);
     memcpy(mesh->stack + rank * bytes, input_at(work, rank, done), bytes);
     return fold(call, &stack, &out);
 }
