@@ -62,13 +62,34 @@ SB_INLINE void finish_vector(const finisher *f, sb_dtype dtype, vec value, int64
         SB_KERNEL(sb_scatter)(to, dtype, places, values, count);
 }
 
+/* Whole vectors that are adjacent in the output and in c, as with the bias of `linear`. */
+SB_INLINE void finish_adjacent(const finisher *f, sb_dtype dtype, const real *values, int64_t line,
+                               int64_t lane, int64_t count) {
+    const int64_t bytes = sb_element_bytes(dtype);
+    char *to = f->out + (f->out_lines[line].offset + f->out_lanes[lane].offset) * bytes;
+    const char *c =
+        f->c ? sb_offset(f->c, dtype, f->c_lines[line].offset + f->c_lanes[lane].offset) : NULL;
+    for (int64_t j = 0; j < count; j += LANES) {
+        vec value = vec_multiply(f->alpha, vec_add(vec_load(values + j), vec_zero()));
+        if (c)
+            value = vec_add(value, vec_multiply(f->beta, vec_load_as(c + j * bytes, dtype, LANES)));
+        vec_store_as(to + j * bytes, dtype, value, LANES);
+    }
+}
+
 SB_INLINE void finish_rows(const gemm_task *task, sb_dtype dtype, const real *values, int64_t pitch,
                            gemm_patch at) {
     const finisher f = make_finisher(task, false);
-    for (int64_t r = 0; r < at.rows; r++)
-        for (int64_t j = 0; j < at.columns; j += LANES)
+    const bool adjacent = f.out_lanes[at.column].run >= at.columns &&
+                          (!f.c || (f.c_dtype == dtype && f.c_lanes[at.column].run >= at.columns));
+    const int64_t quick = adjacent ? at.columns / LANES * LANES : 0;
+    for (int64_t r = 0; r < at.rows; r++) {
+        if (quick)
+            finish_adjacent(&f, dtype, values + r * pitch, at.row + r, at.column, quick);
+        for (int64_t j = quick; j < at.columns; j += LANES)
             finish_vector(&f, dtype, vec_load(values + r * pitch + j), at.row + r, at.column + j,
                           sb_min(LANES, at.columns - j));
+    }
 }
 
 SB_INLINE void finish_columns(const gemm_task *task, sb_dtype dtype, const real *values,
