@@ -1,6 +1,7 @@
 """Calling the library's operators on PyTorch's tensors."""
 
 import ctypes
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -83,8 +84,13 @@ def as_float(x: Tensor) -> Tensor:
     return x.to(torch.get_default_dtype())
 
 
-def constant(value: float, dtype: torch.dtype) -> Any:
-    """A number as an operand, in the working type of `dtype`."""
-    if dtype is torch.float64:
+@functools.lru_cache(maxsize=256)
+def _constant(value: float, is_wide: bool, sign: float) -> Any:
+    if is_wide:
         return np.array(value, np.float64)
-    return np.array(value if abs(value) < _ROUNDS_TO_F32_INFINITY else value * math.inf, np.float32)
+    return np.array(sign * math.inf if abs(value) >= _ROUNDS_TO_F32_INFINITY else value, np.float32)
+
+
+def constant(value: float, dtype: torch.dtype) -> Any:
+    """A number as an operand, in the working type of `dtype`. It must not be written."""
+    return _constant(value, dtype is torch.float64, math.copysign(1, value))

@@ -35,12 +35,18 @@ def _start_noting() -> None:
     hooks.register_module_module_registration_hook(_note)
 
 
+def _has_tensors(module: nn.Module) -> bool:
+    is_made = "_modules" in vars(module)  # its __init__ may have failed
+    return is_made and any(True for _ in itertools.chain(module.parameters(), module.buffers()))
+
+
 def _check(module: nn.Module, inputs: Any) -> None:
     if id(module) not in _stale:
         return
     for inner in module.modules():
         _stale.pop(id(inner), None)
-    if any(True for _ in itertools.chain(module.parameters(), module.buffers())):
+    _hook()
+    if _has_tensors(module):
         warnings.warn(
             f"this {type(module).__name__} was built before the samebits mode was on, so its "
             "random weights and computed tables may differ from machine to machine; turn the "
@@ -50,12 +56,18 @@ def _check(module: nn.Module, inputs: Any) -> None:
         )
 
 
+def _hook() -> None:
+    """A global hook slows every module's call, so it stays only while a warning may be due."""
+    is_due = _is_on and any(map(_has_tensors, _stale.values()))
+    if is_due and not _handles:
+        _handles.append(hooks.register_module_forward_pre_hook(_check))
+    while _handles and not is_due:
+        _handles.pop().remove()
+
+
 def switch(on: bool) -> None:
     global _is_on
     _is_on = on
     if on:
         _start_noting()
-    if on and _stale and not _handles:
-        _handles.append(hooks.register_module_forward_pre_hook(_check))
-    while _handles and not on:
-        _handles.pop().remove()
+    _hook()

@@ -60,12 +60,22 @@ def _promoted(
     return call(name, tuple([_converted(x, dtype) for x in operands]), into, **attrs)
 
 
+@functools.lru_cache(maxsize=1024)
+def _spreads(small: torch.Size, large: torch.Size) -> bool:
+    pairs = zip(reversed(small), reversed(large), strict=False)
+    return len(small) <= len(large) and all(own in (1, other) for own, other in pairs)
+
+
 def binary(name: str, a: Operand, b: Operand, into: Tensor | None = None, **attrs: Any) -> Tensor:
     if isinstance(a, Tensor) and (dtype := a.dtype) in FLOATS:
         if type(b) is float:
             b = constant(b, dtype)
-        elif not isinstance(b, Tensor) or b.dtype is not dtype or b.shape != a.shape:
+        elif not isinstance(b, Tensor) or b.dtype is not dtype:
             return _promoted(name, (a, b), into, **attrs)
+        elif (other := b.shape) != (shape := a.shape) and not _spreads(other, shape):
+            if into is not None or not _spreads(shape, other):
+                return _promoted(name, (a, b), into, **attrs)
+            into = torch.empty_like(b)
         return call(name, (a, b), torch.empty_like(a) if into is None else into, **attrs)
     return _promoted(name, (a, b), into, **attrs)
 

@@ -13,13 +13,16 @@ from ..registry import replaces, takes_whole
 def _product(name: str, spec: str) -> None:
     """Enters `name`, or if it starts with "add", the form that scales and adds a tensor."""
     left, right = spec.partition("->")[0].split(",")
+    shared = [(left.index(label), at) for at, label in enumerate(right) if label in left]
 
     def check(a: Tensor, b: Tensor) -> None:
         """The library would broadcast a length of 1, which PyTorch rejects."""
-        require(a.dim() == len(left) and b.dim() == len(right), f"operands like {spec}")
-        lengths = dict(zip(left, a.shape, strict=True))
-        for label, length in zip(right, b.shape, strict=True):
-            require(lengths.get(label, length) == length, f"operands like {spec}")
+        first, second = a.shape, b.shape
+        fits = len(first) == len(left) and len(second) == len(right)
+        for here, there in shared:
+            fits = fits and first[here] == second[there]
+        if not fits:
+            raise ValueError(f"it needs operands like {spec}")
 
     def plain(a: Tensor, b: Tensor) -> Tensor:
         float_dtype(a, b)
