@@ -23,7 +23,7 @@ masked_scatter masked_scatter_backward masked_select nonzero nonzero_static take
 __ilshift__ __irshift__ __lshift__ __rshift__ _is_all_true _is_any_true all any argmax argmin
 bitwise_and bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor bucketize ceil
 copysign count_nonzero eq equal floor frac frexp ge gt heaviside isin isinf isnan isneginf isposinf
-le logical_and logical_not logical_or logical_xor lt nan_to_num ne neg nextafter searchsorted sign
+le logical_and logical_not logical_or logical_xor lt nan_to_num ne nextafter searchsorted sign
 signbit threshold threshold_backward trunc
 
 _assert_async _assert_scalar _assert_tensor_metadata _functional_assert_async

@@ -84,6 +84,15 @@ def magnitude(stock: Function, x: Tensor, *, out: Tensor) -> Tensor:
     return out.resize_(x.shape).copy_(length.masked_fill_(a.isinf() | b.isinf(), math.inf))
 
 
+@replaces("neg")
+def negation(x: Tensor) -> Tensor:
+    """PyTorch's gives the zeros of a complex number either sign, depending on the CPU."""
+    if x.is_complex():
+        return torch.complex(-x.real, -x.imag)
+    float_dtype(x)
+    return unary("neg", x)
+
+
 @replaces("sgn")
 def direction(x: Tensor) -> Tensor:
     return (x / x.abs()).masked_fill_(x == 0, 0) if x.is_complex() else x.sign()
