@@ -161,6 +161,7 @@ def main() -> int:
     torch.set_num_threads(options.threads)
     torch.set_grad_enabled(False)
     transformers.logging.disable_progress_bar()
+    warnings.simplefilter("ignore", FutureWarning)
     warnings.simplefilter("ignore", samebits.torch.BuiltWithoutModeWarning)
     print(f"{'work':26}{'peer, ms':>10}{'ours, ms':>10}{'ratio':>7}  quartiles  target")
     names = options.works or WORKS

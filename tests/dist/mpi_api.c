@@ -8,6 +8,7 @@ SAME_CONSTANT(MPI_THREAD_MULTIPLE, DIST_THREAD_MULTIPLE)
 SAME_CONSTANT(MPI_MAX_ERROR_STRING, DIST_MPI_TEXT_BYTES)
 SAME_CONSTANT(MPI_MAX_LIBRARY_VERSION_STRING, DIST_MPI_TEXT_BYTES)
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a term of a sum
 #define DIFFERS(name, object) +((void *)(name) != (void *)&(object))
 
 int main(void) {

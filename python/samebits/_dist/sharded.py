@@ -99,7 +99,7 @@ def distribute(
         operand = as_operand(x) if root in (None, mesh.rank) else None
         layout = Layout() if operand is None else layout_of(operand)
     if root is not None:  # the others learn its dtype and shape
-        told = np.frombuffer(layout, np.uint8)
+        told = np.frombuffer(memoryview(layout), np.uint8)
         c.broadcast(address, byref(layout_of(told)), number, None)
     c.distribute(address, byref(layout), number, wanted, byref(made))
     return ShardedTensor(mesh, made.value)

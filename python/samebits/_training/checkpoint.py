@@ -74,9 +74,9 @@ def save(
                 else:
                     plain[f"optimizer/{name}/{key}"] = value
         configs = {
-            name: json.loads(config.to_json_string())
+            name: json.loads(getattr(model, name).to_json_string())
             for name in ("config", "generation_config")
-            if hasattr(config := getattr(model, name, None), "to_json_string")
+            if hasattr(getattr(model, name, None), "to_json_string")
         }
         about = {"training": _FORMAT, **progress, "extra": extra, "class": type(model).__name__}
         about |= {"optimizer": type(optimizer).__name__, "groups": _groups_of(optimizer, state)}

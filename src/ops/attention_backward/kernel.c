@@ -15,13 +15,14 @@ static bool find_scores(const sb_scores_job *job, int64_t row, int64_t count, re
                         real *shows) {
     const sb_line line = sb_line_at(job->mask_lines, job->mask, row);
     const sb_dtype dtype = job->mask_lines->dtypes[0];
-    const real *mask = *job->mask ? line_read(job->mask_lines, &line, 0, 0, count, shows) : NULL;
-    const vec hiding = vec_splat(mask ? (real)sb_hiding_bias(dtype) : 0), one = vec_splat(1);
+    const bool masked = *job->mask != NULL;
+    const real *mask = masked ? line_read(job->mask_lines, &line, 0, 0, count, shows) : shows;
+    const vec hiding = vec_splat(masked ? (real)sb_hiding_bias(dtype) : 0), one = vec_splat(1);
     vec any = vec_zero();
     for (int64_t i = 0; i < count; i += LANES) {
-        const vec given = mask ? vec_load_up_to(mask + i, count - i) : one;
+        const vec given = masked ? vec_load_up_to(mask + i, count - i) : one;
         const vec score = vec_load_up_to(s + i, count - i) * vec_splat((real)job->scale) +
-                          (mask && dtype != SB_BOOL ? given : vec_zero());
+                          (masked && dtype != SB_BOOL ? given : vec_zero());
         const lane_mask hidden = is_less_equal(given, hiding),
                         within = is_less(lane_numbers(), vec_splat((real)(count - i)));
         const vec shown = vec_select(within, vec_select(hidden, vec_zero(), one), vec_zero());

@@ -35,8 +35,8 @@ static void fill_row(const sb_table_job *job, int64_t number, const sb_item *row
         real *out = line_array(lines, &line, 0, first, scratch);
         for (int64_t i = 0; i < columns; i += LANES)
             vec_store_up_to(out + i,
-                            sum ? vec_canonical(vec_load_up_to(sum + i, columns - i) + vec_zero())
-                                : vec_zero(),
+                            count ? vec_canonical(vec_load_up_to(sum + i, columns - i) + vec_zero())
+                                  : vec_zero(),
                             columns - i);
         line_write(lines, &line, 0, first, columns, out);
     }

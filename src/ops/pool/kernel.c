@@ -240,7 +240,7 @@ static void largest_in_pieces(const void *context, const plane_tile *tile) {
     }
     winner_strides(plan, strides);
     const large_window named = find_large_window(plan, tile, strides);
-    for (int64_t lane = 0; lane < tile->lanes; lane++) {
+    for (int64_t lane = 0; lane < sb_min(tile->lanes, LANES); lane++) {
         sb_place place;
         block_places(&named.axes, named.start, winners[lane], 1, &place);
         write_winner(plan, tile, lane, 0, place.offset);
