@@ -203,6 +203,8 @@ def power(x: Tensor, exponent: Any) -> Tensor:
     if isinstance(exponent, float):
         x = as_float(x)
     float_dtype(x)
+    if exponent == 1:  # in the gradient of a square
+        return binary("mul", x, 1.0)
     if exponent == 2:
         return call("mul", (x, x), torch.empty_like(x))
     if exponent == 3:
