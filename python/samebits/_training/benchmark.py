@@ -4,6 +4,7 @@ Both are JSON files. `samebits bench` has checked the job, and filled in its def
 """
 
 import functools
+import gc
 import json
 import math
 import resource
@@ -67,6 +68,7 @@ def take_step(job: Job, step: int, model: Any, optimizer: Any, split: Callable[.
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    gc.collect()  # of what switching the mode left behind
     start = time.perf_counter()
     return work(), time.perf_counter() - start
 
