@@ -36,6 +36,18 @@ static sb_status join(const dist_collective *call, const sb_tensor *left, const 
                    &call->options, NULL);
 }
 
+static bool adds_zero_last(const dist_collective *call) { return call->reduction == reductions; }
+
+/* What adding +0 does, without the time of another call. */
+static void clear_signs_of_zeros(const sb_tensor *x) {
+    for (int64_t i = 0; x->dtype == SB_F32 && i < x->shape[0]; i++)
+        if (((uint32_t *)x->data)[i] << 1 == 0)
+            ((uint32_t *)x->data)[i] = 0;
+    for (int64_t i = 0; x->dtype == SB_F64 && i < x->shape[0]; i++)
+        if (((uint64_t *)x->data)[i] << 1 == 0)
+            ((uint64_t *)x->data)[i] = 0;
+}
+
 typedef struct small {
     const dist_collective *call;
     sb_tensor both; /* the parcels' contents: [2, count], in the working type */
@@ -57,6 +69,8 @@ static void join_small(void *context, bool is_last) {
     other = own;
     other.data = (char *)own.data + DIST_PARCEL_BYTES;
     work->status = join(work->call, &own, &other, is_last ? &work->out : &own);
+    if (is_last && adds_zero_last(work->call))
+        clear_signs_of_zeros(&work->out);
 }
 
 static sb_status reduce_small(dist_collective *call, sb_dtype working) {
@@ -154,6 +168,15 @@ static sb_status swap_chunks(const large *work, int64_t done, bool scatters) {
     return dist_move(group, work->messages, count, true);
 }
 
+static sb_status join_last(const dist_collective *call, const sb_tensor pair[2],
+                           const sb_tensor *out) {
+    if (!adds_zero_last(call))
+        return join(call, &pair[0], &pair[1], out);
+    const sb_tensor zero = dist_view(&(double){0}, out->dtype, 0, NULL);
+    return sb_call("ternary", (const sb_tensor *[]){&pair[0], &pair[1], &zero, out}, 4, NULL, 0,
+                   &call->options, NULL);
+}
+
 /* The tree a pair at a time, which reads this rank's values where they are. */
 static sb_status join_chunk(const large *work, int64_t done, const sb_tensor *stack,
                             const sb_tensor *out) {
@@ -167,7 +190,8 @@ static sb_status join_chunk(const large *work, int64_t done, const sb_tensor *st
                 pair[rank != at].data = own;
                 own = NULL;
             }
-            SB_TRY(join(work->call, &pair[0], &pair[1], 2 * half >= size ? out : &joined));
+            SB_TRY(2 * half >= size ? join_last(work->call, pair, out)
+                                    : join(work->call, &pair[0], &pair[1], &joined));
         }
     }
     return SB_OK;
