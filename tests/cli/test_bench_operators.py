@@ -13,9 +13,12 @@ SQUARE, TOKENS, CACHE = {"shape": [6, 6]}, {"shape": [6, 2, 4]}, {"shape": [3, 2
 INDICES, LIST = {**SQUARE, "dtype": "i64"}, {"shape": [6], "dtype": "i32"}
 POOLS = {name: {"kernel": 2} for name in ("max_pool", "max_pool_indices", "avg_pool")}
 POOLS |= {"adaptive_avg_pool": {"size": 3}}
-ATTRIBUTES |= POOLS
+ATTRIBUTES |= POOLS | {"activation_backward": {"f": "silu"}, "embedding_backward": {"rows": 4}}
 INPUTS = {
     **{name: [CACHE] for name in POOLS},
+    "attention_backward": [CACHE] * 4,
+    "cross_entropy_backward": [{"shape": [6]}, SQUARE, LIST],
+    "embedding_backward": [SQUARE, LIST],
     "conv": [CACHE, CACHE],
     "cross_entropy": [SQUARE, LIST],
     "einsum": [SQUARE, SQUARE],
