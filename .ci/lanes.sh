@@ -20,7 +20,7 @@ python_tools() { tools_in venv "$@"; }
 
 # PyTorch has an environment of its own, since it pins other versions of NVIDIA's packages.
 torch_tools() {
-    tools_in torch torch==2.16.0 transformers==5.27.1 numpy pytest expecttest pillow "$@"
+    tools_in torch torch==2.16.0 transformers==5.27.1 numpy pytest expecttest pillow ml_dtypes "$@"
 }
 
 # torch_tests PYTEST_ARGUMENT...: with $tools. A module that Debian's NumPy 1 built cannot run in 2.
