@@ -61,7 +61,9 @@ typedef enum sb_dtype {
     SB_U8 = 8,
     SB_U16 = 9,
     SB_U32 = 10,
-    SB_BOOL = 11 /* one byte: 0 is false, anything else true */
+    SB_BOOL = 11, /* one byte: 0 is false, anything else true */
+    SB_C64 = 12,  /* a real and then an imaginary f32 */
+    SB_C128 = 13  /* the same in f64 */
 } sb_dtype;
 
 typedef enum sb_device { SB_CPU = 0, SB_CUDA = 1, SB_OPENCL = 2 } sb_device;
@@ -72,7 +74,8 @@ typedef enum sb_format {
 } sb_format;
 
 /* A view of memory that the caller owns. `data` is the element at index 0 and is aligned to the
- * element size. Strides count elements and may be negative, or zero on an input. */
+ * size of an element, or of a complex one's part. Strides count elements and may be negative, or
+ * zero on an input. */
 typedef struct sb_tensor {
     void *data;
     sb_dtype dtype;
@@ -304,7 +307,7 @@ typedef struct sb_op_info {
     int level;       /* the highest level that the operator keeps */
     /* Sample calls, ending in NULL: a shape for each input, then attributes, all separated by
      * spaces, as in "[3,5] [5] alpha=2". A dtype before a shape ("bool[3]") fixes that input's;
-     * the others take each of `dtypes` in turn. "->f16" chooses the first output's. */
+     * the others take each real one of `dtypes` in turn. "->f16" chooses the first output's. */
     const char *const *cases;
 } sb_op_info;
 

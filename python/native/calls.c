@@ -208,6 +208,13 @@ PyObject *py_call_for_torch(PyObject *module, PyObject *const *arguments, Py_ssi
     if (!read_request(&call, arguments, count, 3, names) ||
         !py_add_operands(&call.operands, arguments[1], false))
         return finish(&call, NULL, false);
+    /* PyTorch conjugates lazily, which DLPack does not show. The mode works on the parts. */
+    for (int i = 0; i < call.operands.count; i++) {
+        if (call.operands.tensors[i]->dtype >= SB_C64) {
+            PyErr_SetString(PyExc_TypeError, "a complex dtype is not supported");
+            return finish(&call, NULL, false);
+        }
+    }
     PyObject *out = arguments[2], *result = NULL;
     if (PyCallable_Check(out))
         result = allocate_outputs(&call, out);

@@ -22,6 +22,8 @@ static const struct {
     [SB_U16] = {{DL_UINT, 16, 1}, 'u', NPY_UINT16},
     [SB_U32] = {{DL_UINT, 32, 1}, 'u', NPY_UINT32},
     [SB_BOOL] = {{DL_BOOL, 8, 1}, 'b', NPY_BOOL},
+    [SB_C64] = {{DL_COMPLEX, 64, 1}, 'c', NPY_COMPLEX64},
+    [SB_C128] = {{DL_COMPLEX, 128, 1}, 'c', NPY_COMPLEX128},
 };
 
 enum { TYPE_COUNT = sizeof types / sizeof *types };
@@ -74,6 +76,8 @@ static const char *view_array(py_operand *view, PyArrayObject *array) {
         return "must be aligned, and in the machine's byte order";
     begin_view(view, PyArray_DATA(array), dtype, rank);
     for (int axis = 0; axis < rank; axis++) {
+        if (PyArray_STRIDE(array, axis) & (size - 1) && PyArray_DIM(array, axis) > 1)
+            return "must have strides that are whole elements";
         view->tensor.shape[axis] = PyArray_DIM(array, axis);
         view->tensor.strides[axis] = PyArray_STRIDE(array, axis) >> __builtin_ctzl((size_t)size);
     }

@@ -13,8 +13,9 @@ from . import _native, _settings, _tensor
 from ._library import DEVICES, DTYPES, Layout
 from ._tensor import BF16, CPU, LONG_DTYPES, Tensor, as_operand, is_torch, layout_of
 
-_FLOATS = {DTYPES.index(name) for name in ("f32", "f64", "f16", "bf16")}
-_F64, _BOOL = DTYPES.index("f64"), DTYPES.index("bool")
+_FLOATS = {DTYPES.index(name) for name in ("f32", "f64", "f16", "bf16", "c64", "c128")}
+_WIDE = {DTYPES.index("f64"), DTYPES.index("c128")}
+_BOOL = DTYPES.index("bool")
 
 
 class Spread(abc.ABC):
@@ -45,19 +46,20 @@ def optional(operator: str, **inputs: Any) -> tuple[Any, ...]:
 
 
 def _is_number(value: object) -> bool:
-    return type(value) in (bool, int, float)
+    return type(value) in (bool, int, float, complex)
 
 
 def _place_number(value: Any, arrays: list[Layout], wants_f64: bool) -> tuple[Any, Any]:
     """A Python number as an operand, and a stand-in for it that cannot widen the result."""
     floats = [array.dtype for array in arrays if array.dtype in _FLOATS]
     integers = [array.dtype for array in arrays if array.dtype not in (*_FLOATS, _BOOL)]
+    is_narrow = floats and not wants_f64 and _WIDE.isdisjoint(floats)
     if isinstance(value, float):
-        peers = floats
         with np.errstate(over="ignore"):
-            operand = np.asarray(
-                value, "f4" if floats and not wants_f64 and _F64 not in floats else "f8"
-            )
+            peers, operand = floats, np.asarray(value, "f4" if is_narrow else "f8")
+    elif isinstance(value, complex):
+        with np.errstate(over="ignore"):
+            peers, operand = [], np.asarray(value, "c8" if is_narrow else "c16")
     elif isinstance(value, bool):
         peers, operand = [], np.asarray(value)
     elif -(1 << 63) <= value < 1 << 63:
@@ -120,17 +122,19 @@ def resolve(
     wanted = None if dtype is None else _tensor.dtype_number(dtype)
     if out is not None:
         outputs = out if isinstance(out, tuple) else (out,)
+        if any(is_torch(x) and (x.is_conj() or x.is_neg()) for x in outputs):
+            raise ValueError(f"{name}: out is a view that PyTorch conjugates or negates lazily")
         found = layout_of(outputs[0]).dtype if outputs else None
         if wanted is not None and found is not None and wanted != found:
             raise TypeError(f"{name}: dtype is {DTYPES[wanted]}, but out is {DTYPES[found]}")
-        operands, stand_ins = prepare(inputs, found == _F64)
+        operands, stand_ins = prepare(inputs, found in _WIDE)
         count = len(infer(name, stand_ins, attrs))
         if len(outputs) != count:
             raise TypeError(
                 f"{name}: out must be {'one array' if count == 1 else f'{count} arrays'}"
             )
         return operands, outputs
-    operands, stand_ins = prepare(inputs, wanted == _F64)
+    operands, stand_ins = prepare(inputs, wanted in _WIDE)
     layouts = infer(name, stand_ins, attrs)
     if wanted is not None:
         layouts[0].dtype = wanted

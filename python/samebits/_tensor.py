@@ -15,7 +15,7 @@ from ._library import DEVICES, DTYPES, Layout, c_integer, c_text, checked, funct
 
 CPU, CUDA = DEVICES.index("cpu"), DEVICES.index("cuda")
 BF16 = DTYPES.index("bf16")
-_KINDS = {"f": "float", "i": "int", "u": "uint"}
+_KINDS = {"f": "float", "i": "int", "u": "uint", "c": "complex"}
 # As NumPy, ml_dtypes and PyTorch spell them.
 LONG_DTYPES = tuple(
     {"bf16": "bfloat16", "bool": "bool"}.get(name) or _KINDS[name[0]] + name[1:] for name in DTYPES
@@ -174,13 +174,14 @@ def is_torch(operand: object) -> bool:
 def as_operand(value: Any) -> Any:
     """The value itself if the library can read it where it lies, and else a NumPy copy."""
     if is_torch(value):
-        return value.resolve_neg()
+        return value.resolve_neg().resolve_conj()
     if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
         return value
     if hasattr(value, "mask") and isinstance(value, np.ndarray):
         raise TypeError("a masked array would lose its mask; pass its filled() instead")
     array = np.asarray(value)
-    if array.dtype.isnative and array.flags.aligned:
+    steps_evenly = array.dtype.kind != "c" or not any(s % array.itemsize for s in array.strides)
+    if array.dtype.isnative and array.flags.aligned and steps_evenly:
         return array
     return array.astype(array.dtype.newbyteorder("="))
 
@@ -240,13 +241,13 @@ def to_device(x: Operand, device: str) -> Tensor:
 
 
 def bits_of(x: Operand) -> npt.NDArray[Any]:
-    """A row-major copy of the elements, as unsigned integers."""
+    """A row-major copy of the elements, as unsigned integers: two for each c128."""
     wait_for_stream()
     _source, layout = compact(as_operand(x))
     if layout.packed:
         raise ValueError("packed weights have no elements to read; keep the unpacked ones")
     size = 2 if layout.dtype == BF16 else np.dtype(LONG_DTYPES[layout.dtype]).itemsize
-    bits = np.empty(layout.shape, f"u{size}")
+    bits = np.empty(layout.shape, f"u{size}" if size <= 8 else "u8,u8")
     _transfer(bits.ctypes.data, CPU, layout)
     return bits
 

@@ -63,7 +63,7 @@ def _read(path: Path) -> tuple[npt.NDArray[Any], str, dict[str, str]]:
 def _spell(bits: npt.NDArray[Any], dtype: str) -> str:
     name = _tensor.LONG_DTYPES[_library.DTYPES.index(dtype)]
     value = _tensor.widen_bf16(bits) if dtype == "bf16" else bits.view(name)
-    return f"{value[0]!s} (0x{int(bits[0]):0{2 * bits.itemsize}x})"
+    return f"{value[0]!s} (0x{bits.tobytes()[::-1].hex()})"
 
 
 def _difference(bits: npt.NDArray[Any], dtype: str, golden: npt.NDArray[Any], was: str) -> str:

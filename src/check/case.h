@@ -34,7 +34,8 @@ static inline check_operand_list check_operands(const sb_tensor tensors[SB_MAX_O
 sb_status check_case_open(check_case *call, const char *op, const char *text, sb_dtype dtype);
 void check_case_close(check_case *call);
 
-/* The dtypes in which a case runs, as bits: the operator's, or one if the case fixes its own. */
+/* The dtypes in which a case runs, as bits: the operator's real ones, or one if the case fixes its
+ * own. */
 uint32_t check_case_dtypes(const sb_op_info *op, const char *text);
 
 /* Seeded inputs of ordinary size; with `special`, also NaNs, infinities, zeros and subnormals.

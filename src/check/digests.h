@@ -31,7 +31,8 @@ void check_print_line(FILE *file, const check_line *line);
 /* Sets the line's digest from the reference. With `runs`, it sweeps the kernels too. */
 sb_status check_compute_line(check_line *line, sb_stream *stream, int64_t *runs);
 
-bool check_has_digests(const check_digests *digests, const char *op);
+/* For that case; with NULL, for any. */
+bool check_has_digests(const check_digests *digests, const char *op, const char *text);
 
 /* Holds an operator's reference, and with `runs` its kernels, to its lines. It must have some. */
 sb_status check_operator(const check_digests *digests, const char *op, sb_stream *stream,

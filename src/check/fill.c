@@ -22,6 +22,12 @@ static double special_value(sb_dtype dtype, uint64_t choice) {
 }
 
 void check_fill(const sb_tensor *tensor, uint64_t seed, bool special) {
+    if (sb_is_complex(tensor->dtype)) {
+        const sb_tensor re = sb_complex_part(tensor, 0), im = sb_complex_part(tensor, 1);
+        check_fill(&re, seed, special);
+        check_fill(&im, ~seed, special);
+        return;
+    }
     const size_t bytes = sb_dtype_size(tensor->dtype);
     const int64_t count = sb_tensor_count(tensor);
     /* Rare in a large tensor, or they would turn every sum into NaN. */

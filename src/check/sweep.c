@@ -53,14 +53,14 @@ static char *lay_out(sb_tensor *tensor, uint64_t *seed) {
             stride =
                 stride * sb_max(tensor->shape[order[i]], 1) + (int64_t)(check_random(seed) % 2);
         }
-        skew = (1 + check_random(seed) % 7) * sb_dtype_size(tensor->dtype);
+        skew = (1 + check_random(seed) % 7) * sb_dtype_size(sb_part_dtype(tensor->dtype));
     }
     char *block = check_allocate(skew + sb_tensor_bytes(tensor));
     tensor->data = block + skew - sb_tensor_span(tensor).low;
     return block;
 }
 
-static sb_status name_difference(const sb_tensor *got, const sb_tensor *wanted) {
+static sb_status compare_elements(const sb_tensor *got, const sb_tensor *wanted, const char *what) {
     const size_t bytes = sb_dtype_size(got->dtype);
     sb_tensor place = {.rank = got->rank}; /* its shape is the index */
     for (int64_t flat = 0; flat < sb_tensor_count(got); flat++) {
@@ -70,9 +70,19 @@ static sb_status name_difference(const sb_tensor *got, const sb_tensor *wanted) 
         memcpy(&should_be, sb_element_at(wanted, place.shape), bytes);
         if (is != should_be)
             return SB_INVALID(
-                "element %s is %.9g (%#" PRIx64 "), but the reference has %.9g (%#" PRIx64 ")",
+                "%s %s is %.9g (%#" PRIx64 "), but the reference has %.9g (%#" PRIx64 ")", what,
                 sb_shape_of(&place).text, sb_element_read(got, place.shape, SB_WORK_F64).real, is,
                 sb_element_read(wanted, place.shape, SB_WORK_F64).real, should_be);
+    }
+    return SB_OK;
+}
+
+static sb_status name_difference(const sb_tensor *got, const sb_tensor *wanted) {
+    if (!sb_is_complex(got->dtype))
+        SB_TRY(compare_elements(got, wanted, "element"));
+    for (int part = 0; sb_is_complex(got->dtype) && part < 2; part++) {
+        const sb_tensor is = sb_complex_part(got, part), should_be = sb_complex_part(wanted, part);
+        SB_TRY(compare_elements(&is, &should_be, part ? "imaginary part" : "real part"));
     }
     return SB_INVALID("bytes between its elements differ");
 }
@@ -197,6 +207,8 @@ sb_status check_case_sweep(const check_case *call, sb_stream *stream, int64_t *r
     sweep with = {call, stream, SB_OPTIONS_INIT, runs};
     with.options.level = info->level;
     SB_TRY(sb_options_resolve(&with.options));
+    if (sb_any_complex(check_operands(call->tensors).list, call->operand_count))
+        with.options.device = SB_CPU;
     /* Small cases then take the paths of large ones. */
     const double usual_cycles = sb_cycles_per_worker;
     const int64_t usual_bypass = sb_bypass_cache_bytes, usual_blocks = sb_gpu_blocks_wanted;

@@ -28,7 +28,7 @@ static sb_status add_digest(digest_list *list, const sb_tensor *output) {
 static sb_status run_rounds(const check_case *call, sb_dtype dtype, digest_list *list,
                             sb_stream *stream, int64_t *runs) {
     /* Integers have no rounding to show, so one round, with extremes, is enough. */
-    for (int special = !sb_is_float(dtype); special < ROUNDS; special++) {
+    for (int special = !sb_is_float(sb_part_dtype(dtype)); special < ROUNDS; special++) {
         check_case_fill(call, special);
         SB_TRY(check_case_define(call));
         for (int i = call->input_count; i < call->operand_count; i++)
@@ -58,16 +58,16 @@ sb_status check_compute_line(check_line *line, sb_stream *stream, int64_t *runs)
     return io_digest_of(&all, &line->digest);
 }
 
-bool check_has_digests(const check_digests *digests, const char *op) {
+bool check_has_digests(const check_digests *digests, const char *op, const char *text) {
     for (int i = 0; i < digests->count; i++)
-        if (!strcmp(digests->lines[i].op, op))
+        if (!strcmp(digests->lines[i].op, op) && (!text || !strcmp(digests->lines[i].text, text)))
             return true;
     return false;
 }
 
 sb_status check_operator(const check_digests *digests, const char *op, sb_stream *stream,
                          int64_t *runs) {
-    if (!check_has_digests(digests, op))
+    if (!check_has_digests(digests, op, NULL))
         return SB_INVALID("it has no digests; 'samebits check --record %s' adds them", op);
     for (int i = 0; i < digests->count; i++) {
         check_line line = digests->lines[i];

@@ -28,15 +28,22 @@ static cli_exit read_file(const char *path, io_mapping *file, check_digests *dig
     return CLI_SUCCESS;
 }
 
-static sb_status print_new_lines(FILE *to, const sb_op_info *op) {
+static sb_status print_new_lines(FILE *to, const sb_op_info *op, const check_digests *digests,
+                                 const char *path) {
+    bool is_new = false;
     if (!op->cases || !op->cases[0])
         return SB_INVALID("%s has no cases in its descriptor", op->name);
     for (const char *const *text = op->cases; *text; text++) {
+        if (check_has_digests(digests, op->name, *text))
+            continue;
+        is_new = true;
         check_line line = {.op = op->name, .text = *text, .dtypes = check_case_dtypes(op, *text)};
         SB_TRY(check_compute_line(&line, NULL, NULL));
         check_print_line(to, &line);
     }
-    return SB_OK;
+    return is_new ? SB_OK
+                  : SB_INVALID("%s has digests in %s already, and they are never replaced",
+                               op->name, path);
 }
 
 static cli_exit record(const char *name, const char *path, io_mapping *file,
@@ -49,9 +56,6 @@ static cli_exit record(const char *name, const char *path, io_mapping *file,
     path = path ? path : source_file;
     if (access(path, F_OK) == 0)
         CLI_TRY(read_file(path, file, digests));
-    if (check_has_digests(digests, name))
-        return CLI_FAIL(CLI_FAILURE, "%s has digests in %s already, and they are never replaced",
-                        name, path);
     char *added = NULL;
     size_t size = 0;
     FILE *to = open_memstream(&added, &size);
@@ -61,7 +65,7 @@ static cli_exit record(const char *name, const char *path, io_mapping *file,
         check_print_heading(to);
     else if (file->bytes[file->size - 1] != '\n')
         fputc('\n', to);
-    sb_status status = print_new_lines(to, op);
+    sb_status status = print_new_lines(to, op, digests, path);
     if (fclose(to) != 0)
         status = SB_FAIL(SB_ERROR_MEMORY, "out of memory");
     if (status == SB_OK)

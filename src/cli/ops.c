@@ -94,7 +94,7 @@ static void print_op(const sb_op_info *op) {
     }
 }
 
-/* Twelve dtype names on every row would bury the rest, so whole families get one word. */
+/* All the dtypes' names on every row would bury the rest, so whole families get one word. */
 static cell dtypes_cell(uint32_t dtypes) {
     static const struct {
         const char *name;
@@ -103,6 +103,7 @@ static cell dtypes_cell(uint32_t dtypes) {
         {"floats", 1U << SB_F32 | 1U << SB_F64 | 1U << SB_F16 | 1U << SB_BF16},
         {"integers", 1U << SB_I8 | 1U << SB_I16 | 1U << SB_I32 | 1U << SB_I64 | 1U << SB_U8 |
                          1U << SB_U16 | 1U << SB_U32},
+        {"complex", 1U << SB_C64 | 1U << SB_C128},
     };
     cell words = {""};
     for (int i = 0; i < SB_COUNT(families); i++) {

@@ -6,9 +6,10 @@ static const struct {
     const char *name;
     const char *numpy_name;
 } names[SB_DTYPE_COUNT] = {
-    {"f32", "float32"}, {"f64", "float64"}, {"f16", "float16"}, {"bf16", "bfloat16"},
-    {"i8", "int8"},     {"i16", "int16"},   {"i32", "int32"},   {"i64", "int64"},
-    {"u8", "uint8"},    {"u16", "uint16"},  {"u32", "uint32"},  {"bool", "bool"},
+    {"f32", "float32"},   {"f64", "float64"},     {"f16", "float16"}, {"bf16", "bfloat16"},
+    {"i8", "int8"},       {"i16", "int16"},       {"i32", "int32"},   {"i64", "int64"},
+    {"u8", "uint8"},      {"u16", "uint16"},      {"u32", "uint32"},  {"bool", "bool"},
+    {"c64", "complex64"}, {"c128", "complex128"},
 };
 
 size_t sb_dtype_size(sb_dtype dtype) {
@@ -29,16 +30,24 @@ sb_status sb_dtype_parse(const char *name, sb_dtype *dtype) {
         }
     }
     return SB_INVALID("unknown dtype '%s': use f32, f64, f16, bf16, i8, i16, i32, i64, u8, u16, "
-                      "u32 or bool",
+                      "u32, bool, c64 or c128",
                       name);
+}
+
+bool sb_any_complex(const sb_tensor *const *tensors, int count) {
+    bool found = false;
+    for (int i = 0; i < count; i++)
+        found |= sb_is_complex(tensors[i]->dtype);
+    return found;
 }
 
 sb_work sb_working_type(const sb_tensor *const *tensors, int count) {
     sb_work work = SB_WORK_I64;
     for (int i = 0; i < count; i++) {
-        if (tensors[i]->dtype == SB_F64)
+        const sb_dtype part = sb_part_dtype(tensors[i]->dtype);
+        if (part == SB_F64)
             return SB_WORK_F64;
-        if (sb_is_float(tensors[i]->dtype))
+        if (sb_is_float(part))
             work = SB_WORK_F32;
     }
     return work;
@@ -49,6 +58,8 @@ static sb_dtype promote(sb_dtype a, sb_dtype b) {
         return a;
     if (a == SB_BOOL)
         return b;
+    if (sb_is_complex(a) || sb_is_complex(b))
+        return promote(sb_part_dtype(a), sb_part_dtype(b)) == SB_F64 ? SB_C128 : SB_C64;
     if (sb_is_float(a) != sb_is_float(b))
         return sb_is_float(a) ? a : b;
     if (sb_is_float(a))

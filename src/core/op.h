@@ -38,6 +38,11 @@ static inline const sb_tensor *sb_output(const sb_problem *problem) {
     return problem->operands[problem->input_count];
 }
 
+/* Among the inputs and the first output. */
+static inline bool sb_has_complex(const sb_problem *problem) {
+    return sb_any_complex(problem->operands, problem->input_count + 1);
+}
+
 /* By the name in the descriptor, which must have it. */
 const sb_value *sb_attr_value(const sb_problem *problem, const char *name);
 
@@ -79,9 +84,10 @@ typedef struct sb_planner {
         int64_t elements;
     } touched[SB_MAX_OPERANDS];
     uint32_t in_place[SB_MAX_OUTPUTS]; /* bit i: input i may lie exactly under that output */
-    uint32_t repacked;       /* bit i: each run packs input i, a matrix, as sb_pack would once */
-    uint32_t scaled_by_beta; /* bit i: input i is not read when the second scalar is 0 */
-    bool whole_scalars;      /* the arithmetic is in integers, so alpha = 0.5 is an error */
+    uint32_t repacked; /* bit i: each run packs input i, a matrix, as sb_pack would once */
+    uint32_t
+        scaled_by_beta; /* bit i: input i is not read if scalars 1 and 3, beta's parts, are 0 */
+    bool whole_scalars; /* the arithmetic is in integers, so alpha = 0.5 is an error */
     sb_status (*check_scalars)(const double *scalars); /* before each run; may be NULL */
     char kernel[SB_KERNEL_TEXT_BYTES];
 } sb_planner;

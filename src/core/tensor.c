@@ -226,6 +226,16 @@ sb_tensor sb_with_axis(const sb_tensor *tensor, int axis) {
     return view;
 }
 
+sb_tensor sb_complex_part(const sb_tensor *tensor, int part) {
+    sb_tensor view = *tensor;
+    view.dtype = sb_part_dtype(tensor->dtype);
+    if (tensor->data)
+        view.data = (char *)tensor->data + part * sb_element_bytes(view.dtype);
+    for (int axis = 0; axis < view.rank; axis++)
+        view.strides[axis] *= 2;
+    return view;
+}
+
 sb_tensor sb_with_rank(const sb_tensor *tensor, int rank) {
     sb_tensor view = *tensor;
     while (view.rank < rank)

@@ -44,6 +44,9 @@ sb_status sb_check_fits_across(const char *name, const sb_tensor *tensor, const 
 sb_tensor sb_without_axis(const sb_tensor *tensor, int axis);
 sb_tensor sb_with_axis(const sb_tensor *tensor, int axis);
 
+/* A view of the real (0) or imaginary (1) parts of a complex tensor. */
+sb_tensor sb_complex_part(const sb_tensor *tensor, int part);
+
 /* A view of `tensor` with axes of length 1 in front, up to `rank`. */
 sb_tensor sb_with_rank(const sb_tensor *tensor, int rank);
 

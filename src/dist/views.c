@@ -1,5 +1,7 @@
 #include "dist/views.h"
 
+#include "io/array.h"
+
 #include <string.h>
 
 sb_status dist_check_tensor(const char *name, const sb_tensor *tensor, bool needs_data) {
@@ -8,6 +10,8 @@ sb_status dist_check_tensor(const char *name, const sb_tensor *tensor, bool need
         return SB_INVALID("%s is NULL", name);
     if (sb_tensor_init(&valid, NULL, tensor->dtype, tensor->rank, tensor->shape) != SB_OK)
         return SB_INVALID("%s: %s", name, sb_last_error());
+    if (io_is_complex(tensor->dtype))
+        return SB_FAIL(SB_ERROR_UNSUPPORTED, "%s is complex; pass its parts as floats", name);
     if (tensor->device != SB_CPU || tensor->format != SB_STRIDED)
         return SB_FAIL(SB_ERROR_UNSUPPORTED, "%s must be on the CPU, and not packed", name);
     if (needs_data && !tensor->data && sb_tensor_count(tensor))

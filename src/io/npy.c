@@ -21,8 +21,9 @@ static const struct {
     sb_dtype dtype;
     const char *code;
 } codes[] = {
-    {SB_F32, "f4"}, {SB_F64, "f8"}, {SB_F16, "f2"}, {SB_I8, "i1"},  {SB_I16, "i2"},  {SB_I32, "i4"},
-    {SB_I64, "i8"}, {SB_U8, "u1"},  {SB_U16, "u2"}, {SB_U32, "u4"}, {SB_BOOL, "b1"},
+    {SB_F32, "f4"},  {SB_F64, "f8"}, {SB_F16, "f2"},   {SB_I8, "i1"},  {SB_I16, "i2"},
+    {SB_I32, "i4"},  {SB_I64, "i8"}, {SB_U8, "u1"},    {SB_U16, "u2"}, {SB_U32, "u4"},
+    {SB_BOOL, "b1"}, {SB_C64, "c8"}, {SB_C128, "c16"},
 };
 
 enum { CODE_COUNT = sizeof codes / sizeof codes[0] };
@@ -73,7 +74,8 @@ static sb_status dtype_of(const char *path, const char *descr, sb_dtype *dtype) 
     /* ml_dtypes saves its bfloat16 as two opaque bytes, and nothing in the file says so. */
     return IO_FAIL(SB_ERROR_UNSUPPORTED, "%s has the unsupported dtype '%s': %s", path, descr,
                    strcmp(code, "V2")
-                       ? "use float16, float32, float64, int8 to int64, uint8 to uint32 or bool"
+                       ? "use float16, float32, float64, int8 to int64, uint8 to uint32, bool, "
+                         "complex64 or complex128"
                        : "if that is bfloat16, store it in a .safetensors file");
 }
 

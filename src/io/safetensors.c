@@ -11,10 +11,11 @@
 
 enum { LENGTH_BYTES = 8, DATA_ALIGNMENT = 64 };
 
+/* The format lacks C128. Only dumps use that name, so it is read but not written. */
 static const char *const dtype_names[] = {
-    [SB_F32] = "F32", [SB_F64] = "F64", [SB_F16] = "F16", [SB_BF16] = "BF16",
-    [SB_I8] = "I8",   [SB_I16] = "I16", [SB_I32] = "I32", [SB_I64] = "I64",
-    [SB_U8] = "U8",   [SB_U16] = "U16", [SB_U32] = "U32", [SB_BOOL] = "BOOL",
+    [SB_F32] = "F32", [SB_F64] = "F64",   [SB_F16] = "F16", [SB_BF16] = "BF16", [SB_I8] = "I8",
+    [SB_I16] = "I16", [SB_I32] = "I32",   [SB_I64] = "I64", [SB_U8] = "U8",     [SB_U16] = "U16",
+    [SB_U32] = "U32", [SB_BOOL] = "BOOL", [SB_C64] = "C64", [SB_C128] = "C128",
 };
 
 enum { DTYPE_COUNT = sizeof dtype_names / sizeof dtype_names[0] };
@@ -230,8 +231,17 @@ static sb_status write_file(io_output *output, const char *header, const io_name
     return io_output_finish(output, true);
 }
 
+sb_status io_safetensors_check_dtype(const char *path, sb_dtype dtype) {
+    if (dtype != SB_C128)
+        return SB_OK;
+    return IO_FAIL(SB_ERROR_UNSUPPORTED,
+                   "cannot write %s: safetensors has no c128; write a .npy file", path);
+}
+
 sb_status io_safetensors_write_all(const char *path, io_named_tensor *tensors, int count,
                                    json_t *metadata) {
+    for (int i = 0; i < count; i++)
+        IO_TRY(io_safetensors_check_dtype(path, tensors[i].tensor->dtype));
     io_output output = {0};
     qsort(tensors, (size_t)count, sizeof *tensors, by_width);
     char *header = header_of(tensors, count, metadata);

@@ -43,4 +43,6 @@ sb_status io_safetensors_write_all(const char *path, io_named_tensor *tensors, i
 /* Writes a file of one tensor. */
 sb_status io_safetensors_write(const char *path, const char *name, const sb_tensor *tensor);
 
+sb_status io_safetensors_check_dtype(const char *path, sb_dtype dtype);
+
 #endif

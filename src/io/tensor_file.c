@@ -106,7 +106,8 @@ sb_status io_check_extension(const char *path) {
 sb_status io_check_storable(const char *path, const sb_tensor *tensor) {
     IO_TRY(io_check_extension(path));
     IO_TRY(io_check_row_major(tensor));
-    return has_extension(path, NPY) ? io_npy_check_dtype(path, tensor->dtype) : SB_OK;
+    return has_extension(path, NPY) ? io_npy_check_dtype(path, tensor->dtype)
+                                    : io_safetensors_check_dtype(path, tensor->dtype);
 }
 
 sb_status io_save(const char *path, const sb_tensor *tensor) {

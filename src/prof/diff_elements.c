@@ -11,9 +11,15 @@ static const struct {
 static bool is_float(sb_dtype dtype) { return dtype <= SB_BF16; }
 static uint64_t sign_bit(sb_dtype dtype) { return (uint64_t)1 << (8 * sb_dtype_size(dtype) - 1); }
 
-static uint64_t bits_at(const sb_tensor *tensor, int64_t i) {
-    const int size = (int)sb_dtype_size(tensor->dtype);
-    return io_little_endian((const unsigned char *)tensor->data + i * size, size);
+static sb_dtype part_of(sb_dtype dtype) {
+    return dtype == SB_C64 ? SB_F32 : dtype == SB_C128 ? SB_F64 : dtype;
+}
+
+/* A real element is both of its parts. */
+static uint64_t bits_at(const sb_tensor *tensor, int64_t i, int part) {
+    const int size = (int)sb_dtype_size(part_of(tensor->dtype));
+    const int64_t at = io_is_complex(tensor->dtype) ? 2 * i + part : i;
+    return io_little_endian((const unsigned char *)tensor->data + at * size, size);
 }
 
 static double float_value(sb_dtype dtype, uint64_t bits) {
@@ -49,10 +55,23 @@ static json_t *distance_json(double ulp) {
 }
 
 /* As text, since JSON has no infinity and its readers round long integers. */
-static json_t *value_json(sb_dtype dtype, uint64_t bits) {
-    if (is_float(dtype))
-        return json_string(prof_exact_number(float_value(dtype, bits), dtype != SB_F64).text);
-    return json_sprintf("%" PRId64, position_of(dtype, bits));
+static json_t *value_json(const sb_tensor *tensor, int64_t i) {
+    const sb_dtype dtype = part_of(tensor->dtype);
+    if (!is_float(dtype))
+        return json_sprintf("%" PRId64, position_of(dtype, bits_at(tensor, i, 0)));
+    const double re = float_value(dtype, bits_at(tensor, i, 0)),
+                 im = float_value(dtype, bits_at(tensor, i, 1));
+    if (!io_is_complex(tensor->dtype))
+        return json_string(prof_exact_number(re, dtype != SB_F64).text);
+    return json_sprintf("%s%c%sj", prof_exact_number(re, dtype != SB_F64).text,
+                        signbit(im) ? '-' : '+', prof_exact_number(fabs(im), dtype != SB_F64).text);
+}
+
+/* Of complex elements, that of the parts that are further apart. */
+static double distance_at(const sb_tensor *a, const sb_tensor *b, int64_t i) {
+    const double re = distance(part_of(a->dtype), bits_at(a, i, 0), bits_at(b, i, 0)),
+                 im = distance(part_of(a->dtype), bits_at(a, i, 1), bits_at(b, i, 1));
+    return isnan(im) || im > re ? im : re;
 }
 
 json_t *prof_diff_elements(const sb_tensor *a, const sb_tensor *b) {
@@ -60,18 +79,17 @@ json_t *prof_diff_elements(const sb_tensor *a, const sb_tensor *b) {
     int64_t first = 0, differing = 0;
     double greatest = NAN;
     for (int64_t i = count - 1; i >= 0; i--) {
-        if (bits_at(a, i) == bits_at(b, i))
+        if (bits_at(a, i, 0) == bits_at(b, i, 0) && bits_at(a, i, 1) == bits_at(b, i, 1))
             continue;
         first = i;
         differing++;
-        greatest = fmax(greatest, distance(a->dtype, bits_at(a, i), bits_at(b, i)));
+        greatest = fmax(greatest, distance_at(a, b, i));
     }
     sb_tensor index = *a;
     for (int64_t axis = a->rank - 1, rest = first; axis >= 0; rest /= a->shape[axis--])
         index.shape[axis] = rest % a->shape[axis];
-    const uint64_t x = bits_at(a, first), y = bits_at(b, first);
     return json_pack("{s:o,s:[o,o],s:o,s:I,s:I,s:o}", "index", io_json_shape(&index), "values",
-                     value_json(a->dtype, x), value_json(a->dtype, y), "ulp",
-                     distance_json(distance(a->dtype, x, y)), "differing", (json_int_t)differing,
+                     value_json(a, first), value_json(b, first), "ulp",
+                     distance_json(distance_at(a, b, first)), "differing", (json_int_t)differing,
                      "count", (json_int_t)count, "max_ulp", distance_json(greatest));
 }

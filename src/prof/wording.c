@@ -65,9 +65,9 @@ static void print_json(block *to, const char *before, const char *text) {
 }
 
 static void add_tensors(block *to, prof_tensor_texts *texts, const sb_tensor *tensors, int count) {
-    static const char *const dtypes[] = {"FLOAT32", "FLOAT64", "FLOAT16", "BFLOAT16",
-                                         "INT8",    "INT16",   "INT32",   "INT64",
-                                         "UINT8",   "UINT16",  "UINT32",  "BOOL"};
+    static const char *const dtypes[] = {"FLOAT32", "FLOAT64", "FLOAT16",   "BFLOAT16",  "INT8",
+                                         "INT16",   "INT32",   "INT64",     "UINT8",     "UINT16",
+                                         "UINT32",  "BOOL",    "COMPLEX64", "COMPLEX128"};
     *texts = (prof_tensor_texts){NOT_COLLECTED, NOT_COLLECTED, NOT_COLLECTED};
     if (!count)
         return;
@@ -121,7 +121,7 @@ static void add_strided(block *to, prof_kind *kind, const prof_description *desc
 static int peak_of(const prof_description *described) {
     const sb_tensor *operands = described->operands;
     for (int i = 0; i < described->plan->operands; i++)
-        if (operands[i].dtype == SB_F64)
+        if (operands[i].dtype == SB_F64 || operands[i].dtype == SB_C128)
             return PROF_PEAK_F64;
     const bool in_pairs = described->plan->inputs >= 2 && operands[0].dtype == SB_BF16 &&
                           operands[1].dtype == SB_BF16;

@@ -16,6 +16,9 @@ static sb_status check_settings(const sb_problem *problem, const sb_options *set
                        op->info.level, settings->level);
     if (!op->kernels[device].plan)
         return SB_FAIL(SB_ERROR_UNSUPPORTED, "it has no kernel for %s", sb_device_name(device));
+    if (device != SB_CPU && sb_any_complex(problem->operands, sb_operand_count(problem)))
+        return SB_FAIL(SB_ERROR_UNSUPPORTED, "it has no complex kernel for %s",
+                       sb_device_name(device));
     for (int i = 0; i < sb_operand_count(problem); i++)
         if (problem->operands[i]->device != device)
             return sb_blame_operand(i, problem->input_count,
@@ -28,9 +31,9 @@ static sb_status check_settings(const sb_problem *problem, const sb_options *set
 static void copy_problem(sb_plan *plan, const sb_problem *problem) {
     for (int i = 0; i < plan->operand_count; i++) {
         const sb_tensor *tensor = problem->operands[i];
-        plan->operands[i] = (sb_plan_operand){sb_tensor_span(tensor),
-                                              (uintptr_t)sb_element_bytes(tensor->dtype) - 1,
-                                              sb_index_rule_of(problem, i), *tensor};
+        plan->operands[i] = (sb_plan_operand){
+            sb_tensor_span(tensor), (uintptr_t)sb_element_bytes(sb_part_dtype(tensor->dtype)) - 1,
+            sb_index_rule_of(problem, i), *tensor};
         plan->has_output |= i >= plan->input_count && sb_tensor_count(tensor) > 0;
     }
     for (int i = 0; i < plan->op->info.attr_count; i++)

@@ -47,11 +47,15 @@ sb_status sb_problem_read(sb_problem *problem, const char *name, const sb_tensor
                      attrs, attr_count);
 }
 
+static sb_status check_dtype(const sb_op *op, sb_dtype dtype, bool may_be_any_real) {
+    if (op->info.dtypes >> dtype & 1 || (may_be_any_real && !sb_is_complex(dtype)))
+        return SB_OK;
+    return SB_FAIL(SB_ERROR_UNSUPPORTED, "dtype %s is not supported", sb_dtype_name(dtype));
+}
+
 static sb_status check_input(const sb_op *op, const sb_tensor *input, int position) {
     SB_TRY(sb_tensor_check(input));
-    if (!(op->info.dtypes >> input->dtype & 1) && !(op->own_dtypes >> position & 1))
-        return SB_FAIL(SB_ERROR_UNSUPPORTED, "dtype %s is not supported",
-                       sb_dtype_name(input->dtype));
+    SB_TRY(check_dtype(op, input->dtype, op->own_dtypes >> position & 1));
     if (input->format == SB_PACKED && !(op->packed_inputs >> position & 1))
         return SB_INVALID("packed weights can only be a factor of linear, einsum or contract, or "
                           "the table of embedding");
@@ -84,6 +88,11 @@ static sb_status check_output(const sb_op *op, const sb_tensor *output, const sb
     if (op->fixed_dtype && output->dtype != expected->dtype)
         return SB_INVALID("its dtype is %s, but must be %s", sb_dtype_name(output->dtype),
                           sb_dtype_name(expected->dtype));
+    if (output->dtype != expected->dtype)
+        SB_TRY(check_dtype(op, output->dtype, true));
+    if (sb_is_complex(expected->dtype) && !sb_is_complex(output->dtype))
+        return SB_INVALID("its dtype is %s, but the result is complex; 'real' takes the real part",
+                          sb_dtype_name(output->dtype));
     if (!sb_elements_are_distinct(output))
         return SB_INVALID("its strides let elements overlap");
     return SB_OK;

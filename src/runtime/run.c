@@ -11,7 +11,7 @@ static bool may_share(const sb_plan *plan, void *const *data, int output, int ot
     const sb_plan_operand *a = &plan->operands[output], *b = &plan->operands[other];
     if (data[output] == data[other] &&
         plan->made.in_place[output - plan->input_count] >> other & 1 &&
-        a->misalignment == b->misalignment)
+        sb_element_bytes(a->tensor.dtype) == sb_element_bytes(b->tensor.dtype))
         return true;
     return sb_tensors_interleave(&a->tensor, &b->tensor,
                                  (int64_t)((uintptr_t)data[other] - (uintptr_t)data[output]));

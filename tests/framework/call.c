@@ -33,8 +33,10 @@ static sb_status open_config(check_case *call, const test_config *config) {
 void test_run(sb_stream *stream, test_stats *stats, test_config config) {
     check_case call;
     test_use_device_for(config.op);
-    if (TEST_ASSERT_OK(open_config(&call, &config)) &&
-        TEST_ASSERT_OK(check_case_run(&call, call.tensors, NULL, stream))) {
+    const bool opened = TEST_ASSERT_OK(open_config(&call, &config));
+    if (opened && sb_any_complex(check_operands(call.tensors).list, call.operand_count))
+        test_use_device_for(NULL);
+    if (opened && TEST_ASSERT_OK(check_case_run(&call, call.tensors, NULL, stream))) {
         char *to = config.out;
         for (int i = call.input_count; to && i < call.operand_count; i++) {
             memcpy(to, call.tensors[i].data, sb_tensor_bytes(&call.tensors[i]));

@@ -23,7 +23,9 @@ static sb_bench_code read_axes(const json_t *entry, const char *key, int64_t *va
 static sb_bench_code read_dtype(const json_t *entry, sb_dtype *dtype) {
     const char *name = NULL;
     BENCH_TRY(bench_read_text(entry, "dtype", &name));
-    return sb_bench_code_of(name ? sb_dtype_parse(name, dtype) : SB_OK);
+    BENCH_TRY(sb_bench_code_of(name ? sb_dtype_parse(name, dtype) : SB_OK));
+    return io_is_complex(*dtype) ? BENCH_INVALID("the harness takes no complex operands")
+                                 : SB_BENCH_OK;
 }
 
 static sb_bench_code read_strides(const json_t *entry, sb_tensor *tensor) {

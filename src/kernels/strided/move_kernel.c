@@ -70,7 +70,7 @@ SB_INLINE void copy_rows(char *to, const char *from, sb_axis row, sb_axis rows, 
                            (int)sb_min(sb_divide_up(row.length * bytes, SB_CACHE_LINE), 4096));
             copy_bytes(target, source, row.length * bytes);
         } else if (row.strides[TO] == 1 && row.strides[FROM] == 0) {
-            char element[8];
+            char element[16];
             memcpy(element, source, (size_t)bytes);
             for (int64_t i = 0; i < row.length; i++)
                 memcpy(target + i * bytes, element, (size_t)bytes);
@@ -134,7 +134,7 @@ SB_INLINE void move_as(char *to, const char *from, const sb_axes *axes, int byte
                        bool bypass_cache, sb_lookahead *lookahead) {
     sb_lookahead ahead = *lookahead; /* in registers */
     const sb_axis first = axes->axis[0], second = axes->axis[1];
-    const bool tiles = LANES > 1 && bytes > 1 && first.strides[TO] == 1 &&
+    const bool tiles = LANES > 1 && bytes > 1 && bytes <= REAL_BYTES && first.strides[TO] == 1 &&
                        second.strides[FROM] == 1 && first.length >= LANES && second.length >= LANES;
     int64_t position[SB_MAX_AXES] = {0}, to_offset = 0, from_offset = 0;
     for (int i = 0; i < axes->rank;) {
@@ -189,6 +189,9 @@ static void move(void *to, const void *from, sb_axes *axes, int element_bytes, b
         move_as(to, from, axes, 2, bypass_cache, ahead);
     else
         move_as(to, from, axes, 1, bypass_cache, ahead);
+#else
+    else
+        move_as(to, from, axes, 16, bypass_cache, ahead);
 #endif
 }
 

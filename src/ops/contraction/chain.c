@@ -115,6 +115,21 @@ static sb_status add_pairs(sb_chain *chain, const sb_value *path) {
     return SB_OK;
 }
 
+static sb_status read_conjugated(const sb_problem *problem, uint32_t *conjugated) {
+    *conjugated = 0;
+    if (problem->op->variant != SB_CONTRACT)
+        return SB_OK;
+    const sb_value *listed = sb_attr_value(problem, "conj");
+    for (int i = 0; i < listed->count; i++) {
+        const int64_t input = listed->integers[i];
+        if (input < 0 || input >= problem->input_count)
+            return SB_INVALID("conj lists input %" PRId64 ", but they are numbered 0 to %d", input,
+                              problem->input_count - 1);
+        *conjugated |= (uint32_t)sb_is_complex(problem->operands[input]->dtype) << input;
+    }
+    return SB_OK;
+}
+
 sb_status sb_read_chain(const sb_problem *problem, sb_chain *chain) {
     const bool is_einsum = problem->op->variant == SB_EINSUM;
     const int inputs = is_einsum ? problem->input_count : 2;
@@ -122,6 +137,7 @@ sb_status sb_read_chain(const sb_problem *problem, sb_chain *chain) {
     SB_TRY(find_spec(problem, &spec));
     SB_TRY(sb_labels_parse(&chain->labels, spec, problem->operands, inputs));
     chain->c = problem->input_count > inputs ? problem->operands[inputs] : NULL;
+    SB_TRY(read_conjugated(problem, &chain->conjugated));
     chain->pair_count = 0;
     chain->alone = make_factor(chain, 0, &(sb_term){0}, NULL, 0);
     const sb_value *path = is_einsum ? sb_attr_value(problem, "path") : NULL;

@@ -27,11 +27,15 @@ typedef struct sb_pair {
 
 typedef struct sb_chain {
     sb_labels labels;
-    const sb_tensor *c; /* added to the last result; may be NULL */
-    int pair_count;     /* 0 for a single input, which is then `alone` */
+    const sb_tensor *c;  /* added to the last result; may be NULL */
+    uint32_t conjugated; /* bit i: input i */
+    int pair_count;      /* 0 for a single input, which is then `alone` */
     sb_pair pairs[SB_MAX_INPUTS - 1];
     sb_factor alone;
 } sb_chain;
+
+/* The scalars of `contract`. The other forms have at most the first. */
+enum { SB_ALPHA, SB_BETA, SB_ALPHA_IMAG, SB_BETA_IMAG };
 
 sb_status sb_read_chain(const sb_problem *problem, sb_chain *chain);
 
@@ -42,6 +46,8 @@ static inline const sb_term *sb_chain_term(const sb_chain *chain, int value) {
 
 sb_status sb_contraction_plan(const sb_problem *problem, sb_planner *planner);
 sb_status sb_contraction_run(const void *state, const sb_launch *launch);
+sb_status sb_complex_contraction_plan(const sb_problem *problem, const sb_chain *chain,
+                                      sb_planner *planner);
 sb_status sb_contraction_gpu_plan(const sb_problem *problem, sb_planner *planner);
 sb_status sb_contraction_reference(const sb_problem *problem);
 

@@ -57,15 +57,18 @@ static sb_status list_steps(const sb_problem *problem, sb_contraction_step *step
     return SB_OK;
 }
 
-static const sb_attr_info spec = {"spec", SB_ATTR_TEXT, true, 0, "axis labels, as in mk,kn->mn"},
-                          path = {"path", SB_ATTR_INTS, false, 0,
-                                  "NumPy's einsum path, flat (default: left to right)"},
-                          alpha = {"alpha", SB_ATTR_SCALAR, false, 1, "scales the result"},
-                          beta = {"beta", SB_ATTR_SCALAR, false, 1,
-                                  "scales c, which is not read if this is 0"};
+static const sb_attr_info
+    spec = {"spec", SB_ATTR_TEXT, true, 0, "axis labels, as in mk,kn->mn"},
+    path = {"path", SB_ATTR_INTS, false, 0, "NumPy's einsum path, flat (default: left to right)"},
+    alpha = {"alpha", SB_ATTR_SCALAR, false, 1, "scales the result"},
+    beta = {"beta", SB_ATTR_SCALAR, false, 1, "scales c, which is not read if this is 0"},
+    alpha_imag = {"alpha_imag", SB_ATTR_SCALAR, false, 0, "alpha's imaginary part"},
+    beta_imag = {"beta_imag", SB_ATTR_SCALAR, false, 0, "beta's imaginary part"},
+    conjugated = {"conj", SB_ATTR_INTS, false, 0, "the inputs to conjugate, from 0"};
 
 static const sb_attr_info *const einsum_attrs[] = {&spec, &path, &alpha};
-static const sb_attr_info *const contract_attrs[] = {&spec, &alpha, &beta};
+static const sb_attr_info *const contract_attrs[] = {&spec,       &alpha,     &beta,
+                                                     &alpha_imag, &beta_imag, &conjugated};
 
 static const char *const einsum_cases[] = {
     "[] [] spec=,->",
@@ -81,15 +84,34 @@ static const char *const einsum_cases[] = {
     "[16,3,9] [3,5] spec=akb,kc->cba",
     "[5,6] [6,7] [7,3] spec=ij,jk,kl->il",
     "[5,6] [6,7,2] [7,3] [3] spec=ij,jkm,kl,l->i path=1,2,0,1,1,0",
+    "c128[7,19] spec=ij->ji",
+    "c64[5,5,70] spec=iij->i alpha=2",
+    "c64[5,6] f32[6,7,2] c128[7,3] spec=ij,jkm,kl->li",
     NULL};
 static const char *const contract_cases[] = {
-    "[7,70] [19,70] [7,19] spec=mk,nk->mn alpha=2 beta=-3", "[70,13] [70,5] [5,1] spec=km,kn->nm",
-    "[4,0] [0,4] [4] spec=mk,kn->mn", "[3,4] [4,5] spec=mk,kn", NULL};
-static const char *const matmul_cases[] = {
-    "[130] [130]",       "[70] [70,33]",      "[33,70] [70]",       "[4,0] [0,4]", "[0,3] [3,4]",
-    "[13,129] [129,35]", "[37,2,2] [37,2,2]", "[2,1,5,7] [3,7,17]", NULL};
+    "[7,70] [19,70] [7,19] spec=mk,nk->mn alpha=2 beta=-3",
+    "[70,13] [70,5] [5,1] spec=km,kn->nm",
+    "[4,0] [0,4] [4] spec=mk,kn->mn",
+    "[3,4] [4,5] spec=mk,kn",
+    "c64[7,70] c64[19,70] c64[7,19] spec=mk,nk->mn alpha=2 alpha_imag=-1 beta=0 beta_imag=3 "
+    "conj=1,2",
+    "c128[3,70,5] c128[70,2] f64[5,1] spec=jkm,kn->mn conj=0 beta=-2",
+    "c64[4,0] c64[0,4] c64[4] spec=mk,kn->mn",
+    "f32[3,4] f32[4,5] spec=mk,kn alpha_imag=2 ->c64",
+    NULL};
+static const char *const matmul_cases[] = {"[130] [130]",
+                                           "[70] [70,33]",
+                                           "[33,70] [70]",
+                                           "[4,0] [0,4]",
+                                           "[0,3] [3,4]",
+                                           "[13,129] [129,35]",
+                                           "[37,2,2] [37,2,2]",
+                                           "[2,1,5,7] [3,7,17]",
+                                           "c64[13,129] c64[129,35]",
+                                           "c128[9,2,2] c128[9,2,2]",
+                                           NULL};
 static const char *const linear_cases[] = {"[200] [19,200] [19]", "[2,4,67] [35,67] [35]",
-                                           "f32[7,65] [18,65]", NULL};
+                                           "f32[7,65] [18,65]", "c64[3,67] c64[9,67] c64[9]", NULL};
 
 #define CONTRACTION(form, packed)                                                                  \
     .variant = (form), .packed_inputs = (packed), .infer = infer,                                  \
@@ -97,7 +119,8 @@ static const char *const linear_cases[] = {"[200] [19,200] [19]", "[2,4,67] [35,
                 SB_ON_GPUS(sb_contraction_gpu_plan)},                                              \
     .reference = sb_contraction_reference, .row_axes = row_axes, .list_steps = list_steps
 
-#define CONTRACTION_INFO .output_count = 1, .dtypes = SB_NUMBER_DTYPES, .level = SB_LEVEL_BATCH
+#define CONTRACTION_INFO                                                                           \
+    .output_count = 1, .dtypes = SB_NUMBER_DTYPES | SB_COMPLEX_DTYPES, .level = SB_LEVEL_BATCH
 
 const sb_op sb_op_einsum = {
     .info = {.name = "einsum",

@@ -36,12 +36,10 @@ static sb_status add_step(const sb_staging *with, const sb_stage *stage) {
     return SB_OK;
 }
 
-static int count_steps(const sb_chain *chain) {
-    int steps = chain->pair_count ? chain->pair_count : 1;
-    for (int i = 0; i < chain->pair_count; i++)
-        for (int side = 0; side < 2; side++)
-            steps += chain->pairs[i].factors[side].summed.rank > 0;
-    return steps;
+static sb_status check_real_scales(const double *scalars) {
+    if (scalars[SB_ALPHA_IMAG] != 0 || scalars[SB_BETA_IMAG] != 0)
+        return SB_INVALID("a scale has an imaginary part, so the output must be complex");
+    return SB_OK;
 }
 
 sb_status sb_contraction_plan(const sb_problem *problem, sb_planner *planner) {
@@ -49,18 +47,21 @@ sb_status sb_contraction_plan(const sb_problem *problem, sb_planner *planner) {
     SB_TRY(sb_read_chain(problem, &chain));
     if (sb_chain_only_permutes(&chain))
         return sb_plan_permutation(problem, &chain.labels, &sb_op_permute.kernels[SB_CPU], planner);
+    const int inputs = chain.labels.input_count;
+    planner->in_place[0] =
+        chain.c && sb_same_layout(chain.c, sb_output(problem)) ? 1U << inputs : 0;
+    planner->scaled_by_beta = chain.c ? 1U << inputs : 0;
+    if (sb_has_complex(problem))
+        return sb_complex_contraction_plan(problem, &chain, planner);
     contraction_plan *plan =
-        sb_plan_state(planner, sizeof *plan + (size_t)count_steps(&chain) * sizeof(step));
+        sb_plan_state(planner, sizeof *plan + (size_t)sb_count_stages(&chain) * sizeof(step));
     if (!plan)
         return SB_ERROR_MEMORY;
     int64_t intermediate_bytes = 0;
     SB_TRY(sb_add_stages(&(sb_staging){problem, &chain, planner, &intermediate_bytes, add_step}));
-    const int inputs = chain.labels.input_count;
     plan->c = chain.c ? inputs : -1;
     plan->intermediates = sb_reserve(&planner->workspace, intermediate_bytes);
-    planner->in_place[0] =
-        chain.c && sb_same_layout(chain.c, sb_output(problem)) ? 1U << inputs : 0;
-    planner->scaled_by_beta = chain.c ? 1U << inputs : 0;
+    planner->check_scalars = problem->op->variant == SB_CONTRACT ? check_real_scales : NULL;
     planner->whole_scalars =
         sb_working_type(problem->operands, problem->input_count + 1) == SB_WORK_I64;
     return SB_OK;

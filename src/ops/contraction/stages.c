@@ -124,6 +124,14 @@ sb_status sb_plan_permutation(const sb_problem *problem, const sb_labels *labels
     return permute->plan(&permutation, planner);
 }
 
+int sb_count_stages(const sb_chain *chain) {
+    int stages = chain->pair_count ? chain->pair_count : 1;
+    for (int i = 0; i < chain->pair_count; i++)
+        for (int side = 0; side < 2; side++)
+            stages += chain->pairs[i].factors[side].summed.rank > 0;
+    return stages;
+}
+
 sb_status sb_add_stages(const sb_staging *with) {
     const sb_chain *chain = with->chain;
     const int inputs = chain->labels.input_count;

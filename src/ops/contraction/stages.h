@@ -31,6 +31,8 @@ typedef struct sb_staging {
     sb_status (*add)(const struct sb_staging *staging, const sb_stage *stage);
 } sb_staging;
 
+int sb_count_stages(const sb_chain *chain);
+
 /* Calls `add` for each stage, in order. */
 sb_status sb_add_stages(const sb_staging *with);
 

@@ -9,7 +9,7 @@
 #ifndef SB_OPS_ELEMENTWISE_ELEMENTWISE_H
 #define SB_OPS_ELEMENTWISE_ELEMENTWISE_H
 
-#include "core/labels.h"
+#include "core/reference_complex.h"
 #include "kernels/elementary/elementary.h"
 #include "kernels/map/map.h"
 #include "ops/elementwise/functions.h"
@@ -27,6 +27,7 @@ typedef struct sb_formula {
 } sb_formula;
 
 sb_status sb_read_formula(const sb_problem *problem, sb_formula *formula);
+sb_status sb_check_complex_formula(const sb_formula *formula);
 bool sb_formula_needs_floats(const sb_formula *formula);
 
 /* Whether the last step is a comparison. */
@@ -44,6 +45,11 @@ sb_status sb_elementwise_plan(const sb_problem *problem, sb_planner *planner);
 sb_status sb_elementwise_run(const void *state, const sb_launch *launch);
 sb_status sb_elementwise_gpu_plan(const sb_problem *problem, sb_planner *planner);
 sb_status sb_elementwise_reference(const sb_problem *problem);
+
+/* For the reference: terms `first` to `end - 1`, from their inputs. */
+sb_complex sb_complex_formula(const sb_formula *formula, const sb_complex *terms,
+                              const double *scales, int first, int end);
+
 bool sb_elementwise_row_axes(const sb_problem *problem, int axis, uint32_t *axes);
 
 extern const sb_op sb_op_permute;
@@ -61,5 +67,9 @@ typedef struct sb_elementwise_kernel {
     void (*join)(sb_binary_function function, void *out, const void *a, const void *b,
                  int64_t count);
 } sb_elementwise_kernel;
+
+typedef struct sb_complex_formula_kernel {
+    sb_map_body *evaluate;
+} sb_complex_formula_kernel;
 
 #endif

@@ -5,9 +5,19 @@
 #include <string.h>
 
 #define FUNCTION_NAME(NAME, name) #name,
-static const char *const unary_names[SB_UNARY_COUNT] = {
-    "identity", "neg",  "abs", "relu",  "floor",
-    "ceil",     "sqrt", "rcp", "rsqrt", SB_ELEMENTARY_FUNCTIONS(FUNCTION_NAME)};
+static const char *const unary_names[SB_UNARY_COUNT] = {"identity",
+                                                        "neg",
+                                                        "abs",
+                                                        "relu",
+                                                        "floor",
+                                                        "ceil",
+                                                        "conj",
+                                                        "real",
+                                                        "imag",
+                                                        "sqrt",
+                                                        "rcp",
+                                                        "rsqrt",
+                                                        SB_ELEMENTARY_FUNCTIONS(FUNCTION_NAME)};
 
 static const char *const binary_names[SB_BINARY_COUNT] = {
     "add",   "sub",       "mul",  "div",        "pow",     "maximum",      "minimum",
@@ -17,7 +27,7 @@ static const char *const binary_names[SB_BINARY_COUNT] = {
 static sb_status choose(const sb_problem *problem, const char *attr, const char *const *names,
                         int count, int *choice) {
     const char *text = sb_attr_value(problem, attr)->text;
-    char known[256] = "";
+    char known[320] = "";
     for (*choice = 0; *choice < count; ++*choice) {
         if (!text || !strcmp(text, names[*choice]))
             return SB_OK;
@@ -62,6 +72,33 @@ static sb_status read_labels(const sb_problem *problem, sb_labels *labels) {
     return SB_OK;
 }
 
+/* Of a real number, the conjugate and the real part are the number. */
+static sb_status drop_complex_functions(sb_formula *formula) {
+    for (int term = 0; term < formula->term_count; term++) {
+        sb_unary_function *function = &formula->functions[term];
+        if (*function == SB_IMAG)
+            return SB_INVALID("imag needs a complex input");
+        if (*function == SB_CONJ || *function == SB_REAL)
+            *function = SB_IDENTITY;
+    }
+    return SB_OK;
+}
+
+sb_status sb_check_complex_formula(const sb_formula *formula) {
+    const uint64_t functions = 1 << SB_IDENTITY | 1 << SB_NEG | 1 << SB_ABS | 1 << SB_CONJ |
+                               1 << SB_REAL | 1 << SB_IMAG,
+                   joins = 1 << SB_ADD | 1 << SB_SUB | 1 << SB_MUL | 1 << SB_DIV | 1 << SB_EQUAL |
+                           1 << SB_NOT_EQUAL;
+    const char *lacking = NULL;
+    for (int term = 0; term < formula->term_count; term++)
+        if (!(functions >> formula->functions[term] & 1))
+            lacking = unary_names[formula->functions[term]];
+    for (int join = 0; join < SB_MAX_TERMS - 1; join++)
+        if (!(joins >> formula->joins[join] & 1))
+            lacking = binary_names[formula->joins[join]];
+    return lacking ? SB_FAIL(SB_ERROR_UNSUPPORTED, "%s takes no complex numbers", lacking) : SB_OK;
+}
+
 sb_status sb_read_formula(const sb_problem *problem, sb_formula *formula) {
     static const char *const function_attrs[SB_MAX_TERMS] = {"f", "g", "h"};
     static const char *const join_attrs[SB_MAX_TERMS - 1] = {"inner", "outer"};
@@ -85,6 +122,9 @@ sb_status sb_read_formula(const sb_problem *problem, sb_formula *formula) {
         SB_TRY(choose(problem, join_attrs[join], binary_names, SB_BINARY_COUNT, &choice));
         formula->joins[join] = (sb_binary_function)choice;
     }
+    SB_TRY(sb_any_complex(problem->operands, problem->input_count)
+               ? sb_check_complex_formula(formula)
+               : drop_complex_functions(formula));
     return read_labels(problem, &formula->labels);
 }
 
@@ -107,9 +147,11 @@ sb_work sb_formula_work(const sb_problem *problem, const sb_formula *formula) {
     const sb_work work =
         sb_working_type(problem->operands + formula->selects, formula->term_count + counts_output);
     /* A cast has no arithmetic, so it takes an integer straight to the output's dtype. */
-    if (problem->op->variant == SB_CAST && !sb_is_float(problem->operands[0]->dtype))
+    if (problem->op->variant == SB_CAST && !sb_is_float(problem->operands[0]->dtype) &&
+        !sb_has_complex(problem))
         return SB_WORK_I64;
-    return work == SB_WORK_I64 && sb_formula_needs_floats(formula) ? SB_WORK_F64 : work;
+    const bool needs_floats = sb_formula_needs_floats(formula) || sb_has_complex(problem);
+    return work == SB_WORK_I64 && needs_floats ? SB_WORK_F64 : work;
 }
 
 bool sb_formula_moves(const sb_problem *problem, const sb_formula *formula) {

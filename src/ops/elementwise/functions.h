@@ -11,6 +11,9 @@ typedef enum sb_unary_function {
     SB_RELU,
     SB_FLOOR,
     SB_CEIL,
+    SB_CONJ, /* these three reach only the complex kernel */
+    SB_REAL,
+    SB_IMAG,
     SB_SQRT, /* from here on, floats only */
     SB_RCP,
     SB_RSQRT,

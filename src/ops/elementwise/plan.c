@@ -3,9 +3,11 @@
 #include "ops/elementwise/elementwise.h"
 
 SB_KERNEL_TABLE(sb_elementwise_kernel, sb_elementwise_kernels);
+SB_KERNEL_TABLE(sb_complex_formula_kernel, sb_complex_formula_kernels);
 
 typedef struct elementwise_plan {
     const sb_elementwise_kernel *kernel;
+    sb_map_body *body;
     bool moves;
     int64_t plain_count; /* if one thread can join two plain arrays as they lie, else 0 */
     sb_formula formula;
@@ -19,8 +21,11 @@ sb_status sb_elementwise_infer(const sb_problem *problem, sb_tensor *outputs) {
         return SB_INVALID("the condition is %s, not bool",
                           sb_dtype_name(problem->operands[0]->dtype));
     sb_dtype dtype = sb_common_dtype(problem->operands + formula.selects, formula.term_count);
-    if (!sb_is_float(dtype) && sb_formula_needs_floats(&formula))
+    if (!sb_is_float(sb_part_dtype(dtype)) && sb_formula_needs_floats(&formula))
         dtype = SB_F64;
+    const sb_unary_function first = formula.functions[0];
+    if (formula.term_count == 1 && (first == SB_ABS || first == SB_REAL || first == SB_IMAG))
+        dtype = sb_part_dtype(dtype);
     if (sb_formula_compares(&formula))
         dtype = SB_BOOL;
     return sb_labels_tensor(&formula.labels, &formula.labels.output, dtype, outputs);
@@ -62,6 +67,8 @@ sb_status sb_elementwise_plan(const sb_problem *problem, sb_planner *planner) {
     if (!plan)
         return SB_ERROR_MEMORY;
     SB_TRY(sb_read_formula(problem, &plan->formula));
+    if (sb_has_complex(problem))
+        SB_TRY(sb_check_complex_formula(&plan->formula));
     const sb_tensor *out = sb_output(problem);
     const sb_work work = sb_formula_work(problem, &plan->formula);
 
@@ -80,6 +87,10 @@ sb_status sb_elementwise_plan(const sb_problem *problem, sb_planner *planner) {
     if (plan->formula.functions[0] >= SB_ELEMENTARY && !plan->map.look_ahead)
         plan->map.bypass_cache = false;
     plan->kernel = sb_elementwise_kernels[planner->settings.isa][work];
+    plan->body = sb_has_complex(problem)
+                     ? sb_complex_formula_kernels[planner->settings.isa][work]->evaluate
+                 : plan->formula.selects ? plan->kernel->select
+                                         : plan->kernel->combine;
     plan->moves = sb_formula_moves(problem, &plan->formula);
     plan->plain_count = joins_plain_arrays(plan) ? sb_tensor_count(out) : 0;
     planner->in_place[0] = in_place;
@@ -108,9 +119,7 @@ sb_status sb_elementwise_run(const void *state, const sb_launch *launch) {
     for (int input = 0; input < inputs; input++)
         data[input + 1] = launch->data[input];
     const sb_elementwise_job job = {&plan->formula, launch->scalars, plan->moves && unscaled};
-    sb_map_body *body = plan->formula.selects ? plan->kernel->select
-                        : job.moves           ? copy_box
-                                              : plan->kernel->combine;
+    sb_map_body *body = job.moves && !plan->formula.selects ? copy_box : plan->body;
     sb_map_run(&plan->map, data, launch->workspace, launch->threads, body, &job);
     return SB_OK;
 }

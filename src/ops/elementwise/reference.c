@@ -74,6 +74,14 @@ sb_status sb_elementwise_reference(const sb_problem *problem) {
                     sb_dtype_size(out->dtype));
             continue;
         }
+        if (sb_has_complex(problem)) {
+            sb_complex terms[SB_MAX_TERMS];
+            for (int term = first, input = formula.selects + first; term < end; term++, input++)
+                terms[term] = sb_complex_read(inputs[input], from[input], work);
+            sb_complex_write(out, at,
+                             sb_complex_formula(&formula, terms, problem->scalars, first, end));
+            continue;
+        }
         sb_number result = {0};
         for (int term = first; term < end; term++) {
             const int input = formula.selects + term;

@@ -28,7 +28,7 @@ static const char *const concat_cases[] = {
                  .min_inputs = 2,                                                                  \
                  .max_inputs = 2,                                                                  \
                  .output_count = 1,                                                                \
-                 .dtypes = SB_ALL_DTYPES,                                                          \
+                 .dtypes = SB_REAL_DTYPES,                                                         \
                  .level = SB_LEVEL_BATCH,                                                          \
                  .cases = (case_list),                                                             \
                  __VA_ARGS__},                                                                     \
@@ -56,7 +56,7 @@ const sb_op sb_op_concat = {
              .max_inputs = SB_MAX_INPUTS,
              .output_count = 1,
              SB_ATTRS(concat_attrs),
-             .dtypes = SB_ALL_DTYPES,
+             .dtypes = SB_REAL_DTYPES,
              .level = SB_LEVEL_BATCH,
              .cases = concat_cases},
     .fixed_dtype = true,

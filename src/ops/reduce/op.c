@@ -17,7 +17,7 @@ static bool keeps_axes(const sb_problem *problem) {
 static sb_dtype usual_dtype(sb_reduction reduction, sb_dtype dtype) {
     if (reduction >= SB_ARGMAX)
         return SB_I64;
-    if (sb_is_float(dtype) || reduction >= SB_MAX)
+    if (sb_is_float(sb_part_dtype(dtype)) || reduction >= SB_MAX)
         return dtype;
     return reduction == SB_MEAN ? SB_F64 : SB_I64;
 }
@@ -46,12 +46,16 @@ sb_status sb_reduce_as_fold(const sb_problem *problem, sb_fold_problem *wanted) 
                                          SB_FOLD_MIN, SB_FOLD_MAX, SB_FOLD_MIN};
     const sb_tensor *x = problem->operands[0], *out = sb_output(problem);
     const sb_reduction reduction = (sb_reduction)problem->op->variant;
+    if (sb_is_complex(out->dtype) && !sb_is_complex(x->dtype))
+        return SB_INVALID("the output is complex, but x is not");
     *wanted = (sb_fold_problem){.kind = kinds[reduction],
                                 .mean = reduction == SB_MEAN,
                                 .position = reduction >= SB_ARGMAX,
                                 .work = sb_reduce_work(problem),
-                                .x_dtype = x->dtype,
-                                .out_dtype = out->dtype};
+                                .x_dtype = sb_part_dtype(x->dtype),
+                                .out_dtype = sb_part_dtype(out->dtype)};
+    const int parts = 1 + sb_is_complex(x->dtype);
+    sb_axes_add(&wanted->kept, (sb_axis){parts, {1, 1}});
     uint32_t reduced;
     SB_TRY(sb_reduced_axes(problem, &reduced));
     for (int axis = x->rank - 1, out_axis = out->rank; axis >= 0; axis--) {
@@ -59,7 +63,8 @@ sb_status sb_reduce_as_fold(const sb_problem *problem, sb_fold_problem *wanted) 
         out_axis -= kept || keeps_axes(problem);
         sb_axes_add(
             kept ? &wanted->kept : &wanted->reduced,
-            (sb_axis){x->shape[axis], {x->strides[axis], kept ? out->strides[out_axis] : 0}});
+            (sb_axis){x->shape[axis],
+                      {parts * x->strides[axis], kept ? parts * out->strides[out_axis] : 0}});
     }
     return SB_OK;
 }
@@ -96,15 +101,13 @@ static const sb_attr_info axis_attr = {"axis", SB_ATTR_INTS, false, 0,
                                            "keep the reduced axes, with length 1"};
 static const sb_attr_info *const attrs[] = {&axis_attr, &keepdims_attr};
 
-static const char *const cases[] = {"[]",
-                                    "[0,3] axis=1",
-                                    "[4999]",
-                                    "[5,333] axis=-1",
-                                    "[75,21] axis=0 keepdims=1",
-                                    "[37,5] axis=1",
-                                    "[6,5,23] axis=0,2",
-                                    "[3,9,2,19] axis=1 keepdims=1",
-                                    NULL};
+#define CASES                                                                                      \
+    "[]", "[0,3] axis=1", "[4999]", "[5,333] axis=-1", "[75,21] axis=0 keepdims=1",                \
+        "[37,5] axis=1", "[6,5,23] axis=0,2", "[3,9,2,19] axis=1 keepdims=1"
+
+static const char *const cases[] = {CASES, NULL};
+static const char *const sum_cases[] = {CASES, "c64[1999]", "c128[6,5,23] axis=0,2",
+                                        "c64[75,21] axis=0 ->c128", NULL};
 
 #define REDUCTION(op_name, reduction, text)                                                        \
     {                                                                                              \
@@ -115,9 +118,9 @@ static const char *const cases[] = {"[]",
                  .max_inputs = 1,                                                                  \
                  .output_count = 1,                                                                \
                  SB_ATTRS(attrs),                                                                  \
-                 .dtypes = SB_ALL_DTYPES,                                                          \
+                 .dtypes = (reduction) <= SB_MEAN ? SB_ALL_DTYPES : SB_REAL_DTYPES,                \
                  .level = SB_LEVEL_BATCH,                                                          \
-                 .cases = cases},                                                                  \
+                 .cases = (reduction) <= SB_MEAN ? sum_cases : cases},                             \
         .variant = (reduction), .fixed_dtype = (reduction) >= SB_ARGMAX, .infer = infer,           \
         .kernels = {[SB_CPU] = {plan, run}, SB_ON_GPUS(sb_reduce_gpu_plan)},                       \
         .reference = sb_reduce_reference, .row_axes = row_axes                                     \

@@ -28,9 +28,22 @@ static void reduce_row(const sb_row *row) {
         reduce((sb_reduction)row->problem->op->variant, row->work, row->x, row->length));
 }
 
-sb_status sb_reduce_reference(const sb_problem *problem) {
+static sb_status reduce_reals(const sb_problem *problem) {
     uint32_t reduced;
     SB_TRY(sb_reduced_axes(problem, &reduced));
     return sb_for_each_row(problem, problem->operands[0], reduced, sb_reduce_work(problem),
                            reduce_row, NULL);
+}
+
+sb_status sb_reduce_reference(const sb_problem *problem) {
+    if (!sb_has_complex(problem))
+        return reduce_reals(problem);
+    for (int part = 0; part < 2; part++) {
+        const sb_tensor x = sb_complex_part(problem->operands[0], part),
+                        out = sb_complex_part(sb_output(problem), part);
+        sb_problem of_part = *problem;
+        of_part.operands = (const sb_tensor *[]){&x, &out};
+        SB_TRY(reduce_reals(&of_part));
+    }
+    return SB_OK;
 }

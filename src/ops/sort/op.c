@@ -120,7 +120,7 @@ static const char *const topk_cases[] = {"[3,4] k=0", "[5,17] k=17", "[2,300] k=
                  .max_inputs = 1,                                                                  \
                  .output_count = 1 + ((kind) == SB_TOPK),                                          \
                  SB_ATTRS(attr_list),                                                              \
-                 .dtypes = SB_ALL_DTYPES,                                                          \
+                 .dtypes = SB_REAL_DTYPES,                                                         \
                  .level = SB_LEVEL_BATCH,                                                          \
                  .cases = (case_list)},                                                            \
         .variant = (kind), .fixed_dtype = true, .infer = infer,                                    \

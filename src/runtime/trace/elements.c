@@ -23,7 +23,7 @@ static void copy_element(char *to, const char *from, size_t size) {
     else if (size == 8)
         memcpy(to, from, 8);
     else
-        *to = *from;
+        memcpy(to, from, size);
 }
 
 static bool visit_tensor(sb_tensor tensor, sb_visitor *visit, void *context) {
@@ -103,7 +103,8 @@ sb_status sb_tensor_digest(const sb_tensor *tensor, char digest[33]) {
 }
 
 bool sb_operand_is_read(const sb_plan *plan, const sb_launch *launch, int operand) {
-    uint64_t beta; /* by its bits, since comparing floats would raise the caller's flags */
-    memcpy(&beta, &launch->scalars[1], sizeof beta);
+    uint64_t bits[SB_MAX_SCALARS]; /* since comparing floats would raise the caller's flags */
+    memcpy(bits, launch->scalars, sizeof bits);
+    const uint64_t beta = bits[1] | (plan->scalar_count > 3 ? bits[3] : 0);
     return !(plan->made.scaled_by_beta >> operand & 1) || beta << 1 != 0;
 }

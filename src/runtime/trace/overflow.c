@@ -41,7 +41,7 @@ static bool pass_finite(void *context, const void *elements, size_t bytes) {
 }
 
 static bool is_finite(const sb_plan *plan, const sb_launch *launch, int operand, search *state) {
-    *state = (search){.dtype = plan->operands[operand].tensor.dtype,
+    *state = (search){.dtype = sb_part_dtype(plan->operands[operand].tensor.dtype),
                       .is_mask = operand < plan->input_count && plan->op->masks >> operand & 1};
     return !sb_is_float(state->dtype) ||
            sb_visit_operand(plan, launch, operand, pass_finite, state);
@@ -69,11 +69,12 @@ sb_status sb_check_outputs_finite(const sb_plan *plan, const sb_launch *launch) 
             continue;
         const sb_tensor *output = &plan->operands[i].tensor;
         sb_tensor index = {.rank = output->rank};
-        sb_unravel(state.passed, output->rank, output->shape, index.shape);
-        const uint64_t sign = (uint64_t)1 << (8 * sb_element_bytes(output->dtype) - 1);
-        const char *value = (state.found & ~sign) != infinities[output->dtype] ? "NaN"
-                            : state.found & sign                               ? "-infinity"
-                                                                               : "infinity";
+        sb_unravel(state.passed / (1 + sb_is_complex(output->dtype)), output->rank, output->shape,
+                   index.shape);
+        const uint64_t sign = (uint64_t)1 << (8 * sb_element_bytes(state.dtype) - 1);
+        const char *value = (state.found & ~sign) != infinities[state.dtype] ? "NaN"
+                            : state.found & sign                             ? "-infinity"
+                                                                             : "infinity";
         const char *range = sb_thread_ranges.path;
         return sb_blame(plan->op,
                         SB_FAIL(SB_ERROR_OVERFLOW,
