@@ -8,7 +8,7 @@ project(samebits VERSION ${version} LANGUAGES C
 set(SAMEBITS_OPS "" CACHE STRING "The operators to build; empty for all of them")
 option(SAMEBITS_CLI "Build the samebits command" ${PROJECT_IS_TOP_LEVEL})
 option(SAMEBITS_LLM "Build libsamebits_llm and libsamebits_dist even without the command" OFF)
-option(SAMEBITS_BLAS "Build libsamebits_blas, on Linux" ${PROJECT_IS_TOP_LEVEL})
+option(SAMEBITS_STANDARDS "Build libsamebits_blas and libsamebits_tapp" ${PROJECT_IS_TOP_LEVEL})
 option(SAMEBITS_PYTHON "Build the Python package, and the command" OFF)
 option(SAMEBITS_GPU "Build the GPU kernels, for OpenCL; that takes no other tools" ON)
 option(SAMEBITS_CUDA "Build them for CUDA too, with nvcc" OFF)
@@ -103,6 +103,14 @@ if(NOT APPLE)  # whose linker has neither option, and binds a library to itself 
   target_link_options(samebits PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic)
 endif()
 
+# A plug-in needs the headers, and a compiler that keeps the bits. It links to nothing.
+add_library(samebits_plugin INTERFACE)
+add_library(samebits::plugin ALIAS samebits_plugin)
+set_target_properties(samebits_plugin PROPERTIES EXPORT_NAME plugin)
+target_include_directories(samebits_plugin INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                                     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_options(samebits_plugin INTERFACE -fno-fast-math -ffp-contract=off)
+
 # For benchmarks/profiler.json: the same library with the profiler's and the dump's hooks left out.
 if(PROJECT_IS_TOP_LEVEL AND NOT APPLE)
   add_library(samebits_unwatched SHARED EXCLUDE_FROM_ALL ${sources} ${objects})
@@ -125,8 +133,8 @@ if(SAMEBITS_CLI OR SAMEBITS_LLM)
   include(cmake/dist.cmake)
   include(cmake/llm.cmake)
 endif()
-if(SAMEBITS_BLAS AND NOT APPLE AND (NOT SAMEBITS_OPS OR "contract" IN_LIST SAMEBITS_OPS))
-  include(cmake/blas.cmake)
+if(SAMEBITS_STANDARDS AND "ops/contraction" IN_LIST folders)
+  include(cmake/standards.cmake)
 endif()
 if(SAMEBITS_CLI)
   add_subdirectory(src/cli)

@@ -8,3 +8,13 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/built_in_digests.h CONTENT
 file(GLOB check_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/check/*.c)
 samebits_object_library(samebits_check ${check_sources})
 target_include_directories(samebits_check PRIVATE ${PROJECT_BINARY_DIR}/generated)
+
+# The test framework, which plug-ins use too. It reaches into the library, so it links statically.
+file(GLOB framework_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/framework/*.c)
+add_library(samebits_test STATIC ${framework_sources} $<TARGET_OBJECTS:samebits_check>
+                                 src/io/array.c src/io/digest.c src/io/mapping.c)
+add_library(samebits::samebits_test ALIAS samebits_test)
+samebits_warnings(samebits_test)
+set_target_properties(samebits_test PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(samebits_test PRIVATE tests)
+target_link_libraries(samebits_test PUBLIC samebits_static m)

@@ -1,16 +1,24 @@
-# The header, both libraries, a CMake package, a pkg-config file, and the archive of `cpack`.
+# The headers, the libraries, a CMake package, a pkg-config file, and the archive of `cpack`.
 
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/samebits)
 
-install(TARGETS samebits samebits_static EXPORT samebits-targets)
-install(FILES include/samebits.h TYPE INCLUDE)
+install(TARGETS samebits samebits_static samebits_plugin EXPORT samebits-targets)
+install(FILES include/samebits.h include/samebits_op.h TYPE INCLUDE)
+if(TARGET samebits_test)
+  install(TARGETS samebits_test EXPORT samebits-targets)
+  install(FILES include/samebits_test.h TYPE INCLUDE)
+endif()
 if(TARGET samebits_llm)
   install(TARGETS samebits_dist samebits_llm EXPORT samebits-targets)
   install(FILES include/samebits_dist.h include/samebits_llm.h TYPE INCLUDE)
 endif()
 if(TARGET samebits_blas)
   install(TARGETS samebits_blas EXPORT samebits-targets)
+endif()
+if(TARGET samebits_tapp)
+  install(TARGETS samebits_tapp EXPORT samebits-targets)
+  install(FILES include/samebits_tapp.h TYPE INCLUDE)
 endif()
 install(FILES LICENSE TYPE DOC)
 install(EXPORT samebits-targets NAMESPACE samebits:: DESTINATION ${package_dir})

@@ -309,9 +309,15 @@ typedef struct sb_op_info {
      * spaces, as in "[3,5] [5] alpha=2". A dtype before a shape ("bool[3]") fixes that input's;
      * the others take each real one of `dtypes` in turn. "->f16" chooses the first output's. */
     const char *const *cases;
+    /* A plug-in's digests, as `samebits check --record` writes them. NULL for a built-in. */
+    const char *digests;
 } sb_op_info;
 
-/* The operators of this build, by name; NULL past the last one. */
+/* Loads a plug-in (docs/plug-ins.md), or each one in a folder. Those on SAMEBITS_OP_PATH load by
+ * themselves when the table is first listed, or lacks a name; NULL gives the status of that. */
+SB_API sb_status sb_load_ops(const char *path);
+
+/* The operators of this build by name, and then those of plug-ins; NULL past the last one. */
 SB_API const sb_op_info *sb_op_at(int index);
 SB_API sb_status sb_op_find(const char *name, const sb_op_info **info);
 

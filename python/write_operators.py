@@ -1,6 +1,7 @@
 """write_operators.py COMMAND OUTPUT: a typed function for each operator in the command's table."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -82,7 +83,8 @@ def function(operator: dict[str, Any]) -> str:
 
 
 def main(command: str, output: str) -> None:
-    table = json.loads(subprocess.check_output([command, "ops", "--json"]))
+    without_plugins = os.environ | {"SAMEBITS_OP_PATH": ""}
+    table = json.loads(subprocess.check_output([command, "ops", "--json"], env=without_plugins))
     names = f"__all__ = {[operator['name'] for operator in table]}\n"
     Path(output).write_text("\n\n".join([HEAD, names, *map(function, table)]))
 

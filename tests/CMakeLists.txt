@@ -3,13 +3,12 @@ list(TRANSFORM folders REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0/tests/*_test.
 if(NOT SAMEBITS_OPS)
   list(APPEND patterns runtime/*.c gpu/*_test.c)
 endif()
-file(GLOB test_sources CONFIGURE_DEPENDS framework/*.c ${patterns})
+file(GLOB test_sources CONFIGURE_DEPENDS ${patterns})
 
-add_executable(op_tests ${test_sources} $<TARGET_OBJECTS:samebits_check>
-                        ../src/io/array.c ../src/io/digest.c ../src/io/mapping.c)
+add_executable(op_tests ${test_sources})
 samebits_warnings(op_tests)
 target_include_directories(op_tests PRIVATE .)
-target_link_libraries(op_tests PRIVATE samebits_static Threads::Threads m)
+target_link_libraries(op_tests PRIVATE samebits_test Threads::Threads)
 add_test(NAME op_tests COMMAND op_tests)
 
 if(NOT SAMEBITS_OPS AND NOT CMAKE_CROSSCOMPILING)

@@ -7,7 +7,7 @@ and `samebits.dist` has sharded tensors.
 import importlib
 from typing import TYPE_CHECKING
 
-from . import _library
+from . import _library, _plugins
 from ._llm import LLM as LLM
 from ._llm import Generation as Generation
 from ._llm import Score as Score
@@ -16,6 +16,7 @@ from ._plans import CacheInfo as CacheInfo
 from ._plans import Plan as Plan
 from ._plans import PlanInfo as PlanInfo
 from ._plans import cache_info as cache_info
+from ._plugins import load_operators as load_operators
 from ._recording import Profile as Profile
 from ._recording import diff as diff
 from ._recording import dump as dump
@@ -45,5 +46,8 @@ else:
 
     def __getattr__(name: str) -> object:
         if name not in ("dist", "testing", "torch"):
-            raise AttributeError(f"module 'samebits' has no attribute {name!r}")
+            try:
+                return globals().setdefault(name, _plugins.function_of(name))
+            except (ValueError, TypeError) as error:
+                raise AttributeError(f"module 'samebits' has no {name!r}: {error}") from None
         return importlib.import_module(f".{name}", __name__)

@@ -109,10 +109,15 @@ tensor_bytes = function("sb_tensor_bytes", c_size_t, c_void_p)
 _find_op = checked("sb_op_find", c_char_p, c_void_p)
 
 
+def find_operator(name: str) -> OpInfo:
+    info = ctypes.POINTER(OpInfo)()
+    _find_op(c_text(name), ctypes.byref(info))
+    return info.contents
+
+
 def scalars_of(operator: str) -> dict[str, float]:
     """The attributes that may change from run to run, with their defaults, in the table's order."""
     scalar_kind = 3
-    info = ctypes.POINTER(OpInfo)()
-    _find_op(c_text(operator), ctypes.byref(info))
-    attrs = (attr.contents for attr in info.contents.attrs[: info.contents.attr_count])
+    info = find_operator(operator)
+    attrs = (info.attrs[i].contents for i in range(info.attr_count))
     return {attr.name.decode(): attr.default for attr in attrs if attr.kind == scalar_kind}

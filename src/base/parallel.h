@@ -3,9 +3,7 @@
 #define SB_BASE_PARALLEL_H
 
 #include "base/thresholds.h"
-
-/* No two tasks in progress have the same `worker`, so it can select scratch memory. */
-typedef void sb_task(const void *context, int64_t task, int worker);
+#include "samebits_op.h"
 
 /* Runs tasks 0 to count - 1 on at most `workers` threads, in no fixed order. The caller is in the
  * default floating-point state, and so is every task. */

@@ -53,6 +53,7 @@ sb_status check_case_run(const check_case *call, const sb_tensor *tensors,
 
 /* Holds the kernels to the outputs that check_case_define wrote: on the device in force, with odd
  * layouts and row by row; on the CPU, with each instruction set and 1, 2, 3 and 7 threads. A
+ * kernel below level 2 is only run twice, into those outputs. A
  * failure names the setting and the first element that differs. Adds the number of runs to `runs`.
  */
 sb_status check_case_sweep(const check_case *call, sb_stream *stream, int64_t *runs);

@@ -34,7 +34,8 @@ sb_status check_compute_line(check_line *line, sb_stream *stream, int64_t *runs)
 /* For that case; with NULL, for any. */
 bool check_has_digests(const check_digests *digests, const char *op, const char *text);
 
-/* Holds an operator's reference, and with `runs` its kernels, to its lines. It must have some. */
+/* Holds an operator's reference, and with `runs` its kernels, to its lines there, or else to those
+ * in its descriptor. At level 3 it must have some. */
 sb_status check_operator(const check_digests *digests, const char *op, sb_stream *stream,
                          int64_t *runs);
 

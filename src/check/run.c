@@ -78,9 +78,12 @@ static sb_status enqueue(device_run *run, const check_case *call, const sb_tenso
 sb_status check_case_run(const check_case *call, const sb_tensor *tensors,
                          const sb_options *options, sb_stream *stream) {
     sb_options settings = options ? *options : (sb_options)SB_OPTIONS_INIT;
+    const sb_op_info *info;
+    SB_TRY(sb_op_find(call->op, &info));
     SB_TRY(sb_options_resolve(&settings));
+    settings.level = (int)sb_min(settings.level, info->level);
     device_run run = {.device = (sb_device)settings.device};
-    const sb_status queued = enqueue(&run, call, tensors, options, stream);
+    const sb_status queued = enqueue(&run, call, tensors, &settings, stream);
     const sb_status finished = sb_stream_wait(stream);
     sb_plan_release(run.plan);
     free(run.nans);

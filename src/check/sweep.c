@@ -186,6 +186,23 @@ static sb_status compare_settings(sweep *with, int64_t usual_bypass) {
     return SB_OK;
 }
 
+/* Below level 2, the bits are the kernel's own. At level 1, a second run must repeat them. */
+static sb_status compare_repeats(sweep *with) {
+    const check_case *call = with->call;
+    char digests[2][SB_MAX_OUTPUTS][33] = {0};
+    for (with->options.threads = 1; with->options.threads <= 3; with->options.threads++) {
+        for (int round = 0; round < 2; round++, ++*with->runs) {
+            SB_TRY(check_case_run(call, call->tensors, &with->options, with->stream));
+            for (int i = call->input_count; i < call->operand_count; i++)
+                SB_TRY(sb_tensor_digest(&call->tensors[i], digests[round][i - call->input_count]));
+        }
+        if (with->options.level == SB_LEVEL_DETERMINISTIC &&
+            memcmp(digests[0], digests[1], sizeof digests[0]) != 0)
+            return SB_INVALID("at level 1, two runs on %d threads differ", with->options.threads);
+    }
+    return SB_OK;
+}
+
 /* Asked for one block, a planner cuts nothing up, and its blocks loop over the work. */
 static sb_status compare_on_device(const sweep *with) {
     const sb_tensor *operands = with->call->tensors, *output = &operands[with->call->input_count];
@@ -213,8 +230,9 @@ sb_status check_case_sweep(const check_case *call, sb_stream *stream, int64_t *r
     const double usual_cycles = sb_cycles_per_worker;
     const int64_t usual_bypass = sb_bypass_cache_bytes, usual_blocks = sb_gpu_blocks_wanted;
     sb_cycles_per_worker = 0.01;
-    const sb_status status = with.options.device == SB_CPU ? compare_settings(&with, usual_bypass)
-                                                           : compare_on_device(&with);
+    const sb_status status = info->level < SB_LEVEL_STRONG   ? compare_repeats(&with)
+                             : with.options.device == SB_CPU ? compare_settings(&with, usual_bypass)
+                                                             : compare_on_device(&with);
     sb_gpu_blocks_wanted = usual_blocks;
     sb_cycles_per_worker = usual_cycles;
     sb_bypass_cache_bytes = usual_bypass;

@@ -65,7 +65,7 @@ bool check_has_digests(const check_digests *digests, const char *op, const char 
     return false;
 }
 
-sb_status check_operator(const check_digests *digests, const char *op, sb_stream *stream,
+static sb_status hold_to(const check_digests *digests, const char *op, sb_stream *stream,
                          int64_t *runs) {
     if (!check_has_digests(digests, op, NULL))
         return SB_INVALID("it has no digests; 'samebits check --record %s' adds them", op);
@@ -79,4 +79,25 @@ sb_status check_operator(const check_digests *digests, const char *op, sb_stream
                               line.text, line.digest.hex, digests->lines[i].digest.hex);
     }
     return SB_OK;
+}
+
+sb_status check_operator(const check_digests *digests, const char *op, sb_stream *stream,
+                         int64_t *runs) {
+    const sb_op_info *info;
+    SB_TRY(sb_op_find(op, &info));
+    if (check_has_digests(digests, op, NULL) || (!info->digests && info->level == SB_LEVEL_BATCH))
+        return hold_to(digests, op, stream, runs);
+    if (!info->digests) {
+        for (const char *const *text = info->cases; text && *text; text++)
+            SB_TRY(check_compute_line(
+                &(check_line){.op = op, .text = *text, .dtypes = check_case_dtypes(info, *text)},
+                stream, runs));
+        return SB_OK;
+    }
+    check_digests own = {0};
+    sb_status status = check_read_digests(&own, info->digests, strlen(info->digests));
+    status = status == SB_OK ? hold_to(&own, op, stream, runs)
+                             : SB_FAIL(status, "its digests: %s", sb_last_error());
+    check_free_digests(&own);
+    return status;
 }

@@ -29,6 +29,7 @@ static void print_overview(FILE *stream) {
 static cli_exit run_command(const cli_command *command, int argc, char **argv) {
     cli_arguments arguments;
     CLI_TRY(cli_parse(command, argc, argv, &arguments));
+    CLI_TRY(cli_check(sb_load_ops(NULL)));
     if (!arguments.help || !command->summary)
         return command->run(&arguments);
     cli_print_help(command);

@@ -3,18 +3,7 @@
 #define SB_CORE_INDICES_H
 
 #include "core/tensor.h"
-
-typedef struct sb_index_rule {
-    sb_index_kind kind;
-    int64_t limit;
-    const char *name;
-    bool has_blank; /* then `blank` is allowed too, and means none */
-    int64_t blank;
-    /* Of a table whose row s is used only as far as it takes to hold lengths[s] items. */
-    bool partly_used;
-    int lengths_input;
-    int64_t items_per_entry;
-} sb_index_rule;
+#include "samebits_op.h"
 
 static inline bool sb_is_integer(sb_dtype dtype) { return dtype >= SB_I8 && dtype < SB_BOOL; }
 

@@ -53,21 +53,30 @@ sb_status sb_find_op(const char *name, const sb_op **op) {
         if (!strcmp(name, left_out[i]))
             return SB_FAIL(SB_ERROR_NOT_BUILT,
                            "operator '%s' is not built; add it to --ops or SAMEBITS_OPS", name);
-    return SB_INVALID("there is no operator '%s'", name);
+    const sb_status loaded = sb_load_ops(NULL);
+    if ((*op = search(name)))
+        return SB_OK;
+    return loaded == SB_OK ? SB_INVALID("there is no operator '%s'", name)
+                           : SB_INVALID("there is no operator '%s', and %s", name, sb_last_error());
 }
 
 sb_status sb_op_register(const sb_op *op) {
-    if (search(op->info.name))
-        return SB_INVALID("there is already an operator '%s'", op->info.name);
     for (int i = 0; i < MAX_REGISTERED; i++) {
-        const sb_op *empty = NULL;
+        const sb_op *namesake = search(op->info.name), *empty = NULL;
+        if (namesake)
+            return namesake == op ? SB_OK
+                                  : SB_INVALID("there is already an operator '%s'", op->info.name);
         if (atomic_compare_exchange_strong(&registered[i], &empty, op))
             return SB_OK;
     }
     return SB_FAIL(SB_ERROR_UNSUPPORTED, "at most %d operators can be added", MAX_REGISTERED);
 }
 
+int sb_built_in_op_count(void) { return BUILT_COUNT; }
+
 const sb_op_info *sb_op_at(int index) {
+    if (index >= BUILT_COUNT)
+        sb_load_ops(NULL);
     const sb_op *op = op_at(index);
     return op ? &op->info : NULL;
 }

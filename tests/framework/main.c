@@ -2,6 +2,7 @@
  * all. */
 #include "check/digests.h"
 #include "framework/op_test.h"
+#include "runtime/table.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -99,8 +100,17 @@ static void run_named(const char *name, bool is_op, test_stats *stats) {
            stats->passed + stats->failed - passed - failed, sb_clock() - start);
 }
 
+static bool tests_built_ins(void) {
+    for (const test *each = tests; each; each = each->next)
+        for (int i = 0; each->is_op && i < sb_built_in_op_count(); i++)
+            if (!strcmp(each->name, sb_op_at(i)->name))
+                return true;
+    return false;
+}
+
+/* A plug-in's tests leave the built-in operators alone. */
 static void run_all(const char *skipped, test_stats *stats) {
-    for (int i = 0; sb_op_at(i); i++) {
+    for (int i = tests_built_ins() ? 0 : sb_built_in_op_count(); sb_op_at(i); i++) {
         if (sb_op_devices(sb_op_at(i)) >> test_device & 1)
             run_named(sb_op_at(i)->name, true, stats);
         else
@@ -129,6 +139,10 @@ int main(int argc, char **argv) {
     int first = 1;
     if (argc > 1 && !strncmp(argv[1], "--timeout=", 10))
         timeout_seconds = (unsigned)strtoul(argv[first++] + 10, NULL, 10);
+    if (sb_load_ops(NULL) != SB_OK) {
+        fprintf(stderr, "op_tests: %s\n", sb_last_error());
+        return 1;
+    }
     int device = SB_CPU;
     if (first < argc && !strncmp(argv[first], "--device=", 9) &&
         (sb_setting_parse(SB_SETTING_DEVICE, argv[first++] + 9, &device) != SB_OK ||

@@ -1,6 +1,7 @@
 /* The sweep has to catch each kind of mistake that it claims to. */
 #include "core/reference.h"
 #include "framework/op_test.h"
+#include "runtime/table.h"
 
 typedef enum flaw { NONE, BY_THREADS, BY_ISA, BY_STRIDES, BY_BATCH, FLAW_COUNT } flaw;
 

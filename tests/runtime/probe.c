@@ -1,6 +1,6 @@
 #include "runtime/probe.h"
 
-#include "core/op.h"
+#include "runtime/table.h"
 
 static sb_status infer(const sb_problem *problem, sb_tensor *outputs) {
     (void)problem;
@@ -33,7 +33,7 @@ void register_probes(void) {
          .kernels = {{plan, run}}},
     };
     for (int i = 0; i < SB_COUNT(probes); i++)
-        sb_op_register(&probes[i]); /* refused from the second call on */
+        sb_op_register(&probes[i]);
 }
 
 probed probe(const sb_options *options) {

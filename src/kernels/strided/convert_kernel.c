@@ -29,7 +29,7 @@ void SB_KERNEL(sb_widen)(real *to, const void *from, sb_dtype dtype, int64_t cou
     case SB_U8: WIDEN(uint8_t, x);
     case SB_U16: WIDEN(uint16_t, x);
     case SB_U32: WIDEN(uint32_t, x);
-    case SB_BOOL: WIDEN(uint8_t, x != 0);
+    default: WIDEN(uint8_t, x != 0);
     }
 }
 
@@ -78,7 +78,7 @@ void SB_KERNEL(sb_narrow)(void *to, sb_dtype dtype, const real *from, int64_t co
     case SB_U8: NARROW(uint8_t, to_integer(x, 0, UINT8_MAX));
     case SB_U16: NARROW(uint16_t, to_integer(x, 0, UINT16_MAX));
     case SB_U32: NARROW(uint32_t, to_integer(x, 0, UINT32_MAX));
-    case SB_BOOL: NARROW(uint8_t, x != 0);
+    default: NARROW(uint8_t, x != 0);
     }
 }
 
