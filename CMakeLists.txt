@@ -16,6 +16,7 @@ option(SAMEBITS_MPI "Let libsamebits_dist load Open MPI; building needs none" ON
 option(SAMEBITS_TESTS "Build the tests" OFF)
 option(SAMEBITS_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(SAMEBITS_WERROR "Treat warnings as errors" OFF)
+option(SAMEBITS_FUZZ "For tests: link the fuzz targets to libFuzzer" OFF)
 option(SAMEBITS_EMULATE_AVX512 "For tests: run the AVX-512 kernels on AVX2, through SIMDe" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

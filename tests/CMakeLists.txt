@@ -52,3 +52,37 @@ if(NOT SAMEBITS_OPS AND NOT CMAKE_CROSSCOMPILING AND NOT APPLE)
   target_link_options(embed_test PRIVATE LINKER:--wrap=malloc,--wrap=pthread_create)
   add_test(NAME embed_test COMMAND embed_test)
 endif()
+
+# A benchmark's config is read as far as a dry run goes, but in the same process.
+if(TARGET samebits_tools AND NOT APPLE AND (SAMEBITS_FUZZ OR NOT SAMEBITS_OPS))
+  file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.c)
+  list(FILTER fuzz_sources EXCLUDE REGEX "/(replay|mutate)\\.c$")
+  add_executable(fuzz ${fuzz_sources} fuzz/$<IF:$<BOOL:${SAMEBITS_FUZZ}>,mutate,replay>.c)
+  samebits_warnings(fuzz)
+  target_link_libraries(fuzz PRIVATE samebits_tools)
+  target_link_options(fuzz PRIVATE LINKER:--wrap=bench_run_stages
+                                   $<$<BOOL:${SAMEBITS_FUZZ}>:-fsanitize=fuzzer>)
+endif()
+
+if(NOT SAMEBITS_OPS)
+  foreach(program property guards soak)
+    add_executable(${program} hardening/${program}.c
+                              hardening/$<IF:$<STREQUAL:${program},soak>,scenes,resize>.c)
+    samebits_warnings(${program})
+    target_include_directories(${program} PRIVATE .)
+    target_link_libraries(${program} PRIVATE samebits_test Threads::Threads)
+  endforeach()
+endif()
+
+# It replaces glibc's allocator, as the sanitizers do.
+if(TARGET samebits_tools AND NOT SAMEBITS_OPS AND NOT APPLE AND NOT CMAKE_C_FLAGS MATCHES sanitize)
+  add_executable(faults hardening/faults.c hardening/scenes.c)
+  samebits_warnings(faults)
+  target_include_directories(faults PRIVATE .)
+  target_link_libraries(faults PRIVATE samebits_tools)
+endif()
+
+if(TARGET samebits_tapp AND NOT SAMEBITS_OPS)
+  target_sources(op_tests PRIVATE standards/tapp_test.c ../src/tapp/errors.c ../src/tapp/objects.c
+                                  ../src/tapp/product.c)
+endif()

@@ -100,6 +100,13 @@ static const sb_attr_info low = {"low", SB_ATTR_SCALAR, false, 0, "the least res
 static const sb_attr_info *const attrs[] = {&low, &high};
 static const char *const cases[] = {"[]", "[3,0]", "[5,37] low=-0.5", "[70,500] high=2", NULL};
 
+/* From `samebits check --record clamp --digests FILE`. They freeze the bits. */
+static const char digests[] = "samebits digests, format 1, numerics 1\n"
+                              "clamp | [] | f32 | 7f222116f93831283d8c80a496fb85f3\n"
+                              "clamp | [3,0] | f32 | 6df42fe66531ce0a04574ef8d71006f8\n"
+                              "clamp | [5,37] low=-0.5 | f32 | 27f486c76c885e7544a46fa748b08429\n"
+                              "clamp | [70,500] high=2 | f32 | 2f62e2c5a1d1a5293fd69e72eb47494e\n";
+
 static const sb_op clamp = {
     .info = {.name = "clamp",
              .summary = "x, limited to the range from low to high",
@@ -112,7 +119,7 @@ static const sb_op clamp = {
              .dtypes = 1U << SB_F32,
              .level = SB_LEVEL_BATCH,
              .cases = cases,
-             .digests = NULL},
+             .digests = digests},
     .fixed_dtype = true,
     .infer = infer,
     .kernels = {[SB_CPU] = {plan, run}},

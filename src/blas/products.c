@@ -55,6 +55,21 @@ static sb_tensor part(sb_tensor x, int64_t row, int64_t rows, int64_t column, in
     return x;
 }
 
+static sb_status call(const char *name, const sb_tensor *const *operands, int operand_count,
+                      const sb_attr *attrs, int attr_count) {
+    sb_options options = SB_OPTIONS_INIT;
+    options.device = SB_CPU;
+    return sb_call(name, operands, operand_count, attrs, attr_count, &options, NULL);
+}
+
+static sb_status contract(blas_scales scales, const sb_tensor *a, const sb_tensor *b,
+                          const sb_tensor *c, const sb_tensor *out) {
+    const sb_attr attrs[] = {sb_attr_text("spec", "mk,kn->mn"),
+                             sb_attr_scalar("alpha", scales.alpha),
+                             sb_attr_scalar("beta", scales.beta)};
+    return call("contract", (const sb_tensor *[]){a, b, c, out}, 4, attrs, SB_COUNT(attrs));
+}
+
 /* c = alpha * a * b + beta * c. A factor of 0 keeps its operands from being read. */
 static void multiply(blas_scales scales, sb_tensor a, sb_tensor b, sb_tensor c) {
     if (scales.alpha == 0 || !a.shape[1]) {
@@ -63,13 +78,18 @@ static void multiply(blas_scales scales, sb_tensor a, sb_tensor b, sb_tensor c) 
         scales.alpha = 0;
         a.shape[1] = b.shape[0] = 0;
     }
-    sb_options options = SB_OPTIONS_INIT;
-    options.device = SB_CPU;
-    const sb_attr attrs[] = {sb_attr_text("spec", "mk,kn->mn"),
-                             sb_attr_scalar("alpha", scales.alpha),
-                             sb_attr_scalar("beta", scales.beta)};
-    require(sb_call("contract", (const sb_tensor *[]){&a, &b, &c, &c}, 4, attrs, SB_COUNT(attrs),
-                    &options, NULL));
+    const sb_status status = contract(scales, &a, &b, &c, &c);
+    if (status != SB_ERROR_INVALID) {
+        require(status);
+        return;
+    }
+    /* LAPACK passes parts of one matrix, which the library cannot always tell from an overlap. */
+    sb_tensor aside;
+    require(sb_tensor_init(&aside, NULL, c.dtype, 2, c.shape));
+    require(sb_device_alloc(SB_CPU, sb_tensor_bytes(&aside), &aside.data));
+    require(contract(scales, &a, &b, &c, &aside));
+    require(call("cast", (const sb_tensor *[]){&aside, &c}, 2, NULL, 0));
+    sb_device_free(SB_CPU, aside.data);
 }
 
 /* `positions` has 0 for an argument that is good. */

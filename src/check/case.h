@@ -41,6 +41,7 @@ uint32_t check_case_dtypes(const sb_op_info *op, const char *text);
 /* Seeded inputs of ordinary size; with `special`, also NaNs, infinities, zeros and subnormals.
  * The digests rest on these values, so they never change. */
 void check_case_fill(const check_case *call, bool special);
+void check_case_fill_from(const check_case *call, uint64_t seed, bool special);
 void check_fill(const sb_tensor *tensor, uint64_t seed, bool special);
 uint64_t check_random(uint64_t *state);
 
@@ -57,6 +58,9 @@ sb_status check_case_run(const check_case *call, const sb_tensor *tensors,
  * failure names the setting and the first element that differs. Adds the number of runs to `runs`.
  */
 sb_status check_case_sweep(const check_case *call, sb_stream *stream, int64_t *runs);
+
+/* One run of that sweep. With a seed, the layouts are odd. */
+sb_status check_case_compare(const check_case *call, const sb_options *options, uint64_t *seed);
 
 /* Exactly `bytes`, so that a sanitizer sees any overrun, filled with a pattern. It ends the
  * program if memory runs out. */

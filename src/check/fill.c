@@ -67,8 +67,11 @@ static void fill_indices(const sb_tensor *tensor, uint64_t seed, sb_index_kind k
 }
 
 void check_case_fill(const check_case *call, bool special) {
-    for (int i = 0; i < call->input_count; i++) {
-        const uint64_t seed = 2 * (uint64_t)i + special + 1;
+    check_case_fill_from(call, special + 1, special);
+}
+
+void check_case_fill_from(const check_case *call, uint64_t seed, bool special) {
+    for (int i = 0; i < call->input_count; i++, seed += 2) {
         sb_index_kind kind = SB_NOT_INDICES;
         int64_t limit = 0;
         sb_infer_indices(call->op, check_operands(call->tensors).list, call->input_count,

@@ -132,6 +132,13 @@ static sb_status compare(const sweep *with, const sb_tensor *operands, uint64_t 
                    sb_last_error());
 }
 
+sb_status check_case_compare(const check_case *call, const sb_options *options, uint64_t *seed) {
+    sweep with = {call, NULL, *options, &(int64_t){0}};
+    SB_TRY(sb_options_resolve(&with.options));
+    return compare(&with, call->tensors, seed,
+                   seed ? "odd strides and alignment" : "row-major operands");
+}
+
 static sb_tensor slice(const sb_tensor *tensor, uint32_t axes, int64_t row) {
     sb_tensor part = *tensor;
     for (int axis = 0; axis < part.rank; axis++) {

@@ -3,6 +3,8 @@
 #include "io/failure.h"
 #include "io/mapping.h"
 
+#include <errno.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -20,8 +22,12 @@ sb_status io_json_load(const char *path, size_t most_bytes, json_t **value) {
     json_error_t error;
     IO_TRY(io_map(path, &file));
     const size_t size = file.size;
+    errno = 0;
     *value = size <= most_bytes ? io_json_parse((const char *)file.bytes, size, &error) : NULL;
+    const bool lacked_memory = errno == ENOMEM; /* Jansson then blames the text */
     io_unmap(&file);
+    if (!*value && lacked_memory)
+        return IO_FAIL(SB_ERROR_MEMORY, "out of memory while reading %.300s", path);
     if (size > most_bytes)
         return IO_INVALID("%.300s is larger than %zu bytes", path, most_bytes);
     return *value ? SB_OK : IO_INVALID("%.300s, line %d: %s", path, error.line, error.text);

@@ -5,6 +5,7 @@
 #include "io/near_names.h"
 #include "io/output.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -70,8 +71,11 @@ sb_status io_safetensors_open(const char *path, const io_mapping *file, io_safet
         return IO_INVALID("%s is truncated: it ends after %zu bytes, inside a header of %" PRIu64,
                           path, file->size, length);
     json_error_t error;
+    errno = 0;
     opened->entries = json_loadb((const char *)file->bytes + LENGTH_BYTES, (size_t)length,
                                  JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
+    if (!opened->entries && errno == ENOMEM) /* Jansson then blames the text */
+        return IO_FAIL(SB_ERROR_MEMORY, "out of memory while reading %s", path);
     if (!opened->entries)
         return IO_INVALID("%s: malformed header: %s, at byte %d of its JSON", path, error.text,
                           error.position);

@@ -37,6 +37,7 @@ INPUTS = {
 
 def test_every_operator_runs_and_numpy_agrees_where_it_has_a_form(cli, operators):
     tests = []
+    operators = {name: entry for name, entry in operators.items() if "f32" in entry["dtypes"]}
     for name, entry in operators.items():
         inputs = INPUTS.get(name, [SQUARE] * entry["min_inputs"])
         config = {"inputs": inputs, "attributes": ATTRIBUTES.get(name), "invariances": False}

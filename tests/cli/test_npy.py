@@ -104,7 +104,7 @@ def test_truncated_file_is_refused(cli, length):
     ("dtype", "reason"),
     [
         ("uint64", "'<u8'"),
-        ("complex64", "'<c8'"),
+        ("clongdouble", "'<c32'"),
         ("U3", "'<U3'"),
         ("object", "'|O'"),
         ("V2", "bfloat16"),

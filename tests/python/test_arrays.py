@@ -177,7 +177,7 @@ def test_random_numbers_need_no_input():
         (lambda: sb.sum(X, axis=2**70), ValueError, "64 bits"),
         (lambda: sb.einsum("i$", X), ValueError, "wrong at character 2"),
         (lambda: sb.einsum("ij\0", X), ValueError, "zero character"),
-        (lambda: sb.exp(X.astype(complex)), TypeError, "complex128 is not supported"),
+        (lambda: sb.exp(X.astype(complex)), TypeError, "c128 is not supported"),
         (lambda: sb.softmax(X.astype(int)), TypeError, "i64"),
         (lambda: sb.exp("text"), TypeError, "not supported"),
         (lambda: sb.exp(np.ma.array(X)), TypeError, "mask"),

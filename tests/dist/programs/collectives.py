@@ -139,7 +139,9 @@ def disagreements():
         mesh.broadcast(x, int(odd))
     with raises(f"on {last}: all_reduce: 'product' is none"):
         mesh.all_reduce(x, "product" if odd else "sum")
-    with raises("complex", TypeError if odd else ValueError):
+    with raises("uint64", TypeError if odd else ValueError):
+        mesh.all_reduce(x.astype("u8") if odd else x)
+    with raises("is complex", (TypeError, ValueError)):
         mesh.all_reduce(x.astype("c8") if odd else x)
     with raises("another length"):
         ones = [1] * mesh.size
