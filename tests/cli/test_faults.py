@@ -12,8 +12,6 @@ sys.path.append(str(ROOT / "tests/fuzz"))
 
 from seeds import TARGETS, write_seeds
 
-SLOW = pytest.mark.skipif(not os.environ.get("SAMEBITS_FULL"), reason="'.ci/full faults' runs it")
-
 
 def run(program, *words, **variables):
     path = BINARY.parent / "tests" / program
@@ -31,7 +29,6 @@ def test_a_fault_anywhere(scene):
     run("faults", scene, MALLOC_PERTURB_="129")
 
 
-@SLOW
 @pytest.mark.parametrize("config", [LLAMA, GPT2], ids=["llama", "gpt2"])
 def test_a_fault_anywhere_in_a_model(tmp_path, config):
     tokenizer = byte_level_tokenizer() | {"normalizer": {"type": "NFC"}}

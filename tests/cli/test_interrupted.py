@@ -1,11 +1,9 @@
 """A full disk or a kill, at any step of any write, leaves each earlier file as it was or whole."""
 
 import csv
-import itertools
 import json
 import shutil
 import sqlite3
-import subprocess
 import sys
 from contextlib import closing
 
@@ -13,18 +11,11 @@ import numpy as np
 import pytest
 from benches import operator
 from conftest import ROOT
+from interruptions import interrupted
 from recordings import fix_ceilings, workload
 from tensors import random, read_safetensors
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs LD_PRELOAD")
-
-
-@pytest.fixture(scope="module")
-def shim(tmp_path_factory):
-    path = tmp_path_factory.mktemp("shim") / "interrupt.so"
-    source = ROOT / "tests/hardening/interrupt.c"
-    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", path], check=True)
-    return path
 
 
 def check_database(path):
@@ -49,7 +40,6 @@ WHOLE = {
     ".db": check_database,
     ".csv": check_table,
     ".html": lambda path: check_ending(path, "</html>"),
-    ".txt": lambda path: check_ending(path, path.read_text().split("|")[-1].strip().ljust(32)),
 }
 
 
@@ -91,24 +81,13 @@ WRITERS |= {one.__name__: one for one in (digests, profile, results, report)}
 
 @pytest.mark.parametrize("how", ["full", "kill"])
 @pytest.mark.parametrize("writer", WRITERS)
-def test_each_step_of_a_write_may_fail(cli, shim, tmp_path_factory, writer, how):
+def test_each_step_of_a_write_may_fail(cli, writer, how):
     cli.needs("cast", "neg", "exp", "log", "add", "linear")
     words = WRITERS[writer](cli)
     earlier = {path: path.read_bytes() for path in cli.directory.rglob("*") if path.is_file()}
-    marker = tmp_path_factory.mktemp("marker") / "interrupted"
-    variables = {"LD_PRELOAD": str(shim), "INTERRUPTED": str(marker)}
-    variables["ASAN_OPTIONS"] = "verify_asan_link_order=0"
-    for step in itertools.count():
-        done = cli.run(*words, environment=variables | {"INTERRUPT": f"{how}:{step}"})
-        if not marker.exists():
-            break
-        marker.unlink()
-        assert done.returncode == (1 if how == "full" else -9), done.stderr
-        assert how == "kill" or "space" in done.stderr or "full" in done.stderr, done.stderr
+    for _ in interrupted(lambda variables: cli.run(*words, environment=variables), how):
         assert how == "kill" or not list(cli.directory.rglob("*.tmp*"))
         for path, was in earlier.items():
             if path.read_bytes() != was:
                 WHOLE[path.suffix](path)
                 path.write_bytes(was)
-    assert step >= 3 and done.returncode == 0, done.stderr
-    print(f"{writer}: {step} steps")

@@ -58,6 +58,8 @@ static sb_status compile(const char *pattern, bool is_literal, pcre2_code **comp
         pcre2_jit_compile(*compiled, PCRE2_JIT_COMPLETE);
         return SB_OK;
     }
+    if (error == PCRE2_ERROR_HEAP_FAILED)
+        return LLM_NO_MEMORY;
     PCRE2_UCHAR reason[128];
     pcre2_get_error_message(error, reason, sizeof reason);
     return LLM_LACKS("the pattern '%.100s' is not supported: %s", pattern, (const char *)reason);
