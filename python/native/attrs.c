@@ -53,9 +53,9 @@ static bool read_value(sb_attr *attr, int64_t *integers, PyObject *value) {
             return false;
         PyErr_Clear(); /* arrays offer to be an index even if they hold a float */
     }
-    *attr = sb_attr_scalar(attr->name, PyFloat_AsDouble(value));
-    if (!PyErr_Occurred())
-        return true;
+    *attr = sb_attr_scalar(attr->name, py_scalar(value));
+    if (!PyErr_Occurred() || PyErr_ExceptionMatches(PyExc_ValueError))
+        return !PyErr_Occurred();
     PyErr_Format(PyExc_TypeError, "%s must be a number, a text or a list of integers, not %R",
                  attr->name, (PyObject *)Py_TYPE(value));
     return false;

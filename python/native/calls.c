@@ -296,7 +296,7 @@ PyObject *py_run(PyObject *module, PyObject *const *arguments, Py_ssize_t count,
     void *workspace = PyLong_AsVoidPtr(arguments[WORKSPACE]);
     sb_stream *stream = PyLong_AsVoidPtr(arguments[STREAM]);
     for (Py_ssize_t i = SCALARS; i < count && !PyErr_Occurred(); i++)
-        scalars[i - SCALARS] = PyFloat_AsDouble(arguments[i]);
+        scalars[i - SCALARS] = py_scalar(arguments[i]);
     call.operands.count = 0;
     if (PyErr_Occurred() || !py_add_operands(&call.operands, arguments[INPUTS], false) ||
         !py_add_operands(&call.operands, arguments[OUTPUTS], true))

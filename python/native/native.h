@@ -36,6 +36,9 @@ typedef struct py_operands {
 
 bool py_import_numpy(void);
 
+/* As PyFloat_AsDouble, but it refuses a complex number, of which NumPy would give a part. */
+double py_scalar(PyObject *value);
+
 /* Appends a view of a NumPy array, a DLPack tensor or a samebits.Tensor. */
 bool py_add_operand(py_operands *operands, PyObject *object, bool is_output);
 bool py_add_operands(py_operands *operands, PyObject *tuple, bool are_outputs);

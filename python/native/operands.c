@@ -30,6 +30,13 @@ enum { TYPE_COUNT = sizeof types / sizeof *types };
 
 bool py_import_numpy(void) { return _import_array() == 0; }
 
+double py_scalar(PyObject *value) {
+    if (!PyComplex_Check(value) && !PyArray_IsScalar(value, ComplexFloating))
+        return PyFloat_AsDouble(value);
+    PyErr_SetString(PyExc_ValueError, "a scale is real; contract takes alpha_imag and beta_imag");
+    return -1;
+}
+
 PyObject *py_new_array(const sb_tensor *like) {
     npy_intp shape[SB_MAX_RANK];
     for (int axis = 0; axis < like->rank; axis++)

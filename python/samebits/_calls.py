@@ -122,8 +122,7 @@ def resolve(
     wanted = None if dtype is None else _tensor.dtype_number(dtype)
     if out is not None:
         outputs = out if isinstance(out, tuple) else (out,)
-        if any(is_torch(x) and (x.is_conj() or x.is_neg()) for x in outputs):
-            raise ValueError(f"{name}: out is a view that PyTorch conjugates or negates lazily")
+        _tensor.refuse_lazy("out", outputs)
         found = layout_of(outputs[0]).dtype if outputs else None
         if wanted is not None and found is not None and wanted != found:
             raise TypeError(f"{name}: dtype is {DTYPES[wanted]}, but out is {DTYPES[found]}")

@@ -8,7 +8,7 @@ from typing import Any
 
 from . import _calls, _native
 from ._library import DEVICES, DTYPES, ISAS, Layout, checked, function, scalars_of
-from ._tensor import Operand, Tensor, as_operand, empty, layout_of
+from ._tensor import Operand, Tensor, as_operand, empty, layout_of, refuse_lazy
 
 _release = function("sb_plan_release", None, c_void_p)
 _describe = checked("sb_plan_describe", c_void_p, c_void_p)
@@ -140,6 +140,7 @@ class Plan:
         else:
             operands = tuple(map(as_operand, inputs))
             outputs = out if isinstance(out, tuple) else (out,)
+            refuse_lazy("out", outputs)
         stream = _native.current_stream()
         workspace = self._workspaces.take(stream)
         try:

@@ -9,7 +9,7 @@ from typing import Any
 from . import _native, _settings
 from ._library import Layout, c_integer, c_text, checked, function, tensor_bytes
 from ._plans import Workspaces
-from ._tensor import layout_of
+from ._tensor import layout_of, refuse_lazy
 
 _create = checked("sb_stream_create", c_void_p, c_int, c_int)
 _wait = checked("sb_stream_wait", c_void_p)
@@ -90,6 +90,7 @@ class Graph:
     """
 
     def __init__(self, *buffers: Any) -> None:
+        refuse_lazy("a buffer", buffers)
         self._buffers = buffers
         self._layouts = [layout_of(buffer) for buffer in buffers]
         self._stream: Stream | None = Stream()
@@ -133,6 +134,7 @@ class Graph:
     def _addresses(self, buffers: tuple[Any, ...]) -> "ctypes.Array[c_void_p]":
         if len(buffers) > len(self._layouts):
             raise TypeError(f"the graph has {len(self._layouts)} buffers, not {len(buffers)}")
+        refuse_lazy("a buffer", buffers)
         addresses = (c_void_p * len(buffers))()
         for index, buffer in enumerate(buffers):
             described, read_only, _ = _native.describe(buffer)

@@ -171,9 +171,17 @@ def is_torch(operand: object) -> bool:
     return torch is not None and isinstance(operand, torch.Tensor)
 
 
+def refuse_lazy(role: str, values: Sequence[Any]) -> None:
+    """DLPack does not show that PyTorch has yet to conjugate or negate a tensor."""
+    if any(is_torch(x) and (x.is_conj() or x.is_neg()) for x in values):
+        raise ValueError(f"{role} is a lazy conjugate or negation; use a clone of it")
+
+
 def as_operand(value: Any) -> Any:
     """The value itself if the library can read it where it lies, and else a NumPy copy."""
     if is_torch(value):
+        if _native.current_stream():  # a copy would be made ahead of its turn
+            refuse_lazy("an input on a stream", (value,))
         return value.resolve_neg().resolve_conj()
     if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
         return value

@@ -82,3 +82,11 @@ def test_an_overflow_names_its_element():
     x = np.array([1, 1, 3e38j], "c8")
     with sb.settings(overflow=True), pytest.raises(ArithmeticError, match=r"infinity .* at \[2\]"):
         sb.add(x, x)
+
+
+@pytest.mark.parametrize("scale", [1j, np.complex64(1j)])
+def test_a_complex_scale_never_loses_a_part(scale):
+    x = np.ones(2, "c8")
+    for call in (sb.neg, sb.Plan("neg", x)):
+        with pytest.raises(ValueError, match="alpha_imag"):
+            call(x, alpha=scale)

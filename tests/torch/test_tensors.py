@@ -36,6 +36,18 @@ def test_a_lazy_negation_is_not_lost():
     assert same(sb.cast(torch.complex(x, x).conj().imag), -x)
 
 
+def test_a_lazy_conjugate_is_resolved_or_refused():
+    z = torch.tensor([1 + 2j, 3 + 4j])
+    assert sb.neg(z.conj()).tolist() == [-1 + 2j, -3 + 4j]
+    with sb.Graph(z) as graph:
+        sb.neg(z)
+        with pytest.raises(ValueError, match="lazy"):
+            sb.neg(z.conj())
+    for call in (sb.neg, sb.Plan("neg", z), lambda _, out: graph(out)):
+        with pytest.raises(ValueError, match="lazy"):
+            call(z, out=z.clone().conj())
+
+
 @pytest.mark.skipif(
     bool(sb.devices()["cuda"]) or not torch.cuda.is_available(), reason="there is no CUDA device"
 )
