@@ -94,6 +94,7 @@ typedef struct sb_index_rule {
     bool partly_used;
     int lengths_input;
     int64_t items_per_entry;
+    int64_t reserved[4]; /* zero */
 } sb_index_rule;
 
 typedef struct sb_kernel {

@@ -128,6 +128,8 @@ static const sb_op clamp = {
 };
 
 sb_status sb_add_operators(const sb_op_library *library) {
+    if (sb && sb != library)
+        return library->fail(SB_ERROR_INVALID, "another copy of samebits has loaded it");
     sb = library;
     return sb->add(&clamp);
 }

@@ -82,7 +82,8 @@ uint32_t check_case_dtypes(const sb_op_info *op, const char *text) {
     const int first = __builtin_ctz(op->dtypes);
     const bool fixed =
         read_case(&call, op->name, text, (sb_dtype)first) == SB_OK && !call.takes_dtype;
-    return fixed ? 1U << first : op->dtypes & SB_REAL_DTYPES;
+    const uint32_t real = op->dtypes & SB_REAL_DTYPES;
+    return fixed ? 1U << first : real ? real : op->dtypes;
 }
 
 sb_status check_case_define(const check_case *call) {

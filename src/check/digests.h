@@ -19,6 +19,7 @@ typedef struct check_digests {
     char *text; /* which the lines point into */
     check_line *lines;
     int count;
+    bool may_be_older; /* than some of the descriptors' cases */
 } check_digests;
 
 /* Reads a file's contents; with NULL, those that are built in. Free it whatever the status. */
@@ -35,7 +36,7 @@ sb_status check_compute_line(check_line *line, sb_stream *stream, int64_t *runs)
 bool check_has_digests(const check_digests *digests, const char *op, const char *text);
 
 /* Holds an operator's reference, and with `runs` its kernels, to its lines there, or else to those
- * in its descriptor. At level 3 it must have some. */
+ * in its descriptor. At level 3, each of its cases must have one. */
 sb_status check_operator(const check_digests *digests, const char *op, sb_stream *stream,
                          int64_t *runs);
 

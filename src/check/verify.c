@@ -65,18 +65,26 @@ bool check_has_digests(const check_digests *digests, const char *op, const char 
     return false;
 }
 
-static sb_status hold_to(const check_digests *digests, const char *op, sb_stream *stream,
+static sb_status hold_to(const check_digests *digests, const sb_op_info *op, sb_stream *stream,
                          int64_t *runs) {
-    if (!check_has_digests(digests, op, NULL))
-        return SB_INVALID("it has no digests; 'samebits check --record %s' adds them", op);
     for (int i = 0; i < digests->count; i++) {
         check_line line = digests->lines[i];
-        if (strcmp(line.op, op) != 0)
+        if (strcmp(line.op, op->name) != 0)
             continue;
         SB_TRY(check_compute_line(&line, stream, runs));
         if (strcmp(line.digest.hex, digests->lines[i].digest.hex) != 0)
             return SB_INVALID("'%s': the reference gives the digest %s, but %s is recorded",
                               line.text, line.digest.hex, digests->lines[i].digest.hex);
+    }
+    for (const char *const *text = op->cases; text && *text; text++) {
+        if (check_has_digests(digests, op->name, *text))
+            continue;
+        if (op->level == SB_LEVEL_BATCH &&
+            (!digests->may_be_older || !check_has_digests(digests, op->name, NULL)))
+            return SB_INVALID("'%s' has no digests; 'samebits check --record %s' adds them", *text,
+                              op->name);
+        check_line line = {.op = op->name, .text = *text, .dtypes = check_case_dtypes(op, *text)};
+        SB_TRY(check_compute_line(&line, stream, runs));
     }
     return SB_OK;
 }
@@ -85,18 +93,11 @@ sb_status check_operator(const check_digests *digests, const char *op, sb_stream
                          int64_t *runs) {
     const sb_op_info *info;
     SB_TRY(sb_op_find(op, &info));
-    if (check_has_digests(digests, op, NULL) || (!info->digests && info->level == SB_LEVEL_BATCH))
-        return hold_to(digests, op, stream, runs);
-    if (!info->digests) {
-        for (const char *const *text = info->cases; text && *text; text++)
-            SB_TRY(check_compute_line(
-                &(check_line){.op = op, .text = *text, .dtypes = check_case_dtypes(info, *text)},
-                stream, runs));
-        return SB_OK;
-    }
+    if (!info->digests || check_has_digests(digests, op, NULL))
+        return hold_to(digests, info, stream, runs);
     check_digests own = {0};
     sb_status status = check_read_digests(&own, info->digests, strlen(info->digests));
-    status = status == SB_OK ? hold_to(&own, op, stream, runs)
+    status = status == SB_OK ? hold_to(&own, info, stream, runs)
                              : SB_FAIL(status, "its digests: %s", sb_last_error());
     check_free_digests(&own);
     return status;

@@ -19,6 +19,7 @@ static const char source_file[] = "src/check/digests.txt";
 enum { MAX_FILE_BYTES = 16 << 20 };
 
 static cli_exit read_file(const char *path, io_mapping *file, check_digests *digests) {
+    digests->may_be_older = true;
     CLI_TRY(cli_check(io_map(path, file)));
     if (file->size > MAX_FILE_BYTES)
         return CLI_FAIL(CLI_FAILURE, "%s is larger than %d bytes", path, MAX_FILE_BYTES);

@@ -40,6 +40,9 @@ static sb_status check_attrs(const sb_op_info *info) {
 
 static sb_status check_descriptor(const sb_op *op) {
     const sb_op_info *info = &op->info;
+    for (int i = 0; i < SB_COUNT(op->reserved); i++)
+        if (op->reserved[i] || op->room_for_info[i])
+            return SB_FAIL(SB_ERROR_UNSUPPORTED, "it needs a newer samebits");
     if (!info->summary || !info->inputs || !info->cases || !info->cases[0])
         return SB_INVALID("it needs a summary, the names of its inputs, and a case");
     if (info->min_inputs < 0 || info->min_inputs > info->max_inputs ||

@@ -48,6 +48,7 @@ def test_it_is_listed_run_checked_profiled_and_timed(cli):
         (("value = low;", "value = high;"), "but the reference has"),
         (("(float)problem->scalars[LOW]", "-(float)problem->scalars[LOW]"), "the reference has"),
         (('"clamp | [] | f32 | ', '"clamp | [2] | f32 | '), "is recorded"),
+        (('"[3,0]",', '"[3,0]", "[9]",'), "'[9]' has no digests"),
     ],
 )
 def test_check_finds_its_flaws(cli, change, message):
@@ -88,6 +89,7 @@ def test_it_may_be_made_of_other_operators(cli):
         (('.name = "clamp"', '.name = "add"'), "already an operator 'add'"),
         (('.name = "clamp"', '.name = "../x"'), "name is a to z"),
         ((".reference = reference", ".reference = 0"), "clamp: it needs infer, reference"),
+        ((".fixed_dtype = true", ".reserved = {&sb}"), "newer samebits"),
         ((".output_count = 1", ".output_count = 5"), "1 to 4 outputs"),
         (("sb_add_operators", "other"), "does not export sb_add_operators"),
     ],
