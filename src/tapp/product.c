@@ -16,9 +16,11 @@ typedef struct product {
     TAPP_error fault;
     operand operands[TENSOR_COUNT];
     bool conjugates[TENSOR_COUNT];
-    bool widens; /* the precision asked for is above the types' own */
+    bool needs_f64;
     char spec[3 * SB_MAX_RANK + 4];
 } product;
+
+static bool is_wide(const sb_tensor *x) { return x->dtype == SB_F64 || x->dtype == SB_C128; }
 
 static int mode_of(const operand *in, int64_t index) {
     for (int mode = 0; mode < in->tensor.rank; mode++)
@@ -109,7 +111,7 @@ TAPP_create_tensor_product(TAPP_tensor_product *result, TAPP_handle handle, TAPP
     (void)handle;
     if (precision < TAPP_DEFAULT_PREC || precision > TAPP_BF16BF16_ACCUM_F32)
         return TAPP_REFUSE("there is no precision %d", precision);
-    product made = {.widens = precision == TAPP_F64F64_ACCUM_F64};
+    product made = {.needs_f64 = precision == TAPP_F64F64_ACCUM_F64};
     for (int i = 0; i < TENSOR_COUNT; i++) {
         const sb_tensor *tensor = tapp_object(infos[i]);
         if (!tensor || (tensor->rank && !indices[i]))
@@ -120,7 +122,7 @@ TAPP_create_tensor_product(TAPP_tensor_product *result, TAPP_handle handle, TAPP
         for (int mode = 0; mode < tensor->rank; mode++)
             made.operands[i].indices[mode] = indices[i][mode];
         made.conjugates[i] = ops[i] == TAPP_CONJUGATE;
-        made.widens &= tensor->dtype != SB_F64 && tensor->dtype != SB_C128;
+        made.needs_f64 |= is_wide(tensor);
     }
     prepare(&made);
     return tapp_create(result, &made, sizeof made);
@@ -171,7 +173,10 @@ static sb_status contract(const product *self, sb_tensor *tensors, const double 
     options.device = SB_CPU;
     void *memory = NULL;
     const int smaller = sb_tensor_count(&tensors[B]) < sb_tensor_count(&tensors[A]);
-    sb_status status = self->widens ? widen(&tensors[smaller], &options, &memory) : SB_OK;
+    bool widens = self->needs_f64 && !is_wide(&tensors[D]);
+    for (int i = 0; i < inputs; i++)
+        widens &= !is_wide(&tensors[i]);
+    sb_status status = widens ? widen(&tensors[smaller], &options, &memory) : SB_OK;
     const sb_tensor *const operands[] = {&tensors[A], &tensors[B], &tensors[inputs == 3 ? C : D],
                                          &tensors[D]};
     if (status == SB_OK)

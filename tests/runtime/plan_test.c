@@ -87,13 +87,13 @@ static void test_bad_tensors(test_stats *stats) {
     bad[1].shape[0] = -1;
     bad[2].shape[0] = bad[2].shape[1] = (int64_t)1 << 40;
     bad[3].strides[1] = INT64_MIN;
-    bad[4].dtype = (sb_dtype)12;
+    bad[4].dtype = (sb_dtype)99;
     bad[5].strides[0] = 1;
     const char *const messages[] = {"input 0: rank 17",
                                     "negative length",
                                     "more than 2^56",
                                     "axis 1 reaches past",
-                                    "dtype 12 is unknown",
+                                    "dtype 99 is unknown",
                                     "output 0: its strides let elements overlap",
                                     "its shape is [4], but the inputs give [2,2]"};
     for (int i = 0; i < SB_COUNT(bad); i++)

@@ -20,12 +20,16 @@ static sb_bench_code read_axes(const json_t *entry, const char *key, int64_t *va
     return sound ? SB_BENCH_OK : bench_refuse(key, list, "a list of at most 16 whole numbers");
 }
 
+static sb_bench_code require_real(sb_dtype dtype) {
+    return io_is_complex(dtype) ? BENCH_INVALID("the harness takes no complex operands")
+                                : SB_BENCH_OK;
+}
+
 static sb_bench_code read_dtype(const json_t *entry, sb_dtype *dtype) {
     const char *name = NULL;
     BENCH_TRY(bench_read_text(entry, "dtype", &name));
     BENCH_TRY(sb_bench_code_of(name ? sb_dtype_parse(name, dtype) : SB_OK));
-    return io_is_complex(*dtype) ? BENCH_INVALID("the harness takes no complex operands")
-                                 : SB_BENCH_OK;
+    return require_real(*dtype);
 }
 
 static sb_bench_code read_strides(const json_t *entry, sb_tensor *tensor) {
@@ -52,7 +56,8 @@ static sb_bench_code open_file(const sb_bench_test *test, const json_t *entry, b
         PATH_MAX)
         return BENCH_INVALID("its file_path is too long");
     input->from_file = true;
-    return io_load(path, &input->file) == SB_OK ? SB_BENCH_OK : SB_BENCH_CONFIG;
+    return io_load(path, &input->file) == SB_OK ? require_real(input->file.tensor.dtype)
+                                                : SB_BENCH_CONFIG;
 }
 
 static sb_bench_code read_range(const json_t *entry, sb_dtype dtype, bench_input *input) {

@@ -150,8 +150,7 @@ sb_work sb_formula_work(const sb_problem *problem, const sb_formula *formula) {
     if (problem->op->variant == SB_CAST && !sb_is_float(problem->operands[0]->dtype) &&
         !sb_has_complex(problem))
         return SB_WORK_I64;
-    const bool needs_floats = sb_formula_needs_floats(formula) || sb_has_complex(problem);
-    return work == SB_WORK_I64 && needs_floats ? SB_WORK_F64 : work;
+    return work == SB_WORK_I64 && sb_formula_needs_floats(formula) ? SB_WORK_F64 : work;
 }
 
 bool sb_formula_moves(const sb_problem *problem, const sb_formula *formula) {

@@ -70,6 +70,8 @@ sb_status sb_elementwise_plan(const sb_problem *problem, sb_planner *planner) {
     if (sb_has_complex(problem))
         SB_TRY(sb_check_complex_formula(&plan->formula));
     const sb_tensor *out = sb_output(problem);
+    if (sb_formula_compares(&plan->formula) && sb_is_complex(out->dtype))
+        return SB_INVALID("the output of a comparison cannot be complex");
     const sb_work work = sb_formula_work(problem, &plan->formula);
 
     const sb_axes axes = sb_formula_axes(problem, &plan->formula);

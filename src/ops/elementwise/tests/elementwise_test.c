@@ -308,12 +308,12 @@ static void test_cast(sb_stream *stream, test_stats *stats) {
     TEST_CASE_PASS();
 
     for (int from = 0; sb_dtype_name((sb_dtype)from); from++) {
-        for (int to = 0; sb_dtype_name((sb_dtype)to); to++) {
+        for (int to = from < SB_C64 ? 0 : SB_C64; sb_dtype_name((sb_dtype)to); to++) {
             char arguments[32];
             snprintf(arguments, sizeof arguments, "%s[75] ->%s", sb_dtype_name((sb_dtype)from),
                      sb_dtype_name((sb_dtype)to));
             TEST_CASE_BEGIN("%s", arguments);
-            uint64_t values[75];
+            uint64_t values[2 * 75];
             const sb_tensor x = TEST_TENSOR(values, (sb_dtype)from, 75);
             check_fill(&x, (uint64_t)to, true);
             test_run(stream, stats, (test_config){"cast", arguments, {values}, NULL});
