@@ -65,7 +65,7 @@ static const char *why_incomparable(const json_t *old, const json_t *new) {
 static json_t *judge_time(const json_t *old, const json_t *new, double threshold) {
     const json_t *before = json_object_get(old, "calibration"),
                  *after = json_object_get(new, "calibration");
-    const bench_estimate change = change_by(before, after, bench_text_at(before, "kernel"));
+    const bench_estimate change = change_by(before, after, io_text_at(before, "kernel"));
     const char *obstacle = why_incomparable(old, new);
     if (obstacle || !isfinite(change.low) || !isfinite(change.high))
         return finding(new, "inconclusive", false,
@@ -92,7 +92,7 @@ static json_t *judge(const json_t *old, const json_t *new, double threshold) {
     if (!new)
         return finding(old, "missing", true, "");
     if (bench_number_at(new, "result_code"))
-        return finding(new, "failed", true, bench_text_at(new, "error_msg"));
+        return finding(new, "failed", true, io_text_at(new, "error_msg"));
     if (!old)
         return finding(new, "new", false, "");
     if (bench_number_at(old, "result_code"))
@@ -105,19 +105,18 @@ static json_t *judge(const json_t *old, const json_t *new, double threshold) {
     if (bench_number_at(before, "level") == SB_LEVEL_BATCH &&
         bench_number_at(after, "level") == SB_LEVEL_BATCH && !same_at(before, after, "digest"))
         return finding(new, "bits changed", true, "the level-3 digest differs");
-    return bench_get(old, "calibration")
-               ? judge_time(old, new, threshold)
-               : finding(new, "not timed", false, "it has no calibration");
+    return io_get(old, "calibration") ? judge_time(old, new, threshold)
+                                      : finding(new, "not timed", false, "it has no calibration");
 }
 
 json_t *bench_compare(const json_t *old_results, const json_t *new_results, double threshold) {
     json_t *by_id = json_object(), *findings = json_array(), *result;
     size_t i;
     json_array_foreach (new_results, i, result)
-        json_object_set(by_id, bench_text_at(result, "run_id"), result);
+        json_object_set(by_id, io_text_at(result, "run_id"), result);
     json_t *unmatched = json_copy(by_id);
     json_array_foreach (old_results, i, result) {
-        const char *id = bench_text_at(result, "run_id");
+        const char *id = io_text_at(result, "run_id");
         json_array_append_new(findings, judge(result, json_object_get(by_id, id), threshold));
         json_object_del(unmatched, id);
     }

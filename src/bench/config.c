@@ -9,16 +9,6 @@
 #include <string.h>
 #include <strings.h>
 
-json_t *bench_get(const json_t *object, const char *key) {
-    json_t *value = json_object_get(object, key);
-    return json_is_null(value) ? NULL : value;
-}
-
-const char *bench_text_at(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
 double bench_number_at(const json_t *object, const char *key) {
     return json_number_value(json_object_get(object, key));
 }
@@ -55,7 +45,7 @@ bool bench_as_integer(const json_t *value, int64_t *integer) {
 
 sb_bench_code bench_read_integer(const json_t *object, const char *key, int64_t low, int64_t high,
                                  int64_t *value) {
-    const json_t *given = bench_get(object, key);
+    const json_t *given = io_get(object, key);
     int64_t integer;
     if (!given)
         return SB_BENCH_OK;
@@ -70,7 +60,7 @@ sb_bench_code bench_read_integer(const json_t *object, const char *key, int64_t 
 
 sb_bench_code bench_read_number(const json_t *object, const char *key, double low, double high,
                                 double *value) {
-    const json_t *given = bench_get(object, key);
+    const json_t *given = io_get(object, key);
     double number;
     if (!given)
         return SB_BENCH_OK;
@@ -84,7 +74,7 @@ sb_bench_code bench_read_number(const json_t *object, const char *key, double lo
 }
 
 sb_bench_code bench_read_text(const json_t *object, const char *key, const char **value) {
-    const json_t *given = bench_get(object, key);
+    const json_t *given = io_get(object, key);
     if (given && !json_is_string(given))
         return bench_refuse(key, given, "text");
     *value = given ? json_string_value(given) : *value;
@@ -92,7 +82,7 @@ sb_bench_code bench_read_text(const json_t *object, const char *key, const char 
 }
 
 sb_bench_code bench_read_switch(const json_t *object, const char *key, bool *value) {
-    const json_t *given = bench_get(object, key);
+    const json_t *given = io_get(object, key);
     if (given && !json_is_boolean(given))
         return bench_refuse(key, given, "true or false");
     *value = given ? json_is_true(given) : *value;
@@ -100,29 +90,29 @@ sb_bench_code bench_read_switch(const json_t *object, const char *key, bool *val
 }
 
 sb_bench_code bench_read_list(const json_t *object, const char *key, json_t **value) {
-    *value = bench_get(object, key);
+    *value = io_get(object, key);
     return !*value || json_is_array(*value) ? SB_BENCH_OK : bench_refuse(key, *value, "a list");
 }
 
 sb_bench_code bench_read_object(const json_t *object, const char *key, json_t **value) {
-    *value = bench_get(object, key);
+    *value = io_get(object, key);
     return !*value || json_is_object(*value) ? SB_BENCH_OK : bench_refuse(key, *value, "an object");
 }
 
 sb_bench_code bench_read_choice(const json_t *object, const char *key, const char *const *names,
                                 int *choice) {
     char wanted[256] = "one of";
-    if (!bench_get(object, key))
+    if (!io_get(object, key))
         return SB_BENCH_OK;
     for (int i = 0; names[i]; i++) {
-        if (!strcasecmp(bench_text_at(object, key), names[i])) {
+        if (!strcasecmp(io_text_at(object, key), names[i])) {
             *choice = i;
             return SB_BENCH_OK;
         }
         const size_t used = strlen(wanted);
         snprintf(wanted + used, sizeof wanted - used, "%s %s", i ? "," : "", names[i]);
     }
-    return bench_refuse(key, bench_get(object, key), wanted);
+    return bench_refuse(key, io_get(object, key), wanted);
 }
 
 sb_bench_code bench_read_settings(const json_t *object, sb_options *settings) {
@@ -172,12 +162,12 @@ sb_bench_code bench_read_target(sb_bench_test *test) {
     if (!target)
         return SB_BENCH_OK;
     bench_check_keys(test, "target", target, BENCH_NAMES("set", "geomean", "floor"), NULL);
-    if (!*bench_text_at(target, "set"))
+    if (!*io_text_at(target, "set"))
         return bench_refuse("target", target, "an object that names a set");
     BENCH_TRY(bench_read_number(target, "geomean", 0, 1e9, &geomean));
     BENCH_TRY(bench_read_number(target, "floor", 0, 1e9, &floor));
     json_object_set_new(test->details, "target",
-                        json_pack("{s:s,s:o*,s:o*}", "set", bench_text_at(target, "set"), "geomean",
+                        json_pack("{s:s,s:o*,s:o*}", "set", io_text_at(target, "set"), "geomean",
                                   geomean ? json_real(geomean) : NULL, "floor",
                                   floor ? json_real(floor) : NULL));
     return SB_BENCH_OK;

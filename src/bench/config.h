@@ -3,12 +3,8 @@
 #define SB_BENCH_CONFIG_H
 
 #include "bench/test.h"
+#include "io/json.h"
 
-/* NULL for an absent or null key. */
-json_t *bench_get(const json_t *object, const char *key);
-
-/* The key's text, or "" if it has none. For results, where a missing key is no error. */
-const char *bench_text_at(const json_t *object, const char *key);
 double bench_number_at(const json_t *object, const char *key);
 
 /* Fails with "KEY is VALUE, but must be WANTED". */

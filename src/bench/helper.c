@@ -90,7 +90,7 @@ sb_bench_code bench_ask(bench_helper *helper, json_t *request, const io_piece *p
     const sb_bench_code code =
         answer ? (sb_bench_code)bench_number_at(answer, "code") : lost(helper);
     if (answer && code != SB_BENCH_OK)
-        sb_bench_fail(code, "%s", bench_text_at(answer, "message"));
+        sb_bench_fail(code, "%s", io_text_at(answer, "message"));
     if (reply && code == SB_BENCH_OK)
         *reply = answer;
     else

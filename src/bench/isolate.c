@@ -144,7 +144,7 @@ static sb_bench_code read_reply(FILE *reply, int status, json_t **answer) {
                           bench_ending(status));
     const double code = bench_number_at(whole, "code");
     *answer = json_incref(json_object_get(whole, "answer"));
-    sb_fail(SB_OK, "%s", bench_text_at(whole, "message"));
+    sb_fail(SB_OK, "%s", io_text_at(whole, "message"));
     json_decref(whole);
     return code >= SB_BENCH_OK && code <= SB_BENCH_TIMEOUT ? (sb_bench_code)code : SB_BENCH_OTHER;
 }

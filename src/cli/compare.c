@@ -13,13 +13,13 @@ static const cli_option option_threshold = {"threshold", 0, "PERCENT",
 static const cli_option option_strict = {"strict", 0, NULL, "exit 1 on an inconclusive test too"};
 
 static void print_finding(const json_t *finding, int width) {
-    const bool timed = bench_get(finding, "change"), noted = *bench_text_at(finding, "note");
-    printf("%-13s %-*s", bench_text_at(finding, "verdict"), timed || noted ? width : 0,
-           bench_text_at(finding, "run_id"));
+    const bool timed = io_get(finding, "change"), noted = *io_text_at(finding, "note");
+    printf("%-13s %-*s", io_text_at(finding, "verdict"), timed || noted ? width : 0,
+           io_text_at(finding, "run_id"));
     if (timed)
         printf("  %+6.1f%% (%+.1f to %+.1f)", 100 * bench_number_at(finding, "change"),
                100 * bench_number_at(finding, "low"), 100 * bench_number_at(finding, "high"));
-    printf("%s%s\n", noted ? "  " : "", bench_text_at(finding, "note"));
+    printf("%s%s\n", noted ? "  " : "", io_text_at(finding, "note"));
 }
 
 static cli_exit conclude(const cli_arguments *arguments, json_t *findings) {
@@ -28,8 +28,8 @@ static cli_exit conclude(const cli_arguments *arguments, json_t *findings) {
     size_t i;
     json_array_foreach (findings, i, finding) {
         failing += json_is_true(json_object_get(finding, "fails"));
-        open += !strcmp(bench_text_at(finding, "verdict"), "inconclusive");
-        width = (int)sb_min(sb_max(width, (int64_t)strlen(bench_text_at(finding, "run_id"))), 64);
+        open += !strcmp(io_text_at(finding, "verdict"), "inconclusive");
+        width = (int)sb_min(sb_max(width, (int64_t)strlen(io_text_at(finding, "run_id"))), 64);
     }
     const char *verdict = failing ? "failed" : open ? "inconclusive" : "passed";
     if (cli_value(arguments, &cli_option_json)) {

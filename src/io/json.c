@@ -33,6 +33,16 @@ sb_status io_json_load(const char *path, size_t most_bytes, json_t **value) {
     return *value ? SB_OK : IO_INVALID("%.300s, line %d: %s", path, error.line, error.text);
 }
 
+json_t *io_get(const json_t *object, const char *key) {
+    json_t *value = json_object_get(object, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+const char *io_text_at(const json_t *object, const char *key) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
 json_t *io_json_append(json_t *list, json_t *item) {
     if (json_array_append_new(list, item) == 0)
         return list;

@@ -16,6 +16,12 @@ json_t *io_json_parse(const char *text, size_t size, json_error_t *error);
 /* A failure names the file, and the line. */
 sb_status io_json_load(const char *path, size_t most_bytes, json_t **value);
 
+/* NULL for a key that is absent or null. */
+json_t *io_get(const json_t *object, const char *key);
+
+/* "" for a key that holds no text. */
+const char *io_text_at(const json_t *object, const char *key);
+
 json_t *io_json_shape(const sb_tensor *tensor);
 
 #endif

@@ -86,13 +86,3 @@ sb_status llm_blame(const llm_path *folder, const char *name, sb_status status) 
     return status == SB_OK ? SB_OK
                            : IO_FAIL(status, "%.200s/%s: %s", folder->text, name, sb_last_error());
 }
-
-json_t *llm_get(const json_t *object, const char *key) {
-    json_t *value = json_object_get(object, key);
-    return json_is_null(value) ? NULL : value;
-}
-
-const char *llm_text(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}

@@ -23,10 +23,4 @@ sb_status llm_load_json(const llm_path *folder, const char *name, json_t **objec
 /* Puts the file's path before the message of a failure. */
 sb_status llm_blame(const llm_path *folder, const char *name, sb_status status);
 
-/* NULL for a key that is absent or null. */
-json_t *llm_get(const json_t *object, const char *key);
-
-/* "" for a key that holds no text. */
-const char *llm_text(const json_t *object, const char *key);
-
 #endif

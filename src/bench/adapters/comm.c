@@ -37,7 +37,7 @@ typedef struct sweep {
 /* As 8, "64K" or "1G". */
 static sb_bench_code read_size(const json_t *config, const char *key, double *size) {
     static const char units[] = "KMG";
-    const json_t *value = bench_get(config, key);
+    const json_t *value = io_get(config, key);
     char *unit = "";
     if (value)
         *size = json_is_string(value) ? strtod(json_string_value(value), &unit)
@@ -68,7 +68,7 @@ static sb_bench_code read_sizes(sweep *self) {
             self->counts[self->size_count++] = count;
     }
     /* Both buffers, and one of MPI's. */
-    return bench_get(bench_get(config, "multi_node"), "hosts")
+    return io_get(io_get(config, "multi_node"), "hosts")
                ? SB_BENCH_OK
                : bench_blame("lower max_size", bench_check_memory(3 * most * (double)self->ranks));
 }
@@ -76,7 +76,7 @@ static sb_bench_code read_sizes(sweep *self) {
 static sb_bench_code read_operation(sweep *self) {
     static const char *const reductions[] = {"sum", "prod", "max", "min", "mean", "avg", NULL};
     const json_t *config = self->test->config;
-    json_t *attributes = bench_get(config, "attributes"), *attribute;
+    json_t *attributes = io_get(config, "attributes"), *attribute;
     int collective = -1, reduction = 0;
     size_t i;
     for (int each = 0; collectives[each]; each++)
@@ -90,12 +90,12 @@ static sb_bench_code read_operation(sweep *self) {
     self->collective = (bench_collective)sb_min(collective, BENCH_RING);
     BENCH_TRY(bench_read_choice(attributes, "op", reductions, &reduction));
     json_array_foreach (attributes, i, attribute)
-        if (!strcmp(bench_text_at(attribute, "name"), "op"))
+        if (!strcmp(io_text_at(attribute, "name"), "op"))
             BENCH_TRY(
                 bench_blame("op", bench_read_choice(attribute, "value", reductions, &reduction)));
     self->reduction = reductions[sb_min(reduction, 4)];
     const char *dtype = "f32";
-    BENCH_TRY(bench_read_text(json_array_get(bench_get(config, "inputs"), 0), "dtype", &dtype));
+    BENCH_TRY(bench_read_text(json_array_get(io_get(config, "inputs"), 0), "dtype", &dtype));
     BENCH_TRY(bench_read_text(config, "dtype", &dtype));
     if (sb_dtype_parse(dtype, &self->dtype) != SB_OK || self->dtype > SB_BF16)
         return BENCH_INVALID("the dtype is '%s', but must be f32, f64, f16 or bf16", dtype);

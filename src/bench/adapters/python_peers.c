@@ -95,7 +95,7 @@ static sb_bench_code fetch(void *state) {
 }
 
 static const char *version(void *state) {
-    return bench_text_at(((const call *)state)->opened, "version");
+    return io_text_at(((const call *)state)->opened, "version");
 }
 
 static void close_call(void *state) {

@@ -158,7 +158,7 @@ static void report_steps(sb_bench_test *test, const training *self, const json_t
         room[i] = item(reply, "peer_seconds", self->warmup + i) /
                   item(reply, "seconds", self->warmup + i);
     json_t *ratio = bench_estimate_json(bench_estimate_median(room, timed));
-    json_object_set_new(ratio, "peer", json_sprintf("torch %s", bench_text_at(reply, "version")));
+    json_object_set_new(ratio, "peer", json_sprintf("torch %s", io_text_at(reply, "version")));
     json_object_set_new(test->details, "ratio", ratio);
 }
 
@@ -175,10 +175,10 @@ static sb_bench_code report(sb_bench_test *test, const training *self, const jso
     if (!json_is_true(json_object_get(job, "has_peer")))
         sb_bench_scalar(test, "train.memory_share", share, "x");
     json_object_set_new(test->details, "operator",
-                        json_pack("{s:s,s:s,s:i,s:i,s:s}", "name", bench_text_at(job, "model"),
-                                  "dtype", bench_text_at(job, "precision"), "level",
+                        json_pack("{s:s,s:s,s:i,s:i,s:s}", "name", io_text_at(job, "model"),
+                                  "dtype", io_text_at(job, "precision"), "level",
                                   test->settings.level, "threads", test->settings.threads, "digest",
-                                  bench_text_at(reply, "digest")));
+                                  io_text_at(reply, "digest")));
     BENCH_TRY(sb_bench_number(test, "max_memory_share", 0, INFINITY, &most));
     if (share > most)
         return BENCH_FAIL(

@@ -39,10 +39,9 @@ static void print_ratio(const json_t *ratio, const char *peer) {
 
 static void print_speed(const json_t *result, const json_t *contender) {
     const double milliseconds = bench_number_at(json_object_get(contender, "latency"), "median");
-    const json_t *ceiling = bench_get(result, "ceiling"),
-                 *call = json_object_get(result, "operator");
+    const json_t *ceiling = io_get(result, "ceiling"), *call = json_object_get(result, "operator");
     const bool computes = ceiling
-                              ? bench_text_at(ceiling, "bound")[0] == 'f'
+                              ? io_text_at(ceiling, "bound")[0] == 'f'
                               : bench_number_at(call, "flops") > 8 * bench_number_at(call, "bytes");
     print_time(milliseconds);
     printf(" %7.1f %s", bench_number_at(call, computes ? "flops" : "bytes") / milliseconds / 1e6,
@@ -50,15 +49,15 @@ static void print_speed(const json_t *result, const json_t *contender) {
 }
 
 static void print_contender(const json_t *result, const json_t *contender, int name_width) {
-    printf("        %-*s", name_width - 2, bench_text_at(contender, "name"));
-    if (!bench_get(contender, "latency")) {
+    printf("        %-*s", name_width - 2, io_text_at(contender, "name"));
+    if (!io_get(contender, "latency")) {
         puts("  unavailable");
         return;
     }
     print_speed(result, contender);
-    const json_t *error = bench_get(bench_get(contender, "accuracy"), "max_abs_error");
+    const json_t *error = io_get(io_get(contender, "accuracy"), "max_abs_error");
     if (error)
-        printf("  error %-8.2g %.8s", json_number_value(error), bench_text_at(contender, "digest"));
+        printf("  error %-8.2g %.8s", json_number_value(error), io_text_at(contender, "digest"));
     const char *kind;
     json_t *held;
     json_object_foreach (json_object_get(contender, "invariances"), kind, held) {
@@ -73,28 +72,28 @@ static void print_metrics(const json_t *metrics) {
     size_t i;
     json_array_foreach (metrics, i, metric) {
         const json_t *value = json_object_get(metric, "value");
-        printf("        %-34s ", bench_text_at(metric, "name"));
+        printf("        %-34s ", io_text_at(metric, "name"));
         if (json_is_number(value))
-            printf("%.4g %s\n", json_number_value(value), bench_text_at(metric, "unit"));
+            printf("%.4g %s\n", json_number_value(value), io_text_at(metric, "unit"));
         else
-            puts(value ? bench_text_at(metric, "value") : bench_text_at(metric, "raw_data_url"));
+            puts(value ? io_text_at(metric, "value") : io_text_at(metric, "raw_data_url"));
     }
 }
 
 static void print_findings(const bench_request *request, const json_t *result, int name_width) {
     json_t *contenders = json_object_get(result, "contenders"), *contender;
-    const json_t *ceiling = bench_get(result, "ceiling"), *ratio = bench_get(result, "ratio");
-    const bool raced = bench_get(json_array_get(contenders, 0), "latency") &&
-                       bench_get(bench_get(result, "operator"), "bytes");
+    const json_t *ceiling = io_get(result, "ceiling"), *ratio = io_get(result, "ratio");
+    const bool raced = io_get(json_array_get(contenders, 0), "latency") &&
+                       io_get(io_get(result, "operator"), "bytes");
     printf("%-4s  %-*s", bench_number_at(result, "result_code") ? "FAIL" : "ok",
-           raced ? name_width : 0, bench_text_at(result, "run_id"));
+           raced ? name_width : 0, io_text_at(result, "run_id"));
     if (raced) {
         print_speed(result, json_array_get(contenders, 0));
         if (ceiling)
             printf(" %4.0f%% of %-4s", 100 * bench_number_at(ceiling, "share"),
-                   bench_text_at(ceiling, "bound"));
+                   io_text_at(ceiling, "bound"));
     }
-    print_ratio(ratio, bench_text_at(ratio, "peer"));
+    print_ratio(ratio, io_text_at(ratio, "peer"));
     putchar('\n');
     size_t i;
     if (raced && request->verbose)
@@ -107,7 +106,7 @@ static void print_findings(const bench_request *request, const json_t *result, i
 }
 
 void bench_print_result(const bench_request *request, const json_t *result, int name_width) {
-    const char *id = bench_text_at(result, "run_id");
+    const char *id = io_text_at(result, "run_id");
     json_t *warning;
     size_t i;
     clear_progress();
@@ -116,8 +115,8 @@ void bench_print_result(const bench_request *request, const json_t *result, int 
     fflush(stdout);
     json_array_foreach (json_object_get(result, "warnings"), i, warning)
         fprintf(stderr, "samebits: %s: warning: %s\n", id, json_string_value(warning));
-    if (bench_get(result, "error_msg"))
-        fprintf(stderr, "samebits: %s: %s (code %g)\n", id, bench_text_at(result, "error_msg"),
+    if (io_get(result, "error_msg"))
+        fprintf(stderr, "samebits: %s: %s (code %g)\n", id, io_text_at(result, "error_msg"),
                 bench_number_at(result, "result_code"));
 }
 
@@ -125,7 +124,7 @@ void bench_print_target(const json_t *verdict) {
     const json_t *target = json_object_get(verdict, "target");
     const double threads = bench_number_at(verdict, "threads"),
                  geomean = bench_number_at(verdict, "geomean");
-    printf("%s, %g thread%s: ", bench_text_at(verdict, "set"), threads, threads == 1 ? "" : "s");
+    printf("%s, %g thread%s: ", io_text_at(verdict, "set"), threads, threads == 1 ? "" : "s");
     if (!geomean) {
         puts("not judged, since no peer ran");
         return;
@@ -135,11 +134,11 @@ void bench_print_target(const json_t *verdict) {
         printf(" (%.3f with tests at the ceiling as met)",
                bench_number_at(verdict, "credited_geomean"));
     printf(", worst %.3f (%s)", bench_number_at(verdict, "worst"),
-           bench_text_at(verdict, "worst_test"));
-    if (bench_get(target, "geomean"))
+           io_text_at(verdict, "worst_test"));
+    if (io_get(target, "geomean"))
         printf("; wants %.3g", bench_number_at(target, "geomean"));
-    if (bench_get(target, "floor"))
+    if (io_get(target, "floor"))
         printf("; floor %.3g", bench_number_at(target, "floor"));
-    printf(": %s%s\n", bench_text_at(verdict, "verdict"),
+    printf(": %s%s\n", io_text_at(verdict, "verdict"),
            json_is_true(json_object_get(verdict, "partial")) ? ", with some peers absent" : "");
 }

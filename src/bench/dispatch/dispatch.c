@@ -21,21 +21,21 @@ typedef struct session {
 
 static void add_line(session *self, const json_t *result, json_t *file) {
     const int code = (int)bench_number_at(result, "result_code");
-    const char *id = bench_text_at(result, "run_id"), *testcase = bench_text_at(result, "testcase");
+    const char *id = io_text_at(result, "run_id"), *testcase = io_text_at(result, "testcase");
     const double duration = bench_number_at(result, "duration");
     json_array_append_new(self->lines,
                           json_pack("{s:s,s:s,s:i,s:o?,s:b,s:f}", "run_id", id, "testcase",
                                     testcase, "result_code", code, "result_file", file, "skipped",
-                                    !bench_get(result, "config"), "duration", duration));
+                                    !io_get(result, "config"), "duration", duration));
     if (code != SB_BENCH_OK)
         json_array_append_new(
             self->failures, json_pack("{s:s,s:s,s:s,s:i,s:s,s:f}", "test_name", testcase, "run_id",
                                       id, "testcase", testcase, "result_code", code, "error",
-                                      bench_text_at(result, "error_msg"), "duration", duration));
+                                      io_text_at(result, "error_msg"), "duration", duration));
 }
 
 static void note_broken_file(session *self, const json_t *entry) {
-    const char *file = bench_text_at(entry, "file"), *error = bench_text_at(entry, "error");
+    const char *file = io_text_at(entry, "file"), *error = io_text_at(entry, "error");
     json_t *stand_in = json_pack("{s:s,s:s,s:i,s:s}", "run_id", file, "testcase", file,
                                  "result_code", SB_BENCH_CONFIG, "error_msg", error);
     bench_complain(NULL, error);
@@ -48,7 +48,7 @@ static void run_test(session *self, const json_t *entry) {
     json_object_set_new(result, "sequence",
                         json_integer((json_int_t)json_array_size(self->results)));
     if (!self->request->dry_run && bench_store_result(result, &file) != SB_OK) {
-        bench_complain(bench_text_at(result, "run_id"), sb_last_error());
+        bench_complain(io_text_at(result, "run_id"), sb_last_error());
         self->sound = false;
     }
     bench_print_result(self->request, result, self->name_width);
@@ -57,7 +57,7 @@ static void run_test(session *self, const json_t *entry) {
 }
 
 static const char *id_of(const json_t *entry) {
-    return bench_text_at(json_object_get(entry, "test"), "run_id");
+    return io_text_at(json_object_get(entry, "test"), "run_id");
 }
 
 /* Takes over `entries`. A broken file stays, since it may have held a test that matches. */
@@ -83,7 +83,7 @@ static void conclude(session *self, double seconds) {
     json_t *targets = bench_judge_targets(self->results), *verdict;
     size_t i;
     json_array_foreach (targets, i, verdict) {
-        self->sound &= strcmp(bench_text_at(verdict, "verdict"), "missed") != 0;
+        self->sound &= strcmp(io_text_at(verdict, "verdict"), "missed") != 0;
         if (!request->json)
             bench_print_target(verdict);
     }

@@ -35,7 +35,7 @@ typedef struct run {
 } run;
 
 static sb_bench_code find_adapter(run *self) {
-    const char *testcase = bench_text_at(self->given, "testcase");
+    const char *testcase = io_text_at(self->given, "testcase");
     int end = 0;
     if (sscanf(testcase, "%79[^.].%79[^.]%n", self->category, self->framework, &end) != 2 ||
         (testcase[end] && testcase[end] != '.'))
@@ -51,7 +51,7 @@ static void apply_overrides(run *self) {
     const bool is_operator = self->test.adapter->runner != NULL;
     const char *key;
     json_object_foreach (self->request->overrides, key, value) {
-        json_t *old = bench_get(config, key);
+        json_t *old = io_get(config, key);
         if (!strcmp(key, "device") && old && !json_equal(old, value))
             json_object_set(self->result, "original_device", old);
         if (is_operator || (strcmp(key, "library") != 0 && strcmp(key, "min_ratio") != 0))
@@ -59,7 +59,7 @@ static void apply_overrides(run *self) {
     }
     if (!is_operator || !self->request->against)
         return;
-    if (!bench_get(config, "peers"))
+    if (!io_get(config, "peers"))
         json_object_set_new(config, "peers", json_array());
     json_array_append_new(json_object_get(config, "peers"),
                           json_pack("{s:o}", "library", io_json_text(self->request->against)));
@@ -67,14 +67,14 @@ static void apply_overrides(run *self) {
 
 /* InfiniMetrics names a vendor, as text or as {gpu_platform, cpu_only}. */
 static sb_bench_code read_device(const json_t *config, int *device) {
-    const json_t *value = bench_get(config, "device");
+    const json_t *value = io_get(config, "device");
     const char *name = getenv("SAMEBITS_DEVICE");
     *device = SB_CPU;
     if (!value)
         return name && *name ? sb_bench_code_of(sb_setting_parse(SB_SETTING_DEVICE, name, device))
                              : SB_BENCH_OK;
     name = json_is_true(json_object_get(value, "cpu_only")) ? "cpu"
-           : json_is_object(value)                          ? bench_text_at(value, "gpu_platform")
+           : json_is_object(value)                          ? io_text_at(value, "gpu_platform")
                                                             : json_string_value(value);
     if (!name || !*name)
         return bench_refuse("device", value, "a name such as \"cpu\" or \"nvidia\"");
@@ -102,7 +102,7 @@ static sb_bench_code check_metric_list(const json_t *given) {
     size_t i;
     BENCH_TRY(bench_read_list(given, "metrics", &asked));
     json_array_foreach (asked, i, metric) {
-        if (!json_is_string(metric) && !*bench_text_at(metric, "name"))
+        if (!json_is_string(metric) && !*io_text_at(metric, "name"))
             return bench_refuse("a metric", metric, "an object with a name");
     }
     return SB_BENCH_OK;
@@ -129,19 +129,19 @@ static sb_bench_code prepare_and_run(run *self) {
 
 /* Those asked for, in that order, and the rest apart. */
 static void sort_metrics(run *self, bool complete) {
-    json_t *asked = bench_get(self->given, "metrics"), *rest = self->test.metrics, *wanted;
+    json_t *asked = io_get(self->given, "metrics"), *rest = self->test.metrics, *wanted;
     json_t *chosen = json_array_size(asked) ? json_array() : json_copy(rest);
     if (!json_array_size(asked))
         json_array_clear(rest);
     size_t i;
     json_array_foreach (asked, i, wanted) {
         io_near_names near = {.wanted = json_is_string(wanted) ? json_string_value(wanted)
-                                                               : bench_text_at(wanted, "name")};
+                                                               : io_text_at(wanted, "name")};
         size_t at = 0;
         for (; at < json_array_size(rest) &&
-               strcmp(bench_text_at(json_array_get(rest, at), "name"), near.wanted) != 0;
+               strcmp(io_text_at(json_array_get(rest, at), "name"), near.wanted) != 0;
              at++)
-            io_near_names_offer(&near, bench_text_at(json_array_get(rest, at), "name"));
+            io_near_names_offer(&near, io_text_at(json_array_get(rest, at), "name"));
         if (json_array_append(chosen, json_array_get(rest, at)) == 0)
             json_array_remove(rest, at);
         else if (complete)
@@ -169,19 +169,19 @@ static void record_framework(run *self) {
                         json_object_get(self->given, "testcase"));
     }
     const json_t *subject = json_array_get(json_object_get(self->test.details, "contenders"), 0);
-    const char *version = bench_text_at(subject, "version");
+    const char *version = io_text_at(subject, "version");
     json_object_set_new(
         self->result, "environment",
         bench_environment(
             framework, *version || strcmp(framework, "samebits") != 0 ? version : sb_version(),
-            replaced ? self->framework : NULL, bench_get(self->test.details, "accelerator")));
+            replaced ? self->framework : NULL, io_get(self->test.details, "accelerator")));
     json_object_del(self->test.details, "accelerator");
 }
 
 /* InfiniMetrics' results have these keys in their config. */
 static void record_config(run *self, const char *file) {
     json_t *config = self->test.config;
-    if (!*bench_text_at(config, "output_dir"))
+    if (!*io_text_at(config, "output_dir"))
         json_object_set_new(config, "output_dir", io_json_text(self->request->output));
     if (!strcmp(self->category, "hardware"))
         json_object_set_new(config, "command", json_sprintf("samebits bench %s", file));
@@ -208,8 +208,8 @@ json_t *bench_run_entry(const bench_request *request, const json_t *entry) {
     const double start = sb_clock();
     sb_bench_code code = find_adapter(&self);
     if (code == SB_BENCH_OK)
-        code = bench_get(entry, "error") ? BENCH_INVALID("%s", bench_text_at(entry, "error"))
-                                         : prepare_and_run(&self);
+        code = io_get(entry, "error") ? BENCH_INVALID("%s", io_text_at(entry, "error"))
+                                      : prepare_and_run(&self);
 
     json_object_set_new(self.result, "success", json_integer(code != SB_BENCH_OK));
     json_object_set_new(self.result, "result_code", json_integer(code));
@@ -217,7 +217,7 @@ json_t *bench_run_entry(const bench_request *request, const json_t *entry) {
         json_object_set_new(self.result, "error_msg", io_json_text(sb_last_error()));
     json_object_set_new(self.result, "duration", json_real(sb_clock() - start));
     record_framework(&self);
-    record_config(&self, bench_text_at(entry, "file"));
+    record_config(&self, io_text_at(entry, "file"));
     sort_metrics(&self, code == SB_BENCH_OK && !request->dry_run);
     json_object_set(self.result, "warnings", self.test.warnings);
     json_object_set(self.result, "sweep", json_object_get(entry, "sweep"));

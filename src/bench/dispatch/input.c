@@ -55,7 +55,7 @@ static void load_file(const bench_request *request, const char *path, json_t *en
     json_array_foreach (tests, i, test) {
         if (json_array_size(entries) > BENCH_MAX_TESTS)
             break;
-        if (!*bench_text_at(test, "testcase")) {
+        if (!*io_text_at(test, "testcase")) {
             sb_fail(SB_ERROR_INVALID,
                     "%s: test %zu has no testcase, such as \"operator.samebits.Add\"", path, i + 1);
             add_failure(entries, path);

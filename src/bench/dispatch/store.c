@@ -48,7 +48,7 @@ static file_name name_for(const char *text, size_t length, size_t limit) {
 enum { STEM_BYTES = 160, PART_BYTES = 60 };
 
 static file_name stem_of(const json_t *test) {
-    const char *id = bench_text_at(test, "run_id");
+    const char *id = io_text_at(test, "run_id");
     return name_for(id, strlen(id), STEM_BYTES);
 }
 
@@ -134,7 +134,7 @@ static sb_status store_series(const char *folder, const char *category, const ch
     json_t *metric;
     size_t i;
     json_array_foreach (metrics, i, metric) {
-        const char *name = bench_text_at(metric, "name");
+        const char *name = io_text_at(metric, "name");
         bench_path url, path;
         if (!json_object_get(metric, "rows"))
             continue;
@@ -148,11 +148,11 @@ static sb_status store_series(const char *folder, const char *category, const ch
 }
 
 static const char *folder_of(const json_t *result) {
-    return bench_text_at(json_object_get(result, "config"), "output_dir");
+    return io_text_at(json_object_get(result, "config"), "output_dir");
 }
 
 sb_status bench_store_result(json_t *result, json_t **path) {
-    const char *folder = folder_of(result), *testcase = bench_text_at(result, "testcase");
+    const char *folder = folder_of(result), *testcase = io_text_at(result, "testcase");
     const file_name stem = stem_of(result),
                     named = name_for(testcase, strcspn(testcase, "."), PART_BYTES);
     const char *category = *named.text ? named.text : "unknown";

@@ -26,7 +26,7 @@ static void set_dtypes(json_t *tensors, json_t *dtype, bool has_floats) {
     json_t *tensor;
     size_t i;
     json_array_foreach (tensors, i, tensor) {
-        const char *own = bench_text_at(tensor, "dtype");
+        const char *own = io_text_at(tensor, "dtype");
         if (*own ? is_float(own) || !has_floats
                  : json_object_get(tensor, "shape") || json_object_get(tensor, "file_path"))
             json_object_set(tensor, "dtype", dtype);
@@ -37,12 +37,12 @@ static sb_bench_code apply_dtype(json_t *config, json_t *dtype) {
     json_t *inputs = json_object_get(config, "inputs"), *input;
     if (!json_is_string(dtype))
         return bench_refuse("a dtype", dtype, "text");
-    if (bench_get(config, "model_path") || bench_get(config, "model"))
+    if (io_get(config, "model_path") || io_get(config, "model"))
         json_object_set(config, "dtype", dtype);
     bool has_floats = false;
     size_t i;
     json_array_foreach (inputs, i, input)
-        has_floats |= !bench_get(input, "dtype") || is_float(bench_text_at(input, "dtype"));
+        has_floats |= !io_get(input, "dtype") || is_float(io_text_at(input, "dtype"));
     set_dtypes(inputs, dtype, has_floats);
     set_dtypes(json_object_get(config, "outputs"), dtype, has_floats);
     return SB_BENCH_OK;
@@ -50,7 +50,7 @@ static sb_bench_code apply_dtype(json_t *config, json_t *dtype) {
 
 static sb_bench_code apply_shape(json_t *config, json_t *shape) {
     const bool one_each = json_is_array(json_array_get(shape, 0));
-    if (!bench_get(config, "inputs")) {
+    if (!io_get(config, "inputs")) {
         json_object_set_new(config, "inputs", json_array());
         for (size_t i = 0; i < (one_each ? json_array_size(shape) : 1); i++)
             json_array_append_new(json_object_get(config, "inputs"), json_object());
@@ -65,7 +65,7 @@ static sb_bench_code apply_shape(json_t *config, json_t *shape) {
         json_object_del(tensor, "strides");
     }
     json_array_foreach (inputs, i, tensor) {
-        if (bench_get(tensor, "strides"))
+        if (io_get(tensor, "strides"))
             return BENCH_INVALID(
                 "inputs with strides cannot change shape; sweep over case instead");
         json_object_set(tensor, "shape", one_each ? json_array_get(shape, i) : shape);
@@ -74,7 +74,7 @@ static sb_bench_code apply_shape(json_t *config, json_t *shape) {
 }
 
 static sb_bench_code apply_case(json_t *config, const json_t *keys) {
-    if (!*bench_text_at(keys, "name") || json_object_get(keys, "sweep"))
+    if (!*io_text_at(keys, "name") || json_object_get(keys, "sweep"))
         return bench_refuse("a case", keys,
                             "an object with a name, and config keys other than sweep");
     json_t *copy = json_deep_copy(keys);
@@ -103,7 +103,7 @@ static sb_bench_code apply(json_t *config, json_t *point) {
 /* A case by its name, and shapes as in "8x64 64x32". */
 static json_t *label_of(json_t *value) {
     if (json_is_object(value))
-        return json_string(bench_text_at(value, "name"));
+        return json_string(io_text_at(value, "name"));
     char *text = json_is_array(value) ? json_dumps(value, JSON_COMPACT) : NULL, *end = text;
     if (!text)
         return json_incref(value);
@@ -144,7 +144,7 @@ static json_t *entry_at(const json_t *model, json_t *sweep, size_t index, size_t
     json_object_set_new(
         entry, "sweep",
         json_pack("{s:O,s:o}", "of", json_object_get(test, "run_id"), "point", labels));
-    json_object_set_new(test, "run_id", name_point(bench_text_at(test, "run_id"), labels));
+    json_object_set_new(test, "run_id", name_point(io_text_at(test, "run_id"), labels));
     json_decref(point);
     return entry;
 }
@@ -174,7 +174,7 @@ static sb_bench_code count_points(json_t *sweep, const json_t *overrides, size_t
 
 static sb_bench_code read_sweep(json_t *test, const json_t *overrides, json_t **sweep,
                                 size_t *count) {
-    json_t *config, *id = bench_get(test, "run_id");
+    json_t *config, *id = io_get(test, "run_id");
     const bool sound_id = !id || json_is_string(id) || json_is_integer(id);
     if (!sound_id)
         bench_refuse("run_id", id, "text");

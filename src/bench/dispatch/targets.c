@@ -11,8 +11,7 @@ static bool lacks_a_peer(const json_t *result) {
     json_t *contender;
     size_t i;
     json_array_foreach (json_object_get(result, "contenders"), i, contender) {
-        if (bench_get(contender, "unavailable") &&
-            json_is_true(json_object_get(contender, "judged")))
+        if (io_get(contender, "unavailable") && json_is_true(json_object_get(contender, "judged")))
             return true;
     }
     return false;
@@ -44,31 +43,30 @@ static json_t *judge_set(const json_t *members) {
         count++;
         if (ratio < worst) {
             worst = ratio;
-            worst_test = bench_text_at(result, "run_id");
+            worst_test = io_text_at(result, "run_id");
         }
     }
     const double credited = exp(credited_logs / count);
     const char *verdict = !count                                     ? "not judged"
                           : above_floor && credited >= wanted - 1e-9 ? "met"
                                                                      : "missed";
-    return json_pack("{s:s,s:O,s:i,s:o,s:o,s:o,s:s,s:b,s:O,s:s}", "set",
-                     bench_text_at(target, "set"), "threads",
-                     json_object_get(json_object_get(first, "operator"), "threads"), "tests", count,
-                     "geomean", bench_json_number(exp(logs / count)), "credited_geomean",
-                     bench_json_number(credited), "worst", bench_json_number(worst), "worst_test",
-                     worst_test, "partial", partial, "target", target, "verdict", verdict);
+    return json_pack("{s:s,s:O,s:i,s:o,s:o,s:o,s:s,s:b,s:O,s:s}", "set", io_text_at(target, "set"),
+                     "threads", json_object_get(json_object_get(first, "operator"), "threads"),
+                     "tests", count, "geomean", bench_json_number(exp(logs / count)),
+                     "credited_geomean", bench_json_number(credited), "worst",
+                     bench_json_number(worst), "worst_test", worst_test, "partial", partial,
+                     "target", target, "verdict", verdict);
 }
 
 json_t *bench_judge_targets(const json_t *results) {
     json_t *sets = json_object(), *verdicts = json_array(), *value;
     size_t i;
     json_array_foreach (results, i, value) {
-        const json_t *target = bench_get(value, "target"),
-                     *operation = bench_get(value, "operator");
+        const json_t *target = io_get(value, "target"), *operation = io_get(value, "operator");
         if (!target || !operation)
             continue;
-        json_t *key = json_sprintf("%g %s", bench_number_at(operation, "threads"),
-                                   bench_text_at(target, "set"));
+        json_t *key =
+            json_sprintf("%g %s", bench_number_at(operation, "threads"), io_text_at(target, "set"));
         if (!json_object_get(sets, json_string_value(key)))
             json_object_set_new(sets, json_string_value(key), json_array());
         json_array_append(json_object_get(sets, json_string_value(key)), value);

@@ -53,9 +53,9 @@ sb_bench_code bench_read_job(bench_job *job, const char *const *own_keys) {
     BENCH_TRY(bench_read_number(arguments, "top_p", 0, 1, &job->sampling.top_p));
     BENCH_TRY(bench_read_integer(arguments, "top_k", 0, INT32_MAX, &job->sampling.top_k));
     BENCH_TRY(bench_read_schedule(config, &job->schedule));
-    if (!bench_get(config, "warmup_iterations"))
+    if (!io_get(config, "warmup_iterations"))
         job->schedule.warmup_calls = 1;
-    if (!bench_get(config, "measured_iterations"))
+    if (!io_get(config, "measured_iterations"))
         job->schedule.samples = 10;
     job->schedule.rounds = sb_min(job->schedule.rounds, job->schedule.samples);
     return SB_BENCH_OK;

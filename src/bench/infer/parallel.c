@@ -26,7 +26,7 @@ sb_bench_code bench_run_on_ranks(bench_job *job, const char *digest, bench_timin
     BENCH_TRY(bench_ask(&job->mpirun, json_pack("{s:s}", "do", "run_model"), NULL, 0, &reply));
     *took = (bench_timing){bench_number_at(reply, "first_token"),
                            bench_number_at(reply, "prefilled"), bench_number_at(reply, "finished")};
-    const bool is_same = !strcmp(bench_text_at(reply, "digest"), digest);
+    const bool is_same = !strcmp(io_text_at(reply, "digest"), digest);
     json_decref(reply);
     return is_same ? SB_BENCH_OK
                    : BENCH_FAIL(SB_BENCH_BACKEND, "the ranks' digest is not that of one process");

@@ -39,7 +39,7 @@ sb_bench_code bench_read_service(bench_job *job) {
     const char *path = NULL;
     int64_t concurrency = job->options.batch;
     double limit_ms = INFINITY;
-    if (bench_get(job->test->config, "peers"))
+    if (io_get(job->test->config, "peers"))
         return BENCH_INVALID("Service takes no peers");
     BENCH_TRY(bench_read_integer(job->arguments, "concurrency", 1, SB_LLM_MAX_BATCH, &concurrency));
     BENCH_TRY(bench_read_number(job->arguments, "timeout_ms", 0, 1e12, &limit_ms));

@@ -114,7 +114,7 @@ sb_bench_code sb_bench_time(sb_bench_test *test, const char *name, sb_bench_work
         bench_race(test, &schedule, lanes, bench_enter_yardsticks(&yardsticks, lanes, 1));
     if (code == SB_BENCH_OK) {
         bench_report_latency(test, name, &subject);
-        if (!bench_get(test->details, "calibration"))
+        if (!io_get(test->details, "calibration"))
             bench_report_yardsticks(test, &yardsticks, &subject);
     }
     bench_release_yardsticks(&yardsticks);

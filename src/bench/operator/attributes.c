@@ -44,7 +44,7 @@ static sb_bench_code add_attribute(bench_operation *operation, const char *name,
 
 static sb_bench_code add_attributes(sb_bench_test *test, bench_operation *operation,
                                     const char *key) {
-    json_t *all = bench_get(test->config, key), *item;
+    json_t *all = io_get(test->config, key), *item;
     if (all && !json_is_array(all) && !json_is_object(all))
         return bench_refuse(key, all, "a list of {name, value}");
     const char *name;
@@ -52,11 +52,11 @@ static sb_bench_code add_attributes(sb_bench_test *test, bench_operation *operat
         BENCH_TRY(add_attribute(operation, name, item));
     size_t i;
     json_array_foreach (all, i, item) {
-        if (!*bench_text_at(item, "name") || !json_object_get(item, "value"))
+        if (!*io_text_at(item, "name") || !json_object_get(item, "value"))
             return bench_refuse("an attribute", item, "an object with a name and a value");
         bench_check_keys(test, key, item, BENCH_NAMES("name", "value"), NULL);
         BENCH_TRY(
-            add_attribute(operation, bench_text_at(item, "name"), json_object_get(item, "value")));
+            add_attribute(operation, io_text_at(item, "name"), json_object_get(item, "value")));
     }
     return SB_BENCH_OK;
 }

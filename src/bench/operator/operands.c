@@ -11,7 +11,7 @@
 
 /* `*count` stays as it is if the key is absent. */
 static sb_bench_code read_axes(const json_t *entry, const char *key, int64_t *values, int *count) {
-    const json_t *list = bench_get(entry, key);
+    const json_t *list = io_get(entry, key);
     if (!list)
         return SB_BENCH_OK;
     bool sound = json_is_array(list) && json_array_size(list) <= SB_MAX_RANK;
@@ -69,7 +69,7 @@ static sb_bench_code read_range(const json_t *entry, sb_dtype dtype, bench_input
     input->high = bench_is_float(dtype) ? 1 : dtype == SB_BOOL ? 2 : 100;
     if (mode >= ZEROS)
         input->low = input->high = mode == ONES;
-    const json_t *range = bench_get(entry, "range");
+    const json_t *range = io_get(entry, "range");
     input->has_range = range || mode >= ZEROS;
     if (range &&
         (json_array_size(range) != 2 || !bench_as_number(json_array_get(range, 0), &input->low) ||
@@ -91,17 +91,16 @@ static sb_bench_code read_input(sb_bench_test *test, json_t *entry, int index,
     BENCH_TRY(open_file(test, entry, input));
     const sb_tensor *file = &input->file.tensor;
     sb_tensor wanted = *file;
-    if (!input->from_file && !bench_get(entry, "shape"))
+    if (!input->from_file && !io_get(entry, "shape"))
         return BENCH_INVALID("it needs a shape or a file_path");
     BENCH_TRY(read_axes(entry, "shape", wanted.shape, &wanted.rank));
     BENCH_TRY(read_dtype(entry, &wanted.dtype));
     if (input->from_file && !has_shape(file, wanted.rank, wanted.shape))
         return BENCH_INVALID("its shape is %s, but %s holds %s", io_shape_of(&wanted).text,
-                             bench_text_at(entry, "file_path"), io_shape_of(file).text);
+                             io_text_at(entry, "file_path"), io_shape_of(file).text);
     if (input->from_file && wanted.dtype != file->dtype)
-        sb_bench_warn(test, "%s holds %s, which is converted to %s",
-                      bench_text_at(entry, "file_path"), sb_dtype_name(file->dtype),
-                      sb_dtype_name(wanted.dtype));
+        sb_bench_warn(test, "%s holds %s, which is converted to %s", io_text_at(entry, "file_path"),
+                      sb_dtype_name(file->dtype), sb_dtype_name(wanted.dtype));
     BENCH_TRY(
         sb_bench_code_of(sb_tensor_init(tensor, NULL, wanted.dtype, wanted.rank, wanted.shape)));
     BENCH_TRY(read_strides(entry, tensor));
@@ -113,7 +112,7 @@ static sb_bench_code read_input(sb_bench_test *test, json_t *entry, int index,
 
 static sb_bench_code read_in_place(const sb_bench_test *test, const json_t *entry, int position,
                                    bench_operation *operation) {
-    const json_t *inputs = bench_get(test->config, "inputs"), *choice = bench_get(entry, "inplace");
+    const json_t *inputs = io_get(test->config, "inputs"), *choice = io_get(entry, "inplace");
     if (json_is_false(choice))
         operation->in_place[position] = -1;
     if (!choice || json_is_false(choice))
@@ -179,7 +178,7 @@ sb_bench_code bench_read_operands(sb_bench_test *test, bench_operation *operatio
     for (int i = 0; i < SB_MAX_OUTPUTS; i++)
         operation->in_place[i] = appends && i < 2 ? 2 + i : -1;
     BENCH_TRY(read_entries(test, "inputs", SB_MAX_INPUTS, read_input, operation));
-    problem->input_count = (int)json_array_size(bench_get(test->config, "inputs"));
+    problem->input_count = (int)json_array_size(io_get(test->config, "inputs"));
     BENCH_TRY(sb_bench_code_of(sb_infer(problem->op, bench_operands(problem).list,
                                         problem->input_count, problem->attrs, problem->attr_count,
                                         &problem->operands[problem->input_count])));

@@ -17,8 +17,8 @@ static sb_bench_code add_fingerprint(const sb_bench_test *test, const sb_bench_p
     BENCH_TRY(bench_digest(problem->operands, problem->input_count, &digest));
     json_t *parts =
         json_pack("[s,s,O,O,O?,O?]", problem->op, digest.hex, json_object_get(record, "inputs"),
-                  json_object_get(record, "output"), bench_get(test->config, "attributes"),
-                  bench_get(test->config, "op_kwargs"));
+                  json_object_get(record, "output"), io_get(test->config, "attributes"),
+                  io_get(test->config, "op_kwargs"));
     char *text = json_dumps(parts, JSON_COMPACT | JSON_SORT_KEYS);
     json_decref(parts);
     if (!text)
@@ -116,12 +116,12 @@ static void report_metrics(sb_bench_test *test, bench_contest *contest, const sb
                 bench_estimate_json(bench_lane_ratio(&each->lane, &subject->lane, 1)));
     }
     bench_report_latency(test, "operator.latency", &subject->lane);
-    json_t *accuracy = bench_get(subject->record, "accuracy");
+    json_t *accuracy = io_get(subject->record, "accuracy");
     if (accuracy)
         json_object_update(bench_metric(test, "operator.tensor_accuracy",
                                         json_string(*contest->wrong ? "FAIL" : "PASS"), ""),
                            accuracy);
-    const double seconds = bench_number_at(bench_get(subject->record, "latency"), "mean") / 1e3;
+    const double seconds = bench_number_at(io_get(subject->record, "latency"), "mean") / 1e3;
     sb_bench_scalar(test, "operator.flops", plan->flops / seconds / 1e12, "TFLOPS");
     sb_bench_scalar(test, "operator.bandwidth", plan->bytes / seconds / 1e9, "GB/s");
     bench_report_yardsticks(test, &contest->yardsticks, &subject->lane);

@@ -54,9 +54,9 @@ static sb_bench_code add_adapter(json_t *description) {
     for (size_t i = 0; i < json_array_size(keys); i++)
         made->keys[i] = json_string_value(json_array_get(keys, i));
     made->adapter = (sb_bench_adapter){.size = sizeof made->adapter,
-                                       .category = bench_text_at(description, "category"),
-                                       .framework = bench_text_at(description, "framework"),
-                                       .summary = bench_text_at(description, "summary"),
+                                       .category = io_text_at(description, "category"),
+                                       .framework = io_text_at(description, "framework"),
+                                       .summary = io_text_at(description, "summary"),
                                        .keys = made->keys,
                                        .create = create,
                                        .setup = setup,

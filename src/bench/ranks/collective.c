@@ -150,7 +150,7 @@ sb_bench_code bench_open_collective(sb_mesh *mesh, json_t *request, json_t *repl
     now.ranks = sb_mesh_describe(mesh)->size;
     now.rank = sb_mesh_describe(mesh)->rank;
     now.share = bench_is_shared_out(now.collective) ? count / now.ranks : count;
-    snprintf(now.reduction, sizeof now.reduction, "%s", bench_text_at(request, "reduction"));
+    snprintf(now.reduction, sizeof now.reduction, "%s", io_text_at(request, "reduction"));
     now.op = NULL;
     for (int i = 0; i < SB_COUNT(names) && sb_dtype_size(now.x.dtype) >= sizeof(float); i++)
         now.op = strcmp(now.reduction, names[i]) ? now.op : ops[i];

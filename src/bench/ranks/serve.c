@@ -48,7 +48,7 @@ static bool answer(sb_mesh *mesh, json_t *request) {
     json_t *reply = json_object();
     sb_bench_code code = BENCH_INVALID("the ranks do not know this request");
     for (int i = 0; i < SB_COUNT(works); i++)
-        if (!strcmp(bench_text_at(request, "do"), works[i].name))
+        if (!strcmp(io_text_at(request, "do"), works[i].name))
             code = works[i].work(mesh, request, reply);
     json_object_set_new(reply, "message", io_json_text(code == SB_BENCH_OK ? "" : sb_last_error()));
     if (sb_mesh_agree(mesh, code == SB_BENCH_OK ? SB_OK : SB_ERROR_INVALID, "a request's end", NULL,

@@ -28,7 +28,7 @@ static sb_bench_code add_hosts(command *line, const json_t *nodes) {
     BENCH_TRY(bench_read_list(nodes, "hosts", &hosts));
     json_array_foreach (hosts, i, host) {
         const char *name =
-            json_is_string(host) ? json_string_value(host) : bench_text_at(host, "host");
+            json_is_string(host) ? json_string_value(host) : io_text_at(host, "host");
         const size_t used = strlen(line->hosts);
         if (!*name || *name == '-' || strpbrk(name, ", ") || used + strlen(name) + 32 > TEXT_BYTES)
             return bench_refuse("a host", host, "a name, with any slots after a colon");
@@ -43,7 +43,7 @@ static sb_bench_code add_hosts(command *line, const json_t *nodes) {
 
 /* A list of words, or a text that is split at its spaces. No shell sees them. */
 static sb_bench_code add_extra(command *line, const json_t *nodes) {
-    json_t *extra = bench_get(nodes, "extra_mpi_args"), *word;
+    json_t *extra = io_get(nodes, "extra_mpi_args"), *word;
     size_t i;
     if (extra && !json_is_array(extra) &&
         (!json_is_string(extra) || json_string_length(extra) >= TEXT_BYTES))
@@ -51,7 +51,7 @@ static sb_bench_code add_extra(command *line, const json_t *nodes) {
     json_array_foreach (extra, i, word)
         BENCH_TRY(json_is_string(word) ? add(line, json_string_value(word))
                                        : bench_refuse("an argument of mpirun", word, "a text"));
-    snprintf(line->extra, TEXT_BYTES, "%s", bench_text_at(nodes, "extra_mpi_args"));
+    snprintf(line->extra, TEXT_BYTES, "%s", io_text_at(nodes, "extra_mpi_args"));
     for (char *rest, *next = strtok_r(line->extra, " \t", &rest); next;
          next = strtok_r(NULL, " \t", &rest))
         BENCH_TRY(add(line, next));
@@ -67,7 +67,7 @@ static sb_bench_code add_options(command *line, const json_t *config) {
 
 sb_bench_code bench_check_hosts(sb_bench_test *test) {
     command line = {0};
-    bench_check_keys(test, "multi_node", bench_get(test->config, "multi_node"),
+    bench_check_keys(test, "multi_node", io_get(test->config, "multi_node"),
                      BENCH_NAMES("hosts", "extra_mpi_args"), NULL);
     return add_options(&line, test->config);
 }

@@ -1,5 +1,7 @@
 #include "kernels/lines/lines.h"
 
+#include <math.h>
+
 void sb_lines_init(sb_lines *lines, const sb_tensor *shape, uint32_t along,
                    const sb_tensor *const operands[SB_AXIS_OPERANDS]) {
     *lines = (sb_lines){0};
@@ -67,4 +69,10 @@ void sb_broadcast_row_axes(const sb_problem *problem, int first, int rank, int a
         const int own = axis - (rank - problem->operands[i]->rank);
         axes[i] = own >= 0 && problem->operands[i]->shape[own] != 1 ? 1U << own : 0;
     }
+}
+
+sb_status sb_check_eps(const double *scalars) {
+    return scalars[0] >= 0 && isfinite(scalars[0])
+               ? SB_OK
+               : SB_INVALID("eps must be finite and not negative, not %g", scalars[0]);
 }

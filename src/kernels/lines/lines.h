@@ -64,4 +64,7 @@ int64_t sb_piece_length(const sb_lines *lines, int workers, int64_t limit);
 void sb_broadcast_row_axes(const sb_problem *problem, int first, int rank, int axis,
                            uint32_t *axes);
 
+/* For sb_planner.check_scalars, where the first is the eps of a norm. */
+sb_status sb_check_eps(const double *scalars);
+
 #endif

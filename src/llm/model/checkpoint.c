@@ -85,7 +85,7 @@ sb_status llm_checkpoint_open(llm_checkpoint *checkpoint, const llm_path *folder
         return refuse_format(folder);
     IO_TRY(llm_load_json(folder, index_name, &index));
     json_t *opened = json_object();
-    const sb_status status = open_listed(checkpoint, folder, llm_get(index, "weight_map"), opened);
+    const sb_status status = open_listed(checkpoint, folder, io_get(index, "weight_map"), opened);
     json_decref(opened);
     json_decref(index);
     return status;

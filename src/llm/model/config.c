@@ -15,7 +15,7 @@ static const struct {
 /* `otherwise` is 0 for a key that is needed. */
 static sb_status read_size(const json_t *file, const char *key, int64_t otherwise, int64_t most,
                            int64_t *size) {
-    const json_t *value = llm_get(file, key);
+    const json_t *value = io_get(file, key);
     const double number = value ? json_number_value(value) : (double)otherwise;
     if (!(number >= 1 && number <= (double)most) || number != (double)(int64_t)number)
         return IO_INVALID("%s must be a whole number from 1 to %" PRId64, key, most);
@@ -25,14 +25,14 @@ static sb_status read_size(const json_t *file, const char *key, int64_t otherwis
 
 static sb_status read_positive(const json_t *file, const char *key, double otherwise,
                                double *number) {
-    *number = llm_get(file, key) ? json_number_value(llm_get(file, key)) : otherwise;
+    *number = io_get(file, key) ? json_number_value(io_get(file, key)) : otherwise;
     return *number >= 1e-30 && *number <= 1e30
                ? SB_OK
                : IO_INVALID("%s must be a number from 1e-30 to 1e30", key);
 }
 
 static sb_status read_switch(const json_t *file, const char *key, bool otherwise, bool *is_on) {
-    const json_t *value = llm_get(file, key);
+    const json_t *value = io_get(file, key);
     *is_on = value ? json_is_true(value) : otherwise;
     return !value || json_is_boolean(value) ? SB_OK : IO_INVALID("%s must be true or false", key);
 }
@@ -58,18 +58,18 @@ static sb_status refuse_features(const json_t *file, int family) {
                                          "attention_chunk_size",
                                          "compression_config",
                                          "quantization"};
-    const json_t *quantization = llm_get(file, "quantization_config"),
-                 *classes = llm_get(file, "architectures");
+    const json_t *quantization = io_get(file, "quantization_config"),
+                 *classes = io_get(file, "architectures");
     if (quantization)
         return LLM_LACKS(
             "quantization_config (%.40s) is not supported, only weights in f32, f16 or bf16",
-            llm_text(quantization, "quant_method"));
+            io_text_at(quantization, "quant_method"));
     for (int i = 0; i < LLM_COUNT(lacked); i++)
-        if (is_in_use(llm_get(file, lacked[i])))
+        if (is_in_use(io_get(file, lacked[i])))
             return LLM_LACKS("%s is not supported", lacked[i]);
-    if (json_is_false(llm_get(file, "is_causal")))
+    if (json_is_false(io_get(file, "is_causal")))
         return LLM_LACKS("is_causal=false is not supported");
-    if ((family == LLAMA || family == GPT2) && is_in_use(llm_get(file, "sliding_window")))
+    if ((family == LLAMA || family == GPT2) && is_in_use(io_get(file, "sliding_window")))
         return LLM_LACKS("sliding_window is not supported for %s", families[family].type);
     const char *class_name = json_string_value(json_array_get(classes, 0));
     if (class_name && strcmp(class_name, families[family].class_name) != 0)
@@ -86,7 +86,7 @@ static sb_status read_activation(const json_t *file, const char *key, const char
                                            {"gelu_new", "gelu_tanh"},
                                            {"gelu_pytorch_tanh", "gelu_tanh"},
                                            {"relu", "relu"}};
-    const char *name = llm_get(file, key) ? llm_text(file, key) : otherwise;
+    const char *name = io_get(file, key) ? io_text_at(file, key) : otherwise;
     for (int i = 0; i < LLM_COUNT(names); i++)
         if (!strcmp(name, names[i][0]))
             config->activation = names[i][1];
@@ -95,19 +95,18 @@ static sb_status read_activation(const json_t *file, const char *key, const char
 
 /* transformers 5 writes rope_parameters, and earlier versions rope_theta and rope_scaling. */
 static sb_status read_rope(const json_t *file, llm_config *config) {
-    const json_t *given = is_in_use(llm_get(file, "rope_scaling"))
-                              ? llm_get(file, "rope_scaling")
-                              : llm_get(file, "rope_parameters");
-    const char *type = llm_text(given, llm_get(given, "rope_type") ? "rope_type" : "type");
+    const json_t *given = is_in_use(io_get(file, "rope_scaling")) ? io_get(file, "rope_scaling")
+                                                                  : io_get(file, "rope_parameters");
+    const char *type = io_text_at(given, io_get(given, "rope_type") ? "rope_type" : "type");
     const json_t *part =
-        llm_get(llm_get(given, "partial_rotary_factor") ? given : file, "partial_rotary_factor");
+        io_get(io_get(given, "partial_rotary_factor") ? given : file, "partial_rotary_factor");
     llm_rope *rope = &config->rope;
     if (part && json_number_value(part) != 1)
         return LLM_LACKS("partial_rotary_factor is not supported");
-    if ((given && !json_is_object(given)) || llm_get(given, "full_attention") ||
-        llm_get(given, "sliding_attention") || llm_get(given, "mrope_section"))
+    if ((given && !json_is_object(given)) || io_get(given, "full_attention") ||
+        io_get(given, "sliding_attention") || io_get(given, "mrope_section"))
         return LLM_LACKS("rope_parameters for each kind of layer or axis are not supported");
-    IO_TRY(read_positive(llm_get(given, "rope_theta") ? given : file, "rope_theta", 10000,
+    IO_TRY(read_positive(io_get(given, "rope_theta") ? given : file, "rope_theta", 10000,
                          &rope->theta));
     if (!*type || !strcmp(type, "default"))
         return SB_OK;
@@ -125,7 +124,7 @@ static sb_status read_rope(const json_t *file, llm_config *config) {
 }
 
 static sb_status read_window(const json_t *file, llm_config *config) {
-    const json_t *types = llm_get(file, "layer_types"), *first = llm_get(file, "max_window_layers");
+    const json_t *types = io_get(file, "layer_types"), *first = io_get(file, "max_window_layers");
     bool is_used;
     IO_TRY(read_switch(file, "use_sliding_window", false, &is_used));
     if (is_used && !json_is_null(json_object_get(file, "sliding_window")))
@@ -170,7 +169,7 @@ static sb_status read_llama(const json_t *file, int family, llm_config *config) 
 
 /* transformers takes Llama's names for GPT-2's sizes too. */
 static const char *either(const json_t *file, const char *key, const char *alias) {
-    return llm_get(file, alias) ? alias : key;
+    return io_get(file, alias) ? alias : key;
 }
 
 static sb_status read_gpt2(const json_t *file, llm_config *config) {
@@ -195,7 +194,7 @@ static sb_status read_gpt2(const json_t *file, llm_config *config) {
 
 /* One id or a list. Without the key, those that were read before stay. */
 static sb_status read_end_tokens(const json_t *file, llm_config *config) {
-    const json_t *given = llm_get(file, "eos_token_id");
+    const json_t *given = io_get(file, "eos_token_id");
     const size_t count = json_is_array(given) ? json_array_size(given) : 1;
     for (size_t i = 0; given && i < count; i++) {
         const json_t *id = json_is_array(given) ? json_array_get(given, i) : given;
@@ -210,11 +209,11 @@ static sb_status read_end_tokens(const json_t *file, llm_config *config) {
 
 static sb_status read_model(const json_t *file, llm_config *config) {
     int family = 0;
-    while (strcmp(llm_text(file, "model_type"), families[family].type) != 0)
+    while (strcmp(io_text_at(file, "model_type"), families[family].type) != 0)
         if (++family == LLM_COUNT(families))
             return LLM_LACKS(
                 "the model_type '%.60s' is not supported, only llama, qwen2, qwen3 and gpt2",
-                llm_text(file, "model_type"));
+                io_text_at(file, "model_type"));
     IO_TRY(refuse_features(file, family));
     config->architecture = families[family].type;
     config->is_gpt2 = family == GPT2;

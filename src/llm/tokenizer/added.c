@@ -4,14 +4,14 @@
 #include <utf8proc.h>
 
 static sb_status read_token(sb_tokenizer *tokenizer, const json_t *entry, llm_bytes *room) {
-    llm_span text = {llm_text(entry, "content"), json_string_length(llm_get(entry, "content"))};
-    llm_added token = {.single_word = json_is_true(llm_get(entry, "single_word")),
-                       .strips_left = json_is_true(llm_get(entry, "lstrip")),
-                       .strips_right = json_is_true(llm_get(entry, "rstrip"))};
-    const bool is_normalized = json_is_true(llm_get(entry, "normalized"));
-    IO_TRY(llm_read_id(llm_get(entry, "id"), &token.word.id));
+    llm_span text = {io_text_at(entry, "content"), json_string_length(io_get(entry, "content"))};
+    llm_added token = {.single_word = json_is_true(io_get(entry, "single_word")),
+                       .strips_left = json_is_true(io_get(entry, "lstrip")),
+                       .strips_right = json_is_true(io_get(entry, "rstrip"))};
+    const bool is_normalized = json_is_true(io_get(entry, "normalized"));
+    IO_TRY(llm_read_id(io_get(entry, "id"), &token.word.id));
     IO_TRY(llm_spell(&tokenizer->vocabulary, token.word.id,
-                     json_is_true(llm_get(entry, "special")) ? NULL : text.at, text.size));
+                     json_is_true(io_get(entry, "special")) ? NULL : text.at, text.size));
     if (is_normalized)
         IO_TRY(llm_normalize(tokenizer, &text, room));
     if (!text.size)

@@ -10,7 +10,7 @@ enum { LONGEST_DECOMPOSITION = 32, CHARACTER_BITS = 21, CLASS_SHIFT = 56 };
 sb_status llm_read_normalizer(sb_tokenizer *tokenizer, const json_t *stage) {
     static const char *const forms[] = {"NFD", "NFC", "NFKD", "NFKC"};
     for (int form = 0; form < LLM_COUNT(forms); form++) {
-        if (strcmp(llm_text(stage, "type"), forms[form]) != 0)
+        if (strcmp(io_text_at(stage, "type"), forms[form]) != 0)
             continue;
         tokenizer->normalizes = true;
         tokenizer->composes = form & 1;
@@ -18,7 +18,7 @@ sb_status llm_read_normalizer(sb_tokenizer *tokenizer, const json_t *stage) {
         return SB_OK;
     }
     return LLM_LACKS("the normalizer '%.60s' is not supported, only NFC, NFD, NFKC and NFKD",
-                     llm_text(stage, "type"));
+                     io_text_at(stage, "type"));
 }
 
 static int class_of(int32_t character) { return utf8proc_get_property(character)->combining_class; }

@@ -6,10 +6,10 @@ typedef sb_status stage_reader(sb_tokenizer *tokenizer, const json_t *stage);
 /* A stage is null, one of its kind, or a Sequence of them under `key`. */
 static sb_status read_stages(sb_tokenizer *tokenizer, const json_t *stage, const char *key,
                              stage_reader *read_one) {
-    if (strcmp(llm_text(stage, "type"), "Sequence") != 0)
+    if (strcmp(io_text_at(stage, "type"), "Sequence") != 0)
         return stage ? read_one(tokenizer, stage) : SB_OK;
-    for (size_t i = 0; i < json_array_size(llm_get(stage, key)); i++)
-        IO_TRY(read_stages(tokenizer, json_array_get(llm_get(stage, key), i), key, read_one));
+    for (size_t i = 0; i < json_array_size(io_get(stage, key)); i++)
+        IO_TRY(read_stages(tokenizer, json_array_get(io_get(stage, key), i), key, read_one));
     return SB_OK;
 }
 
@@ -24,23 +24,23 @@ static sb_status push_ids(llm_ids *to, const json_t *ids) {
 
 /* ByteLevel, as a post-processor, changes only offsets. */
 static sb_status read_post_processor(sb_tokenizer *tokenizer, const json_t *stage) {
-    const char *type = llm_text(stage, "type");
+    const char *type = io_text_at(stage, "type");
     if (!strcmp(type, "ByteLevel"))
         return SB_OK;
     if (strcmp(type, "TemplateProcessing") != 0)
         return LLM_LACKS(
             "the post_processor '%.60s' is not supported, only ByteLevel and TemplateProcessing",
             type);
-    const json_t *pieces = llm_get(stage, "single");
+    const json_t *pieces = io_get(stage, "single");
     int texts = 0;
     if (tokenizer->before.count || tokenizer->after.count)
         return LLM_LACKS("a second TemplateProcessing is not supported");
     for (size_t i = 0; i < json_array_size(pieces); i++) {
-        const json_t *special = llm_get(json_array_get(pieces, i), "SpecialToken");
+        const json_t *special = io_get(json_array_get(pieces, i), "SpecialToken");
         const json_t *ids =
-            llm_get(llm_get(llm_get(stage, "special_tokens"), llm_text(special, "id")), "ids");
+            io_get(io_get(io_get(stage, "special_tokens"), io_text_at(special, "id")), "ids");
         if (special && !ids)
-            return IO_INVALID("the template's token '%.60s' has no ids", llm_text(special, "id"));
+            return IO_INVALID("the template's token '%.60s' has no ids", io_text_at(special, "id"));
         texts += !special;
         IO_TRY(push_ids(texts ? &tokenizer->after : &tokenizer->before, ids));
     }
@@ -51,23 +51,23 @@ static sb_status read_post_processor(sb_tokenizer *tokenizer, const json_t *stag
 
 static sb_status read_decoder(sb_tokenizer *tokenizer, const json_t *stage) {
     (void)tokenizer;
-    return strcmp(llm_text(stage, "type"), "ByteLevel") != 0
+    return strcmp(io_text_at(stage, "type"), "ByteLevel") != 0
                ? LLM_LACKS("the decoder '%.60s' is not supported, only ByteLevel",
-                           llm_text(stage, "type"))
+                           io_text_at(stage, "type"))
                : SB_OK;
 }
 
 static sb_status read_all(sb_tokenizer *tokenizer, const json_t *file) {
-    IO_TRY(llm_read_vocabulary(&tokenizer->vocabulary, llm_get(file, "model")));
-    IO_TRY(read_stages(tokenizer, llm_get(file, "normalizer"), "normalizers", llm_read_normalizer));
+    IO_TRY(llm_read_vocabulary(&tokenizer->vocabulary, io_get(file, "model")));
+    IO_TRY(read_stages(tokenizer, io_get(file, "normalizer"), "normalizers", llm_read_normalizer));
     IO_TRY(
-        read_stages(tokenizer, llm_get(file, "pre_tokenizer"), "pretokenizers", llm_read_splitter));
+        read_stages(tokenizer, io_get(file, "pre_tokenizer"), "pretokenizers", llm_read_splitter));
     if (!tokenizer->ends_in_bytes)
         return LLM_LACKS("a pre_tokenizer without ByteLevel is not supported");
     IO_TRY(
-        read_stages(tokenizer, llm_get(file, "post_processor"), "processors", read_post_processor));
-    IO_TRY(read_stages(tokenizer, llm_get(file, "decoder"), "decoders", read_decoder));
-    return llm_read_added(tokenizer, llm_get(file, "added_tokens"));
+        read_stages(tokenizer, io_get(file, "post_processor"), "processors", read_post_processor));
+    IO_TRY(read_stages(tokenizer, io_get(file, "decoder"), "decoders", read_decoder));
+    return llm_read_added(tokenizer, io_get(file, "added_tokens"));
 }
 
 sb_status llm_open_tokenizer(sb_tokenizer **tokenizer, const llm_path *folder) {

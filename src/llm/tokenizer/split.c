@@ -66,20 +66,20 @@ static sb_status compile(const char *pattern, bool is_literal, pcre2_code **comp
 }
 
 static sb_status read_split(const json_t *stage, llm_splitter *splitter) {
-    const json_t *pattern = llm_get(stage, "pattern");
-    const char *behavior = llm_text(stage, "behavior");
-    const bool removes = !strcmp(behavior, "Removed"), is_literal = llm_get(pattern, "String");
+    const json_t *pattern = io_get(stage, "pattern");
+    const char *behavior = io_text_at(stage, "behavior");
+    const bool removes = !strcmp(behavior, "Removed"), is_literal = io_get(pattern, "String");
     if (!removes && strcmp(behavior, "Isolated") != 0)
         return LLM_LACKS("the Split behavior '%.60s' is not supported, only Isolated and Removed",
                          behavior);
-    *(json_is_true(llm_get(stage, "invert")) ? &splitter->drops_gaps : &splitter->drops_matches) =
+    *(json_is_true(io_get(stage, "invert")) ? &splitter->drops_gaps : &splitter->drops_matches) =
         removes;
-    return compile(llm_text(pattern, is_literal ? "String" : "Regex"), is_literal,
+    return compile(io_text_at(pattern, is_literal ? "String" : "Regex"), is_literal,
                    &splitter->pattern);
 }
 
 sb_status llm_read_splitter(sb_tokenizer *tokenizer, const json_t *stage) {
-    const char *type = llm_text(stage, "type");
+    const char *type = io_text_at(stage, "type");
     if (tokenizer->ends_in_bytes || tokenizer->splitter_count == LLM_MOST_STAGES)
         return LLM_LACKS("a pre_tokenizer after ByteLevel, or after %d others, is not supported",
                          LLM_MOST_STAGES);
@@ -87,14 +87,14 @@ sb_status llm_read_splitter(sb_tokenizer *tokenizer, const json_t *stage) {
     if (!strcmp(type, "Split"))
         return read_split(stage, splitter);
     if (!strcmp(type, "Digits"))
-        return compile(json_is_true(llm_get(stage, "individual_digits")) ? "\\p{N}" : "\\p{N}+",
+        return compile(json_is_true(io_get(stage, "individual_digits")) ? "\\p{N}" : "\\p{N}+",
                        false, &splitter->pattern);
     if (strcmp(type, "ByteLevel") != 0)
         return LLM_LACKS(
             "the pre_tokenizer '%.60s' is not supported, only ByteLevel, Split and Digits", type);
     tokenizer->ends_in_bytes = true;
-    splitter->adds_space = json_is_true(llm_get(stage, "add_prefix_space"));
-    return json_is_false(llm_get(stage, "use_regex"))
+    splitter->adds_space = json_is_true(io_get(stage, "add_prefix_space"));
+    return json_is_false(io_get(stage, "use_regex"))
                ? SB_OK
                : compile(usual_words, false, &splitter->pattern);
 }

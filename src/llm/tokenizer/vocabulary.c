@@ -142,27 +142,27 @@ static sb_status read_merges(llm_vocabulary *vocabulary, const json_t *tokens, c
 
 sb_status llm_read_vocabulary(llm_vocabulary *vocabulary, const json_t *model) {
     static const char *const affixes[] = {"continuing_subword_prefix", "end_of_word_suffix"};
-    json_t *tokens = llm_get(model, "vocab");
-    if (llm_get(model, "type") && strcmp(llm_text(model, "type"), "BPE") != 0)
+    json_t *tokens = io_get(model, "vocab");
+    if (io_get(model, "type") && strcmp(io_text_at(model, "type"), "BPE") != 0)
         return LLM_LACKS("the model '%.60s' is not supported, only byte-level BPE",
-                         llm_text(model, "type"));
-    if (!json_is_object(tokens) || !json_is_array(llm_get(model, "merges")))
+                         io_text_at(model, "type"));
+    if (!json_is_object(tokens) || !json_is_array(io_get(model, "merges")))
         return IO_INVALID("its model has no vocab and merges");
-    if (json_is_true(llm_get(model, "byte_fallback")))
+    if (json_is_true(io_get(model, "byte_fallback")))
         return LLM_LACKS(
             "byte_fallback, as in SentencePiece, is not supported, only byte-level BPE");
-    if (json_number_value(llm_get(model, "dropout")) != 0)
+    if (json_number_value(io_get(model, "dropout")) != 0)
         return LLM_LACKS("BPE dropout is not supported");
     for (int i = 0; i < LLM_COUNT(affixes); i++)
-        if (*llm_text(model, affixes[i]))
+        if (*io_text_at(model, affixes[i]))
             return LLM_LACKS("%s is not supported", affixes[i]);
     memset(vocabulary->of_byte, LLM_NO_TOKEN, sizeof vocabulary->of_byte);
-    IO_TRY(read_tokens(vocabulary, tokens, json_is_true(llm_get(model, "ignore_merges"))));
+    IO_TRY(read_tokens(vocabulary, tokens, json_is_true(io_get(model, "ignore_merges"))));
     const json_t *unknown =
-        llm_get(model, "unk_token") ? llm_get(tokens, llm_text(model, "unk_token")) : NULL;
+        io_get(model, "unk_token") ? io_get(tokens, io_text_at(model, "unk_token")) : NULL;
     vocabulary->unknown = unknown ? (int32_t)json_integer_value(unknown) : LLM_NO_TOKEN;
-    vocabulary->fuses_unknown = json_is_true(llm_get(model, "fuse_unk"));
-    return read_merges(vocabulary, tokens, llm_get(model, "merges"));
+    vocabulary->fuses_unknown = json_is_true(io_get(model, "fuse_unk"));
+    return read_merges(vocabulary, tokens, io_get(model, "merges"));
 }
 
 void llm_free_vocabulary(llm_vocabulary *vocabulary) {

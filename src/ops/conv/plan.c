@@ -105,7 +105,7 @@ static sb_status plan_contraction(conv_plan *made, const sb_conv_call *call, con
     if (unfolds) {
         gemm.packer = (sb_gemm_packer){sb_unfold_kernels[planner->settings.isa][work]->pack,
                                        &made->unfolding};
-        sb_plan_note(planner, "unfolding into ");
+        sb_plan_note(planner, "unfolding");
     }
     for (int i = SB_WINDOW_AXES - 1; i >= 0; i--) {
         const sb_window_axis *axis = &call->window.axis[i];

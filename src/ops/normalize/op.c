@@ -2,8 +2,6 @@
 #include "kernels/rows/rows.h"
 #include "ops/normalize/normalize.h"
 
-#include <math.h>
-
 typedef struct normalize_plan {
     int input_count;
     sb_rows rows;
@@ -36,12 +34,6 @@ static sb_status infer(const sb_problem *problem, sb_tensor *outputs) {
     return sb_tensor_init(outputs, NULL, x->dtype, x->rank, x->shape);
 }
 
-static sb_status check_eps(const double *scalars) {
-    return scalars[0] >= 0 && isfinite(scalars[0])
-               ? SB_OK
-               : SB_INVALID("eps must be finite and not negative, not %g", scalars[0]);
-}
-
 static sb_status plan(const sb_problem *problem, sb_planner *planner) {
     static const sb_rows_kind kinds[] = {SB_ROWS_SOFTMAX, SB_ROWS_LOG_SOFTMAX, SB_ROWS_SOFTMAX,
                                          SB_ROWS_LAYER_NORM, SB_ROWS_RMS_NORM};
@@ -55,7 +47,7 @@ static sb_status plan(const sb_problem *problem, sb_planner *planner) {
     SB_TRY(sb_normalized_axes(problem, &along));
     made->input_count = problem->input_count;
     if (problem->op->variant == SB_LAYER_NORM || problem->op->variant == SB_RMS_NORM)
-        planner->check_scalars = check_eps;
+        planner->check_scalars = sb_check_eps;
     made->rows.queries = problem->op->variant == SB_CAUSAL_SOFTMAX ? x->shape[x->rank - 2] : 0;
     sb_rows_plan(&made->rows, kinds[problem->op->variant], operands, along,
                  sb_working_type(problem->operands, problem->input_count + 1), planner);

@@ -2,7 +2,6 @@
 #include "ops/row_gradients/row_gradients.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 SB_KERNEL_TABLE(sb_row_gradient_kernel, sb_row_gradient_kernels);
 
@@ -39,12 +38,6 @@ static sb_index_rule index_rule(const sb_problem *problem, int input) {
                            .blank = sb_attr_integer(problem, "ignore_index")};
 }
 
-static sb_status check_eps(const double *scalars) {
-    return scalars[0] >= 0 && isfinite(scalars[0])
-               ? SB_OK
-               : SB_INVALID("eps must be finite and not negative, not %g", scalars[0]);
-}
-
 static sb_status plan(const sb_problem *problem, sb_planner *planner) {
     sb_row_gradient_plan *made = sb_plan_state(planner, sizeof *made);
     if (!made)
@@ -72,7 +65,7 @@ static sb_status plan(const sb_problem *problem, sb_planner *planner) {
     made->shares = sb_share_out(made->inputs.count, 100 + 0.3 * (double)(length * bytes),
                                 SB_GRADIENT_BUFFERS * made->buffer_length * bytes, planner);
     made->kernel = sb_row_gradient_kernels[planner->settings.isa][work];
-    planner->check_scalars = output_count > 1 ? check_eps : NULL;
+    planner->check_scalars = output_count > 1 ? sb_check_eps : NULL;
     planner->flops = (output_count > 1 ? 14 : 5) * (double)sb_tensor_count(x);
     sb_plan_note(planner, "%" PRId64 " rows of %" PRId64, made->inputs.count, length);
     return SB_OK;
