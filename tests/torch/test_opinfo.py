@@ -25,14 +25,20 @@ KNOWN = {
 }
 
 
-def sweep(task, dtype, **variables):
-    return json.loads(execute(*SWEEP, task, dtype, ALL, **variables).stdout)
+def sweep(task, dtype, samples=ALL, **variables):
+    return json.loads(execute(*SWEEP, task, dtype, samples, **variables).stdout)
 
 
 def unknown_faults(found, dtype):
     return {k: v for k, v in found["faults"].items() if k.split()[0] not in KNOWN[dtype]}
 
 
+def test_the_first_samples_agree_with_pytorch():
+    found = sweep("compare", "float32", samples=2)
+    assert found["cases"] > 1000 and not unknown_faults(found, "float32")
+
+
+@needs_full
 def test_every_replacement_runs_our_kernels_and_agrees_with_pytorch():
     found = sweep("compare", "float32")
     print(found["cases"], "cases;", len(overrides.replaced()), "replaced overloads")
