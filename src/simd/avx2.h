@@ -24,6 +24,7 @@ SB_INLINE __m256i first_lanes(int n) {
 SB_INLINE vec vec_splat(real x) { return AVX(set1)(x); }
 SB_INLINE vec vec_load(const real *from) { return AVX(loadu)(from); }
 SB_INLINE void vec_store(real *to, vec x) { AVX(storeu)(to, x); }
+#define SB_HAS_MASKED_LOADS
 SB_INLINE vec vec_load_first(const real *from, int n) {
     return AVX(maskload)(from, first_lanes(n));
 }

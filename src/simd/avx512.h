@@ -29,6 +29,7 @@ SB_INLINE lane_mask first_lanes(int n) { return (lane_mask)((1U << n) - 1); }
 SB_INLINE vec vec_splat(real x) { return AVX(set1)(x); }
 SB_INLINE vec vec_load(const real *from) { return AVX(loadu)(from); }
 SB_INLINE void vec_store(real *to, vec x) { AVX(storeu)(to, x); }
+#define SB_HAS_MASKED_LOADS
 SB_INLINE vec vec_load_first(const real *from, int n) {
     return AVX(maskz_loadu)(first_lanes(n), from);
 }

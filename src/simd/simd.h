@@ -6,6 +6,7 @@
  *
  * - vec, LANES, ACCUMULATORS: a vector of `real`, its length, and the registers a tile may hold.
  * - vec_splat, _load, _store: no alignment is needed. _load_first and _store_first touch n lanes.
+ *   With SB_HAS_MASKED_LOADS they are cheap, and n may be LANES.
  * - vec_stream: an aligned store past the cache. stream_word stores four bytes so, and
  *   stream_fence orders both.
  * - vec_add, _subtract, _multiply, _divide, _fma, _sqrt, _floor, _ceil, _negate, _abs.

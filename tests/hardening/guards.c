@@ -99,7 +99,7 @@ static sb_status run_everywhere(const check_case *call, const char *text, sb_dty
     if (indices)
         check_case_fill(call, false);
     sb_options options = {sizeof options, SB_LEVEL_BATCH, choices % 8 ? 1 : 3, .device = SB_CPU};
-    sb_bypass_cache_bytes = choices >> 3 & 3 ? INT64_MAX : 0;
+    sb_bypass_cache_bytes = choices >> 3 & 1 ? INT64_MAX : 0;
     for (; sb_isa_name((sb_isa)options.isa); options.isa++) {
         snprintf(report, sizeof report,
                  "FAIL %s '%s' in %s, on %s, touched a guard page\n0 passed, 1 failed\n", call->op,

@@ -80,7 +80,7 @@ static bool holds(int64_t number, int op_count) {
         options.isa = (int)below(&seed, SB_ISA_NEON + 1);
     while (!sb_isa_available((sb_isa)options.isa));
     sb_cycles_per_worker = below(&seed, 2) ? 0.01 : 100;
-    sb_bypass_cache_bytes = below(&seed, 4) ? INT64_MAX : 0;
+    sb_bypass_cache_bytes = below(&seed, 2) ? INT64_MAX : 0;
     const sb_status status = check_case_compare(&call, &options, below(&seed, 3) ? &seed : NULL);
     if (status != SB_OK)
         printf("FAIL case %" PRId64 ": %s '%s' in %s: %s\n", number, op->name, text,

@@ -1,4 +1,5 @@
 /* Picks the cheapest way to lay a contraction on the kernels, by a rough count of cycles. */
+#include "base/cpu.h"
 #include "kernels/gemm/gemm.h"
 #include "kernels/tree.h"
 
@@ -83,6 +84,32 @@ static double thin_cost(const sb_gemm_problem *problem, int lanes) {
     const double columns = (double)sb_round_up(sb_axes_count(&problem->columns), lanes);
     return 200 + columns * ((double)depth * (TRANSPOSED / 2 + 0.5 * (double)rows / lanes) +
                             4 * (double)rows);
+}
+
+/* One matrix has to stay in the nearer caches; the more so under narrow tiles, or if a is read
+ * across its lines. */
+static double direct_cost(const sb_gemm_problem *problem, int lanes) {
+    const int64_t rows = sb_axes_count(&problem->rows), columns = sb_axes_count(&problem->columns),
+                  depth = sb_axes_count(&problem->depth), bytes = sb_work_bytes(problem->work);
+    const int64_t room =
+        sb_this_cpu()->level2_bytes / bytes / (lanes * bytes < SB_CACHE_LINE ? 4 : 1);
+    const int64_t row_room = sb_axes_dense(&problem->depth, A) ? 4 * room : room;
+    const int64_t c_step = problem->columns.axis[0].strides[SB_GEMM_C];
+    bool suits = !problem->packed && problem->rows.rank <= 1 && problem->depth.rank <= 1 &&
+                 sb_axes_dense(&problem->columns, OUT) && (c_step == 0 || c_step == 1) &&
+                 depth <= SB_DIRECT_DEPTH && columns <= room / 4 / depth &&
+                 rows <= row_room / (depth + columns) &&
+                 rows * columns * bytes < sb_bypass_cache_bytes;
+    for (int operand = 0; operand < SB_AXIS_OPERANDS; operand++)
+        suits &= problem->dtypes[operand] == sb_work_dtype(problem->work);
+    if (!suits)
+        return __builtin_inf();
+    const double vectors = (double)sb_divide_up(columns, lanes);
+    const double sums = (double)sb_min(rows, SB_TILE_ROWS) * (vectors < 4 ? vectors : 4);
+    const double b_each = packing_cost(&problem->columns, &problem->depth, B, lanes);
+    const double packing =
+        sb_axes_dense(&problem->columns, B) ? 0 : 100 + b_each * vectors * lanes * (double)depth;
+    return 30 + packing + (double)(rows * (depth + 4)) * vectors * (sums < 8 ? 4 / sums : 0.5);
 }
 
 static double lanes_cost(const sb_gemm_problem *problem, int lanes) {
@@ -176,6 +203,9 @@ static void consider_tiles(sb_gemm *gemm, double *best, const sb_gemm_problem *g
                         &candidate, SB_GEMM_THIN, swapped);
         keep_if_cheaper(gemm, best, batches * sweep_cost(&candidate, gemm->kernel->lanes),
                         &candidate, SB_GEMM_SWEEP, swapped);
+        if (gemm->kernel->multiply[SB_GEMM_DIRECT])
+            keep_if_cheaper(gemm, best, batches * direct_cost(&candidate, gemm->kernel->lanes),
+                            &candidate, SB_GEMM_DIRECT, swapped);
     }
 }
 

@@ -5,6 +5,7 @@
  *       for each block of that stretch:      pack b, unless it is packed already
  *         for each tile, rows outermost:     one subtree, joined with those held from before */
 #include "kernels/gemm/pairs.h"
+#include "kernels/gemm/sums.h"
 
 /* The packed form of one input, or the input itself. */
 typedef struct rows_of_a {
@@ -121,11 +122,8 @@ SB_INLINE const real *row_of(const rows_of_a *a, int64_t row) {
     return a->values + (a->places ? a->places[row].offset : row * a->pitch);
 }
 
-/* Two middling tiles run faster than a full one and a sliver. */
-SB_INLINE int tile_rows(const sb_gemm *gemm, int64_t left) {
-    return (int)(left <= gemm->tile_rows   ? left
-                 : left < 2 * SB_TILE_ROWS ? (left + 1) / 2
-                                           : SB_TILE_ROWS);
+SB_INLINE int64_t tile_rows(const sb_gemm *gemm, int64_t left) {
+    return left <= gemm->tile_rows ? left : next_tile_side(left, SB_TILE_ROWS);
 }
 
 /* While one tile runs, it fetches a share of what later ones would wait for. Mostly that is the

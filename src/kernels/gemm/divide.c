@@ -232,6 +232,20 @@ static void divide_dots(sb_gemm *gemm, int workers) {
                     leaves ? 4096 : 512);
 }
 
+static void divide_direct(sb_gemm *gemm, int workers) {
+    const int64_t shares = gemm->batches < 4 * workers ? workers : 1;
+    gemm->task_rows =
+        sb_min(sb_round_up(sb_divide_up(gemm->rows, shares), SB_TILE_ROWS), gemm->rows);
+    gemm->task_columns = gemm->columns;
+    if (sb_axes_dense(&gemm->problem.columns, B))
+        return;
+    int64_t *used = &gemm->scratch.bytes;
+    const int64_t place = sizeof(sb_place), bytes = sb_work_bytes(gemm->problem.work);
+    gemm->scratch.b = sb_reserve(used, gemm->depth * sb_gemm_partial_pitch(gemm) * bytes);
+    gemm->scratch.column_places[B] = sb_reserve(used, gemm->columns * place);
+    gemm->scratch.depth_places[B] = sb_reserve(used, gemm->depth * place);
+}
+
 static void lay_out_scratch(sb_gemm *gemm) {
     const int bytes = sb_work_bytes(gemm->problem.work);
     const int64_t place = sizeof(sb_place);
@@ -277,7 +291,8 @@ static void lay_out_scratch(sb_gemm *gemm) {
 
 void sb_gemm_divide(sb_gemm *gemm, int threads) {
     const double lanes = gemm->kernel->lanes, depth = (double)gemm->depth + 4;
-    const double reuse = gemm->method <= SB_GEMM_SWEEP ? 0.5 / lanes : 1;
+    const double reuse =
+        gemm->method <= SB_GEMM_SWEEP || gemm->method == SB_GEMM_DIRECT ? 0.5 / lanes : 1;
     const double cycles = (double)gemm->batches * depth *
                           ((double)gemm->rows * (double)gemm->columns * reuse +
                            (double)(gemm->rows + gemm->columns) / 8);
@@ -290,10 +305,13 @@ void sb_gemm_divide(sb_gemm *gemm, int threads) {
         divide_thin(gemm, workers);
     else if (gemm->method == SB_GEMM_SWEEP)
         divide_sweep(gemm, workers);
+    else if (gemm->method == SB_GEMM_DIRECT)
+        divide_direct(gemm, workers);
     else
         divide_dots(gemm, workers);
     gemm->task_batches = sb_max(gemm->batches / (16 * workers), 1);
     gemm->tasks = count_tasks(gemm);
     gemm->workers = (int)sb_min(workers, gemm->tasks);
-    lay_out_scratch(gemm);
+    if (gemm->method != SB_GEMM_DIRECT)
+        lay_out_scratch(gemm);
 }

@@ -9,8 +9,9 @@ SB_KERNEL_TABLE(sb_gemm_kernel, sb_gemm_kernels);
 static void describe(const sb_gemm *gemm, sb_planner *planner) {
     const char *work = sb_dtype_name(sb_work_dtype(gemm->problem.work));
     if (gemm->method != SB_GEMM_TILES) {
-        static const char *const methods[] = {"", "thin gemm", "swept gemm", "dots across outputs",
-                                              "dots across leaves"};
+        static const char *const methods[] = {
+            "",           "thin gemm", "swept gemm", "dots across outputs", "dots across leaves",
+            "direct gemm"};
         sb_plan_note(planner, "%s in %s, %" PRId64 " columns a task, %" PRId64 " subtrees",
                      methods[gemm->method], work, gemm->task_columns, gemm->parts);
         return;

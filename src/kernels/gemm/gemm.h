@@ -16,7 +16,7 @@ enum { SB_GEMM_A, SB_GEMM_B, SB_GEMM_OUT, SB_GEMM_C };
 
 /* A tall tile serves only where it takes all the rows in one pass. */
 enum { SB_TILE_ROWS = 6, SB_TALL_ROWS = 8, SB_TILE_VECTORS = 4 };
-enum { SB_THIN_ROWS = 8, SB_BAND_ROWS = 48 };
+enum { SB_THIN_ROWS = 8, SB_BAND_ROWS = 48, SB_DIRECT_DEPTH = 512 };
 
 /* Part of b, to be written in the working type as the panels of core/packed.h. */
 typedef struct sb_gemm_block {
@@ -69,13 +69,15 @@ typedef enum sb_gemm_method {
     SB_GEMM_LANES,
     /* The same for a few long dots, whose lanes run across the leaves of one dot. */
     SB_GEMM_LEAVES,
+    /* Register tiles over small matrices as they lie, where packing and places would not pay. */
+    SB_GEMM_DIRECT,
     SB_GEMM_METHOD_COUNT
 } sb_gemm_method;
 
 typedef struct sb_gemm_kernel {
     int lanes, accumulators;
-    sb_task *multiply[SB_GEMM_METHOD_COUNT], *join_parts;
-    bool (*pair_dot_is_exact)(void); /* NULL without that instruction */
+    sb_task *multiply[SB_GEMM_METHOD_COUNT], *join_parts; /* a set may lack the direct one */
+    bool (*pair_dot_is_exact)(void);                      /* NULL without that instruction */
 } sb_gemm_kernel;
 
 typedef struct sb_gemm {

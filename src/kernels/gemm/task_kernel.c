@@ -144,7 +144,11 @@ const sb_gemm_kernel SB_KERNEL(sb_gemm_kernels) = {
     .accumulators = ACCUMULATORS,
     .multiply = {SB_KERNEL(sb_gemm_multiply_tiles), SB_KERNEL(sb_gemm_multiply_thin),
                  SB_KERNEL(sb_gemm_multiply_sweep), SB_KERNEL(sb_gemm_multiply_lanes),
-                 SB_KERNEL(sb_gemm_multiply_leaves)},
+                 SB_KERNEL(sb_gemm_multiply_leaves),
+#ifdef SB_HAS_MASKED_LOADS
+                 SB_KERNEL(sb_gemm_multiply_direct)
+#endif
+    },
     .join_parts = join_parts,
 #ifdef SB_HAS_PAIR_DOT
     .pair_dot_is_exact = pair_dot_is_exact,

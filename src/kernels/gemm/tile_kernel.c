@@ -1,21 +1,9 @@
 /* The micro-kernel: tile[r][v] = tree over the leaves of (sum over k of a[r][k] * b[k][v]).
  * Lanes run across columns, never along k. A leaf runs in registers and then joins a small stack
  * of partial tiles, which costs one store and one add for every 64 fmas. */
-#include "kernels/gemm/task.h"
+#include "kernels/gemm/sums.h"
 
 enum { UNROLL = 4, LOCAL_LEVELS = 6 };
-
-typedef vec tile_sums[SB_TALL_ROWS][SB_TILE_VECTORS];
-
-/* Runs the statement for each row r and vector v of the tile. */
-#define EACH_SUM(statement)                                                                        \
-    SB_UNROLL                                                                                      \
-    for (int r = 0; r < rows; r++) {                                                               \
-        SB_UNROLL                                                                                  \
-        for (int v = 0; v < vectors; v++) {                                                        \
-            statement;                                                                             \
-        }                                                                                          \
-    }
 
 SB_INLINE int64_t bytes_per_k(tile_kind kind) {
     return kind == TILE_BF16 || kind == TILE_F16 ? SB_CACHE_LINE / 2 : SB_CACHE_LINE;
@@ -59,14 +47,6 @@ SB_INLINE void step(tile_kind kind, int rows, int vectors, tile_sums sums, const
         SB_UNROLL
         for (int v = 0; v < vectors; v++)
             sums[r][v] = multiply_add(kind, row, columns[v], sums[r][v]);
-    }
-}
-
-SB_INLINE void join_levels(int rows, int vectors, tile_sums sums, const real *stack,
-                           int64_t level_pitch, uint64_t merges) {
-    for (; merges; merges &= merges - 1) {
-        const real *level = stack + __builtin_ctzll(merges) * level_pitch;
-        EACH_SUM(sums[r][v] = vec_add(vec_load(level + (r * vectors + v) * LANES), sums[r][v]));
     }
 }
 

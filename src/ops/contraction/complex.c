@@ -53,7 +53,6 @@ static sb_status add_stage(const sb_staging *with, const sb_stage *stage) {
     } else {
         /* The second product of each part is added to the first, in place. */
         sb_gemm_problem adding = *stage->gemm;
-        adding.dtypes[SB_GEMM_C] = adding.dtypes[SB_GEMM_OUT];
         sb_axes *const all[] = {&adding.batch, &adding.rows, &adding.columns};
         for (int i = 0; i < SB_COUNT(all); i++)
             for (sb_axis *axis = all[i]->axis; axis < all[i]->axis + all[i]->rank; axis++)

@@ -196,6 +196,10 @@ static void test_contract(sb_stream *stream, test_stats *stats) {
                "[7,5000] [5000,19] bf16[19] spec=mk,kn->mn alpha=0.1 beta=0.3");
     test_sweep(stream, stats, "contract",
                "[2,3000] [3000,211] [211] spec=mk,kn->mn alpha=0.1 beta=0.3");
+    test_sweep(stream, stats, "contract",
+               "[3,2,13,449] [2,449,21] [13,1] spec=abmk,bkn->abmn beta=3");
+    test_sweep(stream, stats, "contract",
+               "f64[13,512] f64[37,512] f64[37] spec=mk,nk->mn alpha=0.1");
     test_refused(stats, "contract", "[2,3] [3,4] [3] spec=mk,kn->mn",
                  "c of shape [3] does not broadcast");
 }
