@@ -25,7 +25,8 @@ static bool fails_now(void) {
     if (countdown < 0 || atomic_fetch_sub(&countdown, 1) != 0)
         return false;
     errno = ENOMEM;
-    return has_failed = true;
+    has_failed = true;
+    return true;
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name)

@@ -96,7 +96,7 @@ int main(int argc, char **argv) {
     int op_count = 0;
     while (sb_op_at(op_count))
         op_count++;
-    for (int64_t number = first; number < first + count && failed < 20; number++)
+    for (int64_t number = first; op_count && number < first + count && failed < 20; number++)
         ++*(holds(number, op_count) ? &passed : &failed);
     printf("%" PRId64 " drawn calls gave the reference's bits\n%d passed, %" PRId64 " failed\n",
            passed, !failed, failed);

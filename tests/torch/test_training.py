@@ -132,9 +132,10 @@ def check_sampler_equals_trainer(model, sampler):
     for side in ("right", "left"):
         ids = torch.nn.utils.rnn.pad_sequence(rows, True, -1, padding_side=side)
         found = samebits.torch.token_logprobs(model, ids.clamp(min=0), (ids >= 0).long(), 0.7)
-        assert found.requires_grad and found.count_nonzero() == sum(map(len, rows)) - 3
-        for row, answer in zip(found, answers, strict=True):
-            assert row[row != 0][-9:].tolist() == answer.logprobs
+        scored = (ids[:, 1:] >= 0) & (ids[:, :-1] >= 0)
+        assert found.requires_grad and not found[~scored].any()
+        for row, kept, answer in zip(found, scored, answers, strict=True):
+            assert row[kept][-9:].tolist() == answer.logprobs
     return found.sum()
 
 
