@@ -13,6 +13,15 @@ function(samebits_compile_kernels prefix result)
     set(avx512_flags ${avx2_flags} -Wno-psabi -I${PROJECT_SOURCE_DIR}/tests)
   endif()
 
+  # Without these, GCC leaves the independent chains of the elementary functions one after another.
+  set(on_avx2 "$<IN_LIST:SB_FOR_AVX2,$<TARGET_PROPERTY:COMPILE_DEFINITIONS>>")
+  set(chained ${ARGN})
+  list(FILTER chained INCLUDE REGEX "/(elementary|rows)_kernel\\.c$")
+  if(chained AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+    set_source_files_properties(${chained} PROPERTIES
+      COMPILE_OPTIONS "$<${on_avx2}:-fschedule-insns>;$<${on_avx2}:-fsched-pressure>")
+  endif()
+
   set(objects "")
   foreach(build IN LISTS builds)
     string(REGEX MATCH "(.+)_(.+)" _ ${build})

@@ -88,6 +88,7 @@ SB_INLINE vec from_bits(words bits) { return (lanes_or_bits){.bits = bits}.lanes
 #else
 #define SB_UNROLL _Pragma("GCC unroll 32")
 #endif
+#define SB_UNROLL_BY_4 _Pragma("GCC unroll 4")
 
 enum {
     REAL_BYTES = sizeof(real),

@@ -86,13 +86,11 @@ static double thin_cost(const sb_gemm_problem *problem, int lanes) {
                             4 * (double)rows);
 }
 
-/* One matrix has to stay in the nearer caches; the more so under narrow tiles, or if a is read
- * across its lines. */
+/* One matrix has to stay in the nearer caches; the more so if a is read across its lines. */
 static double direct_cost(const sb_gemm_problem *problem, int lanes) {
     const int64_t rows = sb_axes_count(&problem->rows), columns = sb_axes_count(&problem->columns),
                   depth = sb_axes_count(&problem->depth), bytes = sb_work_bytes(problem->work);
-    const int64_t room =
-        sb_this_cpu()->level2_bytes / bytes / (lanes * bytes < SB_CACHE_LINE ? 4 : 1);
+    const int64_t room = sb_this_cpu()->level2_bytes / bytes;
     const int64_t row_room = sb_axes_dense(&problem->depth, A) ? 4 * room : room;
     const int64_t c_step = problem->columns.axis[0].strides[SB_GEMM_C];
     bool suits = !problem->packed && problem->rows.rank <= 1 && problem->depth.rank <= 1 &&

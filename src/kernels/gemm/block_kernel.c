@@ -128,8 +128,9 @@ SB_INLINE int64_t tile_rows(const sb_gemm *gemm, int64_t left) {
 
 /* While one tile runs, it fetches a share of what later ones would wait for. Mostly that is the
  * next rows of a. With a few tiles of rows, each fetches a part of the next block of packed
- * weights, so that memory is busy during all. A single pass needs help only on Intel's cores, whose
- * own prefetcher stops at the end of each page. */
+ * weights, so that memory is busy during all. A single pass needs help on Intel's cores, whose
+ * own prefetcher stops at the end of each page. On narrower ones, a tile that computes for longer
+ * than it reads fetches half of the next block. */
 SB_INLINE void look_ahead(gemm_tile *tile, const gemm_task *task, const rows_of_a *a,
                           const panels_of_b *b, int64_t row, int rows, int64_t tile_in_row) {
     const int64_t fetched = 2 * sb_divide_up(task->gemm->tile_columns, LINE); /* by one tile */
@@ -137,6 +138,9 @@ SB_INLINE void look_ahead(gemm_tile *tile, const gemm_task *task, const rows_of_
     const int64_t step = b->kind == TILE_BF16 || b->kind == TILE_F16 ? 64 : 128;
     if (b->next && task->rows <= task->gemm->tile_rows && task->gemm->intel) {
         tile->ahead = (tile_lookahead){(uintptr_t)tile->b + 4096, step, b->panel_bytes, 2 * step};
+    } else if (b->next && task->rows <= SB_TILE_ROWS && sizeof(vec) < SB_CACHE_LINE &&
+               (b->kind != TILE_REAL || rows > 2)) {
+        tile->ahead = (tile_lookahead){(uintptr_t)b->next, step / 2, b->panel_bytes, step};
     } else if (b->next && task->rows > SB_TILE_ROWS &&
                task->gemm->rows <= sb_gemm_few_rows(task->gemm)) {
         const int64_t part = sb_divide_up(2 * step, sb_divide_up(task->rows, SB_TILE_ROWS));
@@ -204,9 +208,13 @@ SB_INLINE void prefetch_output(const gemm_task *task, gemm_patch at) {
 }
 
 /* The first level that the tile joins, or else the one that it is stored in. */
+SB_INLINE const real *first_level(const gemm_tile *tile) {
+    return tile->merges ? tile->held + __builtin_ctzll(tile->merges) * tile->level_pitch
+                        : tile->to[0];
+}
+
 SB_INLINE void prefetch_held(const gemm_tile *tile, bool last, int64_t count) {
-    const real *level =
-        tile->merges ? tile->held + __builtin_ctzll(tile->merges) * tile->level_pitch : tile->to[0];
+    const real *level = first_level(tile);
     for (int64_t i = 0; i < count && (tile->merges || !last); i += LINE)
         prefetch_far((uintptr_t)(level + i));
 }
@@ -228,6 +236,29 @@ SB_INLINE void aim_at_array(gemm_tile *tile, real *to, int64_t rows, int64_t pit
         tile->to[r] = to + r * pitch;
     for (int v = 0; v < SB_TILE_VECTORS; v++)
         tile->to_offsets[v] = v * LANES;
+}
+
+/* Runs `count` more tiles like the last along its row, moving nothing but their addresses. They go
+ * to the stack of held tiles, or to adjacent columns of the output. */
+SB_INLINE void repeat_tile(gemm_tile *tile, tile_kernel *kernel, int64_t rows, int64_t columns,
+                           int64_t count) {
+    const bool joins = tile->merges, finish = tile->finish;
+    const int64_t size = rows * columns, b_step = columns / LINE * tile->panel_bytes;
+    uintptr_t level = (uintptr_t)first_level(tile);
+    for (; count > 0; count--) {
+        tile->b += b_step;
+        if (joins)
+            tile->held += size;
+        for (int v = 0; v < SB_TILE_VECTORS; v++)
+            tile->to_offsets[v] += finish ? columns : size;
+        level += (uintptr_t)size * REAL_BYTES;
+        for (int64_t i = 0; i < size && (joins || !finish); i += LINE)
+            prefetch_far(level + (uintptr_t)i * REAL_BYTES);
+        for (int64_t j = 0; j < columns && finish; j += LINE)
+            for (int64_t r = 0; r < rows; r++)
+                prefetch((uintptr_t)(tile->to[r] + tile->to_offsets[0] + j));
+        kernel(tile);
+    }
 }
 
 static void multiply_block(const gemm_task *task, const rows_of_a *a, const panels_of_b *b,
@@ -281,10 +312,20 @@ static void multiply_block(const gemm_task *task, const rows_of_a *a, const pane
             prefetch_held(&tile, last, rows * vectors * LANES);
             if (last && !banded)
                 prefetch_output(task, patch);
-            SB_KERNEL(sb_gemm_find_tile)(b->kind, (int)rows, vectors)(&tile);
+            tile_kernel *kernel = SB_KERNEL(sb_gemm_find_tile)(b->kind, (int)rows, vectors);
+            kernel(&tile);
             if (tile.to[0] == finished)
                 SB_KERNEL(sb_gemm_finish)(task, finished, vectors * LANES, patch);
             slot += rows * vectors * LANES;
+            /* Once a tile has nothing to fetch, neither have the rest of its row. */
+            const int64_t left = at.columns - j;
+            if (tile.ahead.step || patch.columns % LINE ||
+                (last && (!tile.finish || task->column_places[OUT][patch.column].run < left)))
+                continue;
+            const int64_t more = left / patch.columns - 1;
+            repeat_tile(&tile, kernel, rows, patch.columns, more);
+            j += more * patch.columns;
+            slot += more * rows * patch.columns;
         }
         if (banded && (row + rows - band_row >= SB_BAND_ROWS || row + rows == task->rows)) {
             const gemm_patch patch = {band_row, row + rows - band_row, at.column, at.columns};

@@ -13,7 +13,7 @@ typedef struct thin_tile {
     const real *a[SB_THIN_ROWS];
     const char *b[LANES];
     uintptr_t ahead;
-    bool prefetches; /* Intel's cores follow all the columns by themselves */
+    bool prefetches; /* only AMD's cores with AVX-512 gain from it */
     int64_t leaf, leaves;
 } thin_tile;
 
@@ -209,7 +209,7 @@ void SB_KERNEL(sb_gemm_multiply_thin)(const void *context, int64_t index, int wo
     gemm_task task;
     SB_KERNEL(sb_gemm_open_task)(&task, context, index, worker);
     thin_tile tile;
-    tile.prefetches = !task.gemm->intel;
+    tile.prefetches = !task.gemm->intel && sizeof(vec) == SB_CACHE_LINE;
     tile.leaves = sb_divide_up(task.depth, SB_LEAF);
     for (int64_t batch = 0; batch < task.batches; batch++) {
         SB_KERNEL(sb_gemm_enter_batch)(&task, task.first_batch + batch);

@@ -48,10 +48,10 @@ SB_INLINE real sum_of_terms(term_kind kind, const real *x, int64_t count, real s
     vec terms[FAN];
     int64_t at = 0;
     for (; at + SQUARE <= count; at += SQUARE) {
+        for (int i = 0; i < SQUARE && ahead_bytes; i += LINE)
+            prefetch_far(ahead + (uintptr_t)(at + i) * (uintptr_t)ahead_bytes);
         SB_UNROLL
         for (int i = 0; i < FAN; i++) {
-            if (ahead_bytes && i * LANES % LINE == 0)
-                prefetch_far(ahead + (uintptr_t)(at + i * LANES) * (uintptr_t)ahead_bytes);
             terms[i] = term_of(kind, vec_load(x + at + i * LANES), shifts);
             if (kind == KEPT_EXPONENTIALS)
                 vec_store(kept + at + i * LANES, terms[i]);

@@ -126,6 +126,7 @@ SB_INLINE void dot_keys(vec sums[SUMS], const leaf *keys, int first, const real 
                 prefetch_far((uintptr_t)keys->ahead[first + step] +
                              (uintptr_t)(d * keys->stored_bytes));
         clear(sums);
+        SB_UNROLL_BY_4
         for (int64_t d = start; d < end; d++) {
             vec lanes[TILE_VECTORS];
             load_lanes(lanes, queries + d * TILE_ROWS);
@@ -214,9 +215,13 @@ SB_INLINE void dot_values(vec sums[SUMS], const leaf *values, int64_t column, co
                           int shared, const vec *limits) {
     vec lanes[TILE_VECTORS];
     clear(sums);
+    /* The tiles that share a line of the next leaf each fetch it for some of the keys. */
+    const int first = (int)(column % LINE) * (SB_LEAF / LINE);
+    for (int key = first; key < sb_min(first + TILE_STEP * SB_LEAF / LINE, shared); key++)
+        prefetch_far((uintptr_t)values->ahead[key] + (uintptr_t)(column * values->stored_bytes));
+    SB_UNROLL_BY_4
     for (int key = 0; key < shared; key++) {
         const real *row = (const real *)values->rows[key] + column;
-        prefetch_far((uintptr_t)values->ahead[key] + (uintptr_t)(column * values->stored_bytes));
         load_lanes(lanes, e + key * TILE_ROWS);
         SB_UNROLL
         for (int step = 0; step < TILE_STEP; step++)

@@ -15,33 +15,37 @@ SB_INLINE vec logistic_tail(vec factor, vec y) {
            power_of_two(e.biased) * K(UNBOOST);
 }
 
+/* From this x up, none of the three functions below needs that tail. */
+#define LOGISTIC_ORDINARY K(-9.0)
+
 /* `usual` stands for factor * sigmoid(y) wherever y is not that low. */
-SB_INLINE vec with_logistic_tail(vec usual, vec factor, vec y) {
+SB_INLINE vec with_logistic_tail(vec usual, vec factor, vec y, bool ordinary) {
     const lane_mask low = is_less(y, LOGISTIC_LOWEST);
-    return any_lane(low) ? vec_select(low, logistic_tail(factor, y), usual) : usual;
+    return !ordinary && any_lane(low) ? vec_select(low, logistic_tail(factor, y), usual) : usual;
 }
 
 /* exp(-r). */
 SB_INLINE vec exp_of_negated(vec r) { return POLYNOMIAL(EXP_TERMS, -r); }
 
-SB_INLINE vec vec_sigmoid(vec x) {
+SB_INLINE vec sigmoid_given(vec x, bool ordinary) {
     const vec y = vec_at_most(x, K(40.0));
     const exponent e = nearest_exponent(y, LOG2_E, EXPONENT_BIAS);
     const vec s = power_of_two(e.biased), r = -exp_remainder(y, e.n);
     /* The divisor is 1 + s + expm1(r), with one rounding that matters. */
     const pair whole = ordered_sum(K(1.0), s);
-    return with_logistic_tail(s / (whole.high + vec_fma(r, exp_slope(r), whole.low)), K(1.0), y);
+    return with_logistic_tail(s / (whole.high + vec_fma(r, exp_slope(r), whole.low)), K(1.0), y,
+                              ordinary);
 }
 
-SB_INLINE vec vec_silu(vec x) {
+SB_INLINE vec silu_given(vec x, bool ordinary) {
     const vec y = vec_at_most(x, K(40.0));
     const exponent e = nearest_exponent(y, LOG2_E, EXPONENT_BIAS);
     const vec s = power_of_two(e.biased);
-    return with_logistic_tail(x / (s + exp_of_negated(exp_remainder(y, e.n))) * s, x, y);
+    return with_logistic_tail(x / (s + exp_of_negated(exp_remainder(y, e.n))) * s, x, y, ordinary);
 }
 
 /* x sigmoid(y), where y = 2 sqrt(2 / pi) (x + 0.044715 x^3) needs more digits than one number. */
-SB_INLINE vec vec_gelu_tanh(vec x) {
+SB_INLINE vec gelu_tanh_given(vec x, bool ordinary) {
     const vec a = vec_at_most(x, K(9.0)), z = a * a;
     const vec w = vec_fma(GELU_CUBIC, z, GELU_LINEAR), y = a * w;
     const vec w_low =
@@ -49,8 +53,12 @@ SB_INLINE vec vec_gelu_tanh(vec x) {
     const exponent e = nearest_exponent(y, LOG2_E, EXPONENT_BIAS);
     const vec r = vec_fma(e.n, -LN2_LOW, vec_fma(a, w_low, vec_fma(a, w, e.n * -LN2)));
     const vec s = power_of_two(e.biased);
-    return with_logistic_tail(x / (s + exp_of_negated(r)) * s, x, y);
+    return with_logistic_tail(x / (s + exp_of_negated(r)) * s, x, y, ordinary);
 }
+
+SB_INLINE vec vec_sigmoid(vec x) { return sigmoid_given(x, false); }
+SB_INLINE vec vec_silu(vec x) { return silu_given(x, false); }
+SB_INLINE vec vec_gelu_tanh(vec x) { return gelu_tanh_given(x, false); }
 
 /* Past this, the normal distribution's tail is zero. */
 #define TAIL_END K(BY_TYPE(15.0, 39.0))
