@@ -1,5 +1,8 @@
 # Shared by run and full. Source it from the repository's root.
 
+# pip leaves the compiling to the first import, which saves time only if the bytecode is kept.
+unset PYTHONDONTWRITEBYTECODE
+
 lane() {
     local name=$1 start=$SECONDS
     shift

@@ -1,6 +1,6 @@
 """Times the Python package against NumPy, and the PyTorch mode against stock eager PyTorch.
 
-Usage: python_targets.py [--rounds N] [--threads N] [--dtype bfloat16] [WORK...]
+Usage: python_targets.py [--rounds N] [--threads N] [--dtype bfloat16] [--json FILE] [WORK...]
 
 It needs samebits, torch, transformers and sentence-transformers, and downloads the models. The two
 sides take turns in one process, on one copy of the weights. It exits 1 if a target is missed.
@@ -10,11 +10,13 @@ import argparse
 import contextlib
 import dataclasses
 import functools
+import json
 import statistics
 import sys
 import time
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,7 +28,8 @@ from sentence_transformers import SentenceTransformer
 from torch.utils._python_dispatch import TorchDispatchMode
 
 Call = Callable[[], object]
-SECONDS_A_TURN = 0.3
+SECONDS_A_TURN = 0.2
+MODEL_TARGET = 1.2
 
 
 @dataclasses.dataclass
@@ -50,19 +53,19 @@ def load(kind: Any, name: str, dtype: str) -> Any:
     return model
 
 
-def encoding(count: int, target: float | None, dtype: str) -> Race:
+def encoding(count: int, dtype: str) -> Race:
     name = "sentence-transformers/all-MiniLM-L6-v2"
     model = SentenceTransformer(name, device="cpu", model_kwargs={"dtype": dtype})
     texts = [f"Ferry {i} left the harbour at noon. " * (2 + i % 5) for i in range(count)]
-    return Race(lambda: model.encode(texts), target=target)
+    return Race(lambda: model.encode(texts), target=MODEL_TARGET)
 
 
-def prefill(name: str, target: float | None, dtype: str) -> Race:
+def prefill(name: str, dtype: str) -> Race:
     model, ids = load(transformers.AutoModelForCausalLM, name, dtype), tokens(1, 256)
-    return Race(lambda: model(ids), target=target)
+    return Race(lambda: model(ids), target=MODEL_TARGET)
 
 
-def decoding(name: str, target: float | None, dtype: str) -> Race:
+def decoding(name: str, dtype: str) -> Race:
     model, ids = load(transformers.AutoModelForCausalLM, name, dtype), tokens(1, 64)
     cache = model(ids, use_cache=True).past_key_values
 
@@ -71,13 +74,13 @@ def decoding(name: str, target: float | None, dtype: str) -> Race:
             model(ids[:, at : at + 1], past_key_values=cache)
         cache.crop(-8)
 
-    return Race(steps, target=target)
+    return Race(steps, target=MODEL_TARGET)
 
 
 def classifying(name: str, dtype: str) -> Race:
     model = load(transformers.AutoModelForImageClassification, name, dtype)
     pixels = torch.rand(1, 3, 224, 224, dtype=model.dtype)
-    return Race(lambda: model(pixels))
+    return Race(lambda: model(pixels), target=MODEL_TARGET)
 
 
 def thousand(function: Callable[..., object], *arguments: object) -> Call:
@@ -106,12 +109,12 @@ def interception(function: Callable[..., object], within: Any, dtype: str) -> Ra
 
 GPT2, LLAMA = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 WORKS: dict[str, Callable[[str], Race]] = {
-    "minilm": functools.partial(encoding, 32, 1.0),
-    "minilm-one": functools.partial(encoding, 1, None),
-    "gpt2-prefill": functools.partial(prefill, GPT2, 1.0),
-    "gpt2-decoding": functools.partial(decoding, GPT2, 0.9),
-    "llama-prefill": functools.partial(prefill, LLAMA, None),
-    "llama-decoding": functools.partial(decoding, LLAMA, None),
+    "minilm": functools.partial(encoding, 32),
+    "minilm-one": functools.partial(encoding, 1),
+    "gpt2-prefill": functools.partial(prefill, GPT2),
+    "gpt2-decoding": functools.partial(decoding, GPT2),
+    "llama-prefill": functools.partial(prefill, LLAMA),
+    "llama-decoding": functools.partial(decoding, LLAMA),
     "resnet": functools.partial(classifying, "microsoft/resnet-50"),
     "vit": functools.partial(classifying, "google/vit-base-patch16-224"),
     "1000-adds": tiny_add,
@@ -133,8 +136,8 @@ def turn(call: Call) -> float:
     return statistics.median(times)
 
 
-def run(name: str, race: Race, rounds: int) -> bool:
-    """Prints its line, and says whether it met its target."""
+def run(name: str, race: Race, rounds: int) -> dict[str, Any]:
+    """Prints its line, and returns its result."""
     peers, ours = [], []
     for _ in range(rounds):
         peers.append(turn(race.peer))
@@ -146,7 +149,7 @@ def run(name: str, race: Race, rounds: int) -> bool:
     verdict = f"{race.target:.2f} {'met' if is_met else 'MISSED'}" if race.target else ""
     times = "".join(f"{1e3 * statistics.median(side):10.2f}" for side in (peers, ours))
     print(f"{name:26}{times}{ratio:7.2f}  {low:.2f}-{high:.2f}  {verdict}", flush=True)
-    return is_met
+    return {"work": name, "ratio": ratio, "target": race.target, "met": is_met}
 
 
 def main() -> int:
@@ -155,6 +158,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--dtype", default="float32")
+    parser.add_argument("--json", type=Path, help="also write the ratios to this file")
     options = parser.parse_args()
     if options.rounds < 2 or not {*options.works} <= WORKS.keys():
         parser.error(f"it needs two rounds or more, and works among {', '.join(WORKS)}")
@@ -165,8 +169,10 @@ def main() -> int:
     warnings.simplefilter("ignore", samebits.torch.BuiltWithoutModeWarning)
     print(f"{'work':26}{'peer, ms':>10}{'ours, ms':>10}{'ratio':>7}  quartiles  target")
     names = options.works or WORKS
-    met = [run(name, WORKS[name](options.dtype), options.rounds) for name in names]
-    return 0 if all(met) else 1
+    results = [run(name, WORKS[name](options.dtype), options.rounds) for name in names]
+    if options.json:
+        options.json.write_text(json.dumps({"threads": options.threads, "results": results}))
+    return 0 if all(result["met"] for result in results) else 1
 
 
 if __name__ == "__main__":

@@ -194,7 +194,20 @@ SB_INLINE bool aim_at_output(gemm_tile *tile, const gemm_task *task, int64_t row
     }
     for (int r = 0; r < rows; r++)
         tile->to[r] = (real *)task->data[OUT] + task->row_places[OUT][row + r].offset;
+    if (task->beta != 0)
+        tile->bias = (const real *)task->data[C] + task->column_places[C][column].offset;
     return true;
+}
+
+/* Whether a tile can write its own results: nothing is scaled, and c is at most one row. */
+static bool tiles_can_finish(const gemm_task *task) {
+    const sb_gemm_problem *problem = &task->gemm->problem;
+    bool biased =
+        task->beta == 1 && problem->dtypes[C] == REAL_DTYPE && sb_axes_dense(&problem->columns, C);
+    for (int i = 0; i < problem->rows.rank; i++)
+        biased &= problem->rows.axis[i].strides[C] == 0;
+    return task->gemm->parts == 1 && problem->dtypes[OUT] == REAL_DTYPE && task->alpha == 1 &&
+           (task->beta == 0 || biased);
 }
 
 SB_INLINE void prefetch_output(const gemm_task *task, gemm_patch at) {
@@ -249,6 +262,8 @@ SB_INLINE void repeat_tile(gemm_tile *tile, tile_kernel *kernel, int64_t rows, i
         tile->b += b_step;
         if (joins)
             tile->held += size;
+        if (tile->bias)
+            tile->bias += columns;
         for (int v = 0; v < SB_TILE_VECTORS; v++)
             tile->to_offsets[v] += finish ? columns : size;
         level += (uintptr_t)size * REAL_BYTES;
@@ -266,8 +281,7 @@ static void multiply_block(const gemm_task *task, const rows_of_a *a, const pane
     const sb_gemm *gemm = task->gemm;
     const int64_t item = at.k / gemm->block_depth;
     const bool last = at.k + at.depth == task->depth;
-    const bool plain = gemm->parts == 1 && gemm->problem.dtypes[OUT] == REAL_DTYPE &&
-                       task->alpha == 1 && task->beta == 0;
+    const bool plain = tiles_can_finish(task);
     const int64_t lane_bytes = b->kind == TILE_F16 ? 2 : REAL_BYTES;
     gemm_tile tile = {.panel_bytes = b->panel_bytes,
                       .depth = b->kind >= TILE_PAIR_DOT ? (at.depth + 1) / 2 : at.depth,

@@ -58,7 +58,8 @@ typedef struct tile_lookahead {
 /* The micro-kernel's contract. For r < rows and v < vectors it computes the tree over the leaves
  * of sum_k a[r][k] * b[k][v], with 1 <= depth <= 4096; joins to it, for each bit l of `merges`,
  * the tile at held + l * level_pitch (rows * vectors vectors, row after row); and stores vector v
- * of row r at to[r] + to_offsets[v]. With `finish` it first adds +0 and makes NaNs canonical. */
+ * of row r at to[r] + to_offsets[v]. With `finish` it first adds +0, then `bias` to each row
+ * unless that is NULL, and makes NaNs canonical. */
 typedef struct gemm_tile {
     const real *a[SB_TALL_ROWS];
     const char *b; /* in the layout of core/packed.h */
@@ -70,6 +71,7 @@ typedef struct gemm_tile {
     real *to[SB_TALL_ROWS];
     int64_t to_offsets[SB_TILE_VECTORS];
     bool finish;
+    const real *bias;
     tile_lookahead ahead;
 } gemm_tile;
 

@@ -93,7 +93,11 @@ SB_INLINE void multiply_tile(tile_kind kind, int rows, int vectors, const gemm_t
     join_levels(rows, vectors, sums, tile->held, tile->level_pitch, tile->merges);
 
     if (tile->finish) {
-        EACH_SUM(sums[r][v] = vec_canonical(vec_add(sums[r][v], vec_zero())));
+        EACH_SUM(sums[r][v] = vec_add(sums[r][v], vec_zero()));
+        if (tile->bias) {
+            EACH_SUM(sums[r][v] = vec_add(sums[r][v], vec_load(tile->bias + v * LANES)));
+        }
+        EACH_SUM(sums[r][v] = vec_canonical(sums[r][v]));
     }
     EACH_SUM(vec_store(tile->to[r] + tile->to_offsets[v], sums[r][v]));
 }
