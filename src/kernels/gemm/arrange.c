@@ -220,6 +220,15 @@ static void consider_dots(sb_gemm *gemm, double *best, const sb_gemm_problem *gi
     keep_if_cheaper(gemm, best, leaves_cost(&candidate, lanes), &candidate, SB_GEMM_LEAVES, false);
 }
 
+/* Rows that lie whole pages apart share the sets of the first-level cache, and the cores that stop
+ * at AVX2 have only eight ways there. With many columns, a copy soon pays. */
+static bool rows_collide(const sb_gemm *gemm) {
+    const int bytes = sb_work_bytes(gemm->problem.work);
+    return gemm->method == SB_GEMM_TILES && gemm->kernel->lanes * bytes == 32 &&
+           gemm->rows > sb_gemm_few_rows(gemm) && gemm->columns >= 512 &&
+           gemm->problem.rows.axis[0].strides[A] * bytes % 4096 == 0;
+}
+
 void sb_gemm_arrange(sb_gemm *gemm) {
     sb_gemm_problem given = gemm->problem;
     sb_axes_merge(&given.depth);
@@ -238,7 +247,7 @@ void sb_gemm_arrange(sb_gemm *gemm) {
     gemm->batches = sb_axes_count(&gemm->problem.batch);
     gemm->rows = sb_axes_count(&gemm->problem.rows);
     gemm->columns = sb_axes_count(&gemm->problem.columns);
-    gemm->a_in_place = reads_a_in_place(&gemm->problem);
+    gemm->a_in_place = reads_a_in_place(&gemm->problem) && !rows_collide(gemm);
     gemm->stores_along_rows =
         gemm->method == SB_GEMM_TILES && stores_along_rows(&gemm->problem, gemm->kernel->lanes);
 }
