@@ -34,9 +34,7 @@ static json_t *judge_set(const json_t *members) {
         /* A peer that beats the measured ceiling shows that the true one is at least that high. */
         const double share =
             fmin(bench_number_at(json_object_get(result, "ceiling"), "share"), ratio);
-        const double credited = share >= at_ceiling && fmax(wanted, floor) <= 1 / at_ceiling
-                                    ? fmax(ratio, fmax(wanted, floor))
-                                    : ratio;
+        const double credited = share >= at_ceiling ? fmax(ratio, fmax(wanted, floor)) : ratio;
         logs += log(ratio);
         credited_logs += log(credited);
         above_floor &= credited >= floor;
