@@ -28,7 +28,7 @@ def test_options_reach_python_which_imports_nothing_of_weight(command, tmp_path)
 
 
 def test_the_users_sitecustomize_still_runs(command, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("print('mine')")
+    (tmp_path / "sitecustomize.py").write_text("print('mine', flush=True)")
     path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(tmp_path)]))
     done = command("run", "--", sys.executable, "-c", "", env=os.environ | {"PYTHONPATH": path})
     assert done.stdout == "mine\n" * 2  # in the launcher, and in the program
