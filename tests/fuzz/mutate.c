@@ -45,9 +45,11 @@ static json_t *replacement(json_t *root, const json_t *old, uint64_t *seed) {
     const int64_t near = (int64_t)(bits >> 8 & 3) - 2;
     if (json_is_string(old) && bits % 2)
         return changed_text(json_string_value(old));
+    const uint64_t near_old = (uint64_t)json_integer_value(old) + (uint64_t)near;
+    const uint64_t near_power = ((uint64_t)1 << (bits >> 58)) + (uint64_t)near;
     switch (check_random(seed) % 10) {
-    case 0: return json_integer((json_int_t)((uint64_t)json_integer_value(old) + (uint64_t)near));
-    case 1: return json_integer((json_int_t)(((uint64_t)1 << (bits >> 58)) + (uint64_t)near));
+    case 0: return json_integer((json_int_t)near_old);
+    case 1: return json_integer((json_int_t)near_power);
     case 2: return json_integer((json_int_t)(bits >> 59) - 1);
     case 3: return json_real((double)near * (bits % 2 ? 1e300 : 0.3));
     case 4: return bits % 3 ? json_boolean(bits % 2) : json_null();

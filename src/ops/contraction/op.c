@@ -93,8 +93,8 @@ static const char *const contract_cases[] = {
     "[70,13] [70,5] [5,1] spec=km,kn->nm",
     "[4,0] [0,4] [4] spec=mk,kn->mn",
     "[3,4] [4,5] spec=mk,kn",
-    "c64[7,70] c64[19,70] c64[7,19] spec=mk,nk->mn alpha=2 alpha_imag=-1 beta=0 beta_imag=3 "
-    "conj=1,2",
+    ("c64[7,70] c64[19,70] c64[7,19] spec=mk,nk->mn alpha=2 alpha_imag=-1 beta=0 beta_imag=3 "
+     "conj=1,2"),
     "c128[3,70,5] c128[70,2] f64[5,1] spec=jkm,kn->mn conj=0 beta=-2",
     "c64[4,0] c64[0,4] c64[4] spec=mk,kn->mn",
     "f32[3,4] f32[4,5] spec=mk,kn alpha_imag=2 ->c64",
