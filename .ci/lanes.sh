@@ -3,6 +3,9 @@
 # pip leaves the compiling to the first import, which saves time only if the bytecode is kept.
 unset PYTHONDONTWRITEBYTECODE
 
+# Lanes of run that compile everything once more. They would take it past half an hour.
+other_builds=(clang mpi asan tsan avx512 macos opencl)
+
 lane() {
     local name=$1 start=$SECONDS
     shift
