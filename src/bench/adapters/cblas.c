@@ -8,20 +8,35 @@
 
 enum { ROW_MAJOR = 101, NO_TRANSPOSE = 111, TRANSPOSE = 112, PACKED = 151, B_MATRIX = 162 };
 
+typedef enum routine { GEMM, GEMV, COMPUTE } routine;
+
+/* The routines of one precision. Only those in use are set. */
+#define ROUTINES(real)                                                                             \
+    struct {                                                                                       \
+        void (*gemm)(int, int, int, int, int, int, real, const void *, int, const void *, int,     \
+                     real, void *, int);                                                           \
+        void (*gemv)(int, int, int, int, real, const void *, int, const void *, int, real, void *, \
+                     int);                                                                         \
+        void (*pack)(int, int, int, int, int, int, real, const void *, int, void *);               \
+        void (*compute)(int, int, int, int, int, int, const void *, int, const void *, int, real,  \
+                        void *, int);                                                              \
+    }
+
 typedef struct call {
     bench_product product;
     char version[160];
     void *packed;
-    /* The way is the one of these that is set. */
-    void (*sgemm)(int, int, int, int, int, int, float, const void *, int, const void *, int, float,
-                  void *, int);
-    void (*dgemm)(int, int, int, int, int, int, double, const void *, int, const void *, int,
-                  double, void *, int);
-    void (*sgemv)(int, int, int, int, float, const void *, int, const void *, int, float, void *,
-                  int);
-    void (*sgemm_compute)(int, int, int, int, int, int, const void *, int, const void *, int, float,
-                          void *, int);
+    routine routine;
+    bool in_f32;
+    ROUTINES(float) f32;
+    ROUTINES(double) f64;
 } call;
+
+#define FIND(self, library, member, name)                                                          \
+    ((self)->in_f32 ? bench_find_symbol(library, "cblas_s" name, &(self)->f32.member)              \
+                    : bench_find_symbol(library, "cblas_d" name, &(self)->f64.member))
+#define CALL(self, member, ...)                                                                    \
+    ((self)->in_f32 ? (self)->f32.member(__VA_ARGS__) : (self)->f64.member(__VA_ARGS__))
 
 static int form(const bench_matrix *matrix) {
     return matrix->transposed ? TRANSPOSE : NO_TRANSPOSE;
@@ -31,13 +46,14 @@ static sb_bench_code pack_weights(call *self, void *library) {
     const bench_matrix *b = &self->product.b;
     const int rows = self->product.a.rows;
     size_t (*get_size)(int, int, int, int);
-    void (*pack)(int, int, int, int, int, int, float, const void *, int, void *);
-    BENCH_TRY(bench_find_symbol(library, "cblas_sgemm_pack_get_size", &get_size));
-    BENCH_TRY(bench_find_symbol(library, "cblas_sgemm_pack", &pack));
+    BENCH_TRY(bench_find_symbol(
+        library, self->in_f32 ? "cblas_sgemm_pack_get_size" : "cblas_dgemm_pack_get_size",
+        &get_size));
+    BENCH_TRY(FIND(self, library, pack, "gemm_pack"));
     BENCH_TRY(bench_allocate(get_size(B_MATRIX, rows, b->columns, b->rows), &self->packed));
-    pack(ROW_MAJOR, B_MATRIX, form(b), rows, b->columns, b->rows, 1, b->data, b->pitch,
+    CALL(self, pack, ROW_MAJOR, B_MATRIX, form(b), rows, b->columns, b->rows, 1, b->data, b->pitch,
          self->packed);
-    return bench_find_symbol(library, "cblas_sgemm_compute", &self->sgemm_compute);
+    return FIND(self, library, compute, "gemm_compute");
 }
 
 static sb_bench_code open_call(const sb_bench_problem *problem, const char *way, const char *file,
@@ -51,12 +67,13 @@ static sb_bench_code open_call(const sb_bench_problem *problem, const char *way,
     if (dtype > SB_F64 || product->a.dtype != dtype || product->b.dtype != dtype)
         return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, "it serves only f32 and f64");
     BENCH_TRY(bench_open_peer_library(file, library));
-    if (!strcmp(way, "gemm"))
-        return dtype == SB_F32 ? bench_find_symbol(*library, "cblas_sgemm", &self->sgemm)
-                               : bench_find_symbol(*library, "cblas_dgemm", &self->dgemm);
-    if (!strcmp(way, "gemv") && dtype == SB_F32 && product->a.rows == 1)
-        return bench_find_symbol(*library, "cblas_sgemv", &self->sgemv);
-    if (!strcmp(way, "packed") && dtype == SB_F32 && product->constant_b)
+    self->in_f32 = dtype == SB_F32;
+    self->routine = !strcmp(way, "gemm") ? GEMM : !strcmp(way, "gemv") ? GEMV : COMPUTE;
+    if (self->routine == GEMM)
+        return FIND(self, *library, gemm, "gemm");
+    if (self->routine == GEMV && product->a.rows == 1)
+        return FIND(self, *library, gemv, "gemv");
+    if (self->routine == COMPUTE && product->constant_b)
         return pack_weights(self, *library);
     return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, "%s does not fit this product", way);
 }
@@ -84,19 +101,16 @@ static sb_bench_code open_mkl(const sb_bench_problem *problem, const char *way, 
 static void multiply(const call *self) {
     const bench_matrix *a = &self->product.a, *b = &self->product.b, *out = &self->product.out;
     const int m = a->rows, n = b->columns, k = b->rows;
-    if (self->sgemm)
-        self->sgemm(ROW_MAJOR, form(a), form(b), m, n, k, 1, a->data, a->pitch, b->data, b->pitch,
-                    0, out->data, out->pitch);
-    else if (self->dgemm)
-        self->dgemm(ROW_MAJOR, form(a), form(b), m, n, k, 1, a->data, a->pitch, b->data, b->pitch,
-                    0, out->data, out->pitch);
-    else if (self->sgemv) /* out = transpose(b) . a */
-        self->sgemv(ROW_MAJOR, b->transposed ? NO_TRANSPOSE : TRANSPOSE, b->transposed ? n : k,
-                    b->transposed ? k : n, 1, b->data, b->pitch, a->data,
-                    a->transposed ? a->pitch : 1, 0, out->data, 1);
+    if (self->routine == GEMM)
+        CALL(self, gemm, ROW_MAJOR, form(a), form(b), m, n, k, 1, a->data, a->pitch, b->data,
+             b->pitch, 0, out->data, out->pitch);
+    else if (self->routine == GEMV) /* out = transpose(b) . a */
+        CALL(self, gemv, ROW_MAJOR, b->transposed ? NO_TRANSPOSE : TRANSPOSE, b->transposed ? n : k,
+             b->transposed ? k : n, 1, b->data, b->pitch, a->data, a->transposed ? a->pitch : 1, 0,
+             out->data, 1);
     else
-        self->sgemm_compute(ROW_MAJOR, form(a), PACKED, m, n, k, a->data, a->pitch, self->packed,
-                            b->pitch, 0, out->data, out->pitch);
+        CALL(self, compute, ROW_MAJOR, form(a), PACKED, m, n, k, a->data, a->pitch, self->packed,
+             b->pitch, 0, out->data, out->pitch);
 }
 
 static sb_bench_code run_call(void *state, int64_t calls, double *seconds) {
