@@ -24,8 +24,10 @@ def threads_text(threads: int) -> str:
 
 
 def target_text(target: Record) -> str:
-    forms = {"geomean": "{:g}", "floor": "none under {:g}"}
-    return "; ".join(form.format(target[key]) for key, form in forms.items() if key in target)
+    if "geomean" not in target:
+        return f"{target['floor']:g} each"
+    floor = f"; none under {target['floor']:g}" if "floor" in target else ""
+    return f"{target['geomean']:g}{floor}"
 
 
 def filled(page: Path, regions: Mapping[str, Callable[[], str]]) -> str:

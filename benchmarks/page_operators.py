@@ -1,5 +1,6 @@
 """The parts of docs/performance.md about single operators."""
 
+import re
 import statistics
 from collections.abc import Iterator
 
@@ -37,13 +38,17 @@ def peers(results: list[Record]) -> Iterator[Record]:
 
 def library(contender: Record) -> str:
     """Without the way that it was called, such as gemv."""
-    return str(contender["name"].split()[0])
+    return str(contender["name"].split("/")[0])
 
 
 def setting() -> str:
     cpu, one_core = machine(), Run("hardware").results()[0]
     results = [result for config in (*OPERATORS, "llm") for result in Run(config).results()]
-    versions = {library(peer): peer["version"] for peer in peers(results) if peer.get("version")}
+    versions = {
+        library(peer): found[0]
+        for peer in peers(results)
+        if (found := re.search(r"\d+(\.\d+)+", peer.get("version") or ""))
+    }
     return table(
         ["measured on", one_core["time"][:10]],
         [

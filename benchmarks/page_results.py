@@ -19,8 +19,8 @@ OPERATORS = (
     *("matmul", "matmul-kinds", "matmul-bf16", "contraction", "permutation"),
     *("rows", "attention", "convolution", "add", "sum"),
 )
-# oneDNN, the peer for bf16, has no such product in AVX2.
-IN_AVX2_TOO = ("matmul", "matmul-kinds", "contraction", "permutation", "rows", "attention")
+# The other sets have a peer that cannot be held to AVX2, or, for bf16, none at all there.
+IN_AVX2_TOO = ("matmul", "matmul-kinds", "attention")
 OTHERS = ("scaling", "llm", "training", "ranks", "profiler", "invariance")
 
 
@@ -60,8 +60,8 @@ class Run:
         return verdicts
 
     def series(self, result: Record, name: str) -> list[Record]:
-        path = STORE / self.name / "output" / result["testcase"].split(".")[0]
-        with open(path / metric(result, name)["raw_data_url"], newline="") as file:
+        path = STORE / self.name / "output" / metric(result, name)["raw_data_url"]
+        with path.open(newline="") as file:
             return list(csv.DictReader(file))
 
 
