@@ -20,7 +20,8 @@ OPERATORS = (
     *("rows", "attention", "convolution", "add", "sum"),
 )
 # The other sets have a peer that cannot be held to AVX2, or, for bf16, none at all there.
-IN_AVX2_TOO = ("matmul", "matmul-kinds", "attention")
+# Each has the text that picks its tests: OpenBLAS 0.3.34's dgemm for Haswell crashes on Zen 4.
+IN_AVX2_TOO = {"matmul": "f32", "attention": "attention"}
 OTHERS = ("scaling", "llm", "training", "ranks", "profiler", "invariance")
 
 
@@ -42,7 +43,9 @@ class Run:
     def measure(self) -> None:
         shutil.rmtree(STORE / self.name, ignore_errors=True)
         command = ["benchmarks/run", f"benchmarks/{self.config}.json", "--json"]
-        command += ["-o", str(STORE / self.name / "output"), *["--isa", "avx2"] * self.in_avx2]
+        command += ["-o", str(STORE / self.name / "output")]
+        if self.in_avx2:
+            command += ["--isa", "avx2", "--match", IN_AVX2_TOO[self.config]]
         # A missed target exits with 1 too, so failures are read from the results.
         summary = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=False).stdout
         if summary:
