@@ -14,12 +14,13 @@ function(samebits_compile_kernels prefix result)
   endif()
 
   # Without these, GCC leaves the independent chains of the elementary functions one after another.
-  set(on_avx2 "$<IN_LIST:SB_FOR_AVX2,$<TARGET_PROPERTY:COMPILE_DEFINITIONS>>")
+  set(own "$<TARGET_PROPERTY:COMPILE_DEFINITIONS>")
+  set(on_x86 "$<OR:$<IN_LIST:SB_FOR_AVX2,${own}>,$<IN_LIST:SB_FOR_AVX512,${own}>>")
   set(chained ${ARGN})
   list(FILTER chained INCLUDE REGEX "/(elementary|rows)_kernel\\.c$")
   if(chained AND CMAKE_C_COMPILER_ID STREQUAL GNU)
     set_source_files_properties(${chained} PROPERTIES
-      COMPILE_OPTIONS "$<${on_avx2}:-fschedule-insns>;$<${on_avx2}:-fsched-pressure>")
+      COMPILE_OPTIONS "$<${on_x86}:-fschedule-insns>;$<${on_x86}:-fsched-pressure>")
   endif()
 
   set(objects "")

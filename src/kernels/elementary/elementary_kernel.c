@@ -7,13 +7,13 @@ const sb_elementary_kernel sb_elementary_kernels_scalar_i64 = {0};
 #include "simd/elementary/activations.h"
 #include "simd/elementary/trigonometry.h"
 
-enum { AHEAD_BYTES = 2048, GROUP = 3 };
+enum { AHEAD_BYTES = 2048, GROUP = sizeof(vec) == 32 ? 3 : 4 };
 
 /* A function is one long chain of dependent steps, and a core looks too short a way ahead to
  * overlap enough of them. So the common ones take a group of vectors at a time, without a branch,
- * and the compiler interleaves them. The gain is measured with AVX2 only. */
+ * and the compiler interleaves them. The gain is measured on x86 only. */
 SB_INLINE bool is_grouped(sb_function function) {
-    return sizeof(vec) == 32 &&
+    return sizeof(vec) >= 32 &&
            (function == SB_EXP || (function >= SB_SIGMOID && function <= SB_SILU));
 }
 
