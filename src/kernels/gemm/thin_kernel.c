@@ -4,16 +4,15 @@
 #include "kernels/gemm/task.h"
 
 /* The processor overlaps two leaves by itself if their transpositions are long enough. */
-enum { MAX_TOGETHER = LANES < 16 ? 2 : 1 };
+enum { MAX_TOGETHER = sizeof(vec) < SB_CACHE_LINE ? 2 : 1 };
 
-enum { MAX_RUN = 16 };
+/* Odd, so that the lanes of a run seldom lie whole pages apart and share a cache set. */
+enum { MAX_RUN = 15 };
 
 typedef struct thin_tile {
     vec held[SB_MAX_TREE_LEVELS][SB_THIN_ROWS];
     const real *a[SB_THIN_ROWS];
     const char *b[LANES];
-    uintptr_t ahead;
-    bool prefetches; /* only AMD's cores with AVX-512 gain from it */
     int64_t leaf, leaves;
 } thin_tile;
 
@@ -66,15 +65,6 @@ SB_INLINE void multiply_terms(sb_dtype dtype, int rows, vec *sums, const thin_ti
     }
 }
 
-/* Reads as many lines of the next columns as a load takes of these, in the order of memory. */
-SB_INLINE void look_ahead(sb_dtype dtype, uintptr_t *ahead) {
-    const int bytes = LANES * terms_per_load(dtype) * sb_element_bytes(dtype);
-    SB_UNROLL
-    for (int at = 0; at + SB_CACHE_LINE <= bytes; at += SB_CACHE_LINE)
-        prefetch(*ahead + (uintptr_t)at);
-    *ahead += (uintptr_t)bytes;
-}
-
 /* Leaves the tree so far in `sums`. */
 SB_INLINE void push_leaf(int rows, vec *sums, thin_tile *tile) {
     const int64_t leaf = tile->leaf++;
@@ -89,23 +79,17 @@ SB_INLINE void push_leaf(int rows, vec *sums, thin_tile *tile) {
 /* Whole leaves from `first` on, `together` at a time. Returns where it stopped. */
 SB_INLINE int64_t multiply_leaves(sb_dtype dtype, int rows, int together, thin_tile *tile,
                                   int64_t first, int64_t depth) {
-    uintptr_t ahead = tile->ahead;
-    const bool prefetches = tile->prefetches;
     for (; first + together * SB_LEAF <= depth; first += together * SB_LEAF) {
         vec sums[MAX_TOGETHER][SB_THIN_ROWS] = {{vec_zero()}};
         for (int64_t k = first; k < first + SB_LEAF; k += terms_per_load(dtype)) {
             SB_UNROLL
-            for (int i = 0; i < together; i++) {
-                if (prefetches)
-                    look_ahead(dtype, &ahead);
+            for (int i = 0; i < together; i++)
                 multiply_terms(dtype, rows, sums[i], tile, k + i * SB_LEAF);
-            }
         }
         SB_UNROLL
         for (int i = 0; i < together; i++)
             push_leaf(rows, sums[i], tile);
     }
-    tile->ahead = ahead;
     return first;
 }
 
@@ -157,8 +141,6 @@ static const vec *multiply_columns(thin_tile *tile, const gemm_task *task, int64
     const sb_dtype dtype = task->gemm->problem.dtypes[B];
     const sb_place *places = task->column_places[B];
     const int64_t last = task->columns - 1, chunk = task->gemm->a_depth;
-    tile->ahead =
-        (uintptr_t)sb_offset(task->data[B], dtype, places[sb_min(column + LANES, last)].offset);
     tile->leaf = 0;
     for (int64_t k = 0; k < task->depth; k += chunk) {
         const int64_t depth = sb_min(chunk, task->depth - k);
@@ -193,9 +175,8 @@ static void multiply_runs(thin_tile *tile, const gemm_task *task, int64_t column
 }
 
 static void multiply_batch(thin_tile *tile, const gemm_task *task) {
-    const int64_t longest = tile->prefetches ? 1 : MAX_RUN;
     int64_t column = 0;
-    for (int64_t run; (run = sb_min(longest, (task->columns - column) / LANES)) > 1;
+    for (int64_t run; (run = sb_min(MAX_RUN, (task->columns - column) / LANES)) > 1;
          column += LANES * run)
         multiply_runs(tile, task, column, run);
     for (; column < task->columns; column += LANES) {
@@ -209,7 +190,6 @@ void SB_KERNEL(sb_gemm_multiply_thin)(const void *context, int64_t index, int wo
     gemm_task task;
     SB_KERNEL(sb_gemm_open_task)(&task, context, index, worker);
     thin_tile tile;
-    tile.prefetches = !task.gemm->intel && sizeof(vec) == SB_CACHE_LINE;
     tile.leaves = sb_divide_up(task.depth, SB_LEAF);
     for (int64_t batch = 0; batch < task.batches; batch++) {
         SB_KERNEL(sb_gemm_enter_batch)(&task, task.first_batch + batch);
