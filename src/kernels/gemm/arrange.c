@@ -86,17 +86,30 @@ static double thin_cost(const sb_gemm_problem *problem, int lanes) {
                             4 * (double)rows);
 }
 
-/* One matrix has to stay in the nearer caches; the more so if a is read across its lines. */
-static double direct_cost(const sb_gemm_problem *problem, int lanes) {
+/* Both inputs have to stay in the nearer caches; the more so if a is read across its lines. But
+ * where a tile takes whole lines of b in place, a few rows may pass over a b of any size. That is
+ * measured on AMD's cores only. Under the fewest, a sweep reads memory faster. */
+static bool suits_direct_tiles(const sb_gemm_problem *problem, int lanes) {
     const int64_t rows = sb_axes_count(&problem->rows), columns = sb_axes_count(&problem->columns),
                   depth = sb_axes_count(&problem->depth), bytes = sb_work_bytes(problem->work);
     const int64_t room = sb_this_cpu()->level2_bytes / bytes;
-    const int64_t row_room = sb_axes_dense(&problem->depth, A) ? 4 * room : room;
+    const bool along_a = sb_axes_dense(&problem->depth, A);
+    const bool streams = along_a && sb_axes_dense(&problem->columns, B) &&
+                         lanes * bytes == SB_CACHE_LINE && !sb_this_cpu()->intel;
+    if (streams && rows <= 48 && columns >= 256 && depth <= SB_DIRECT_DEPTH &&
+        (rows > SB_THIN_ROWS || (rows > 2 && columns <= 4 * room / depth)))
+        return true;
+    return depth <= 512 && columns <= room / (streams && rows > 2 ? 2 : 4) / depth &&
+           rows <= (along_a ? 4 * room : room) / (depth + columns);
+}
+
+static double direct_cost(const sb_gemm_problem *problem, int lanes) {
+    const int64_t rows = sb_axes_count(&problem->rows), columns = sb_axes_count(&problem->columns),
+                  depth = sb_axes_count(&problem->depth), bytes = sb_work_bytes(problem->work);
     const int64_t c_step = problem->columns.axis[0].strides[SB_GEMM_C];
     bool suits = !problem->packed && problem->rows.rank <= 1 && problem->depth.rank <= 1 &&
                  sb_axes_dense(&problem->columns, OUT) && (c_step == 0 || c_step == 1) &&
-                 depth <= SB_DIRECT_DEPTH && columns <= room / 4 / depth &&
-                 rows <= row_room / (depth + columns) &&
+                 suits_direct_tiles(problem, lanes) &&
                  rows * columns * bytes < sb_bypass_cache_bytes;
     for (int operand = 0; operand < SB_AXIS_OPERANDS; operand++)
         suits &= problem->dtypes[operand] == sb_work_dtype(problem->work);

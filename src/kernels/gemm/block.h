@@ -11,6 +11,10 @@ typedef struct rows_of_a {
     int64_t pitch;
 } rows_of_a;
 
+SB_INLINE const real *row_of(const rows_of_a *a, int64_t row) {
+    return a->values + (a->places ? a->places[row].offset : row * a->pitch);
+}
+
 typedef struct panels_of_b {
     tile_kind kind;
     const char *values;
@@ -36,7 +40,8 @@ SB_INLINE bool next_block(const gemm_task *task, block *at) {
     return at->columns > 0;
 }
 
-void SB_KERNEL(sb_gemm_multiply_block)(const gemm_task *task, const rows_of_a *a,
-                                       const panels_of_b *b, block at);
+typedef void block_kernel(const gemm_task *task, const rows_of_a *a, const panels_of_b *b,
+                          block at);
+block_kernel SB_KERNEL(sb_gemm_multiply_grid), SB_KERNEL(sb_gemm_multiply_streams);
 
 #endif

@@ -3,7 +3,7 @@
  *   for each stretch of the depth:           pack a, unless its rows can be read in place
  *     for each block of columns:
  *       for each block of that stretch:      pack b, unless it is packed already
- *         grid_kernel.c runs its tiles */
+ *         grid_kernel.c or stream_kernel.c runs its tiles */
 #include "kernels/gemm/block.h"
 #include "kernels/gemm/pairs.h"
 
@@ -86,6 +86,14 @@ static panels_of_b prepare_b(const gemm_task *task, block at) {
     return (panels_of_b){TILE_REAL, panels, panel_bytes, NULL};
 }
 
+static void multiply_block(const gemm_task *task, const rows_of_a *a, const panels_of_b *b,
+                           block at) {
+    if (task->gemm->streams)
+        SB_KERNEL(sb_gemm_multiply_streams)(task, a, b, at);
+    else
+        SB_KERNEL(sb_gemm_multiply_grid)(task, a, b, at);
+}
+
 #ifdef SB_HAS_PAIR_DOT
 /* Both pack the pairs for vdpbf16ps, and return their least exponent. */
 static int pair_a(const gemm_task *task, int64_t k, int64_t depth, rows_of_a *pairs) {
@@ -136,7 +144,7 @@ static void multiply_pairs(const gemm_task *task, int64_t first, int64_t end) {
         b.kind = pairs_are_exact(least_a, least_b) ? TILE_PAIR_DOT : TILE_PAIR_FMA;
         rows_of_a a = stretch;
         a.values += (at.k - first) / 2;
-        SB_KERNEL(sb_gemm_multiply_block)(task, &a, &b, at);
+        multiply_block(task, &a, &b, at);
     }
 }
 #endif
@@ -153,7 +161,7 @@ static void multiply_stretch(const gemm_task *task, int64_t first, int64_t end) 
         const panels_of_b b = prepare_b(task, at);
         rows_of_a a = stretch;
         a.values += at.k - first;
-        SB_KERNEL(sb_gemm_multiply_block)(task, &a, &b, at);
+        multiply_block(task, &a, &b, at);
     }
 }
 

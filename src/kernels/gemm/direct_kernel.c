@@ -1,17 +1,19 @@
-/* out[r][j] = alpha * dot(a[r, :], b[:, j]) + beta * c[r][j] for small matrices in the working
- * type, each index along one axis. A register tile reads a and b where they lie, and masks its last
- * vector. Only a b that is not adjacent along the columns is copied first. */
+/* out[r][j] = alpha * dot(a[r, :], b[:, j]) + beta * c[r][j] for matrices in the working type, each
+ * index along one axis. A register tile reads a and b where they lie, and masks its last vector.
+ * Only a b that is not adjacent along the columns is copied first. */
 #include "kernels/gemm/sums.h"
 
 #ifdef SB_HAS_MASKED_LOADS
 
-enum { WIDEST = ACCUMULATORS / SB_TILE_ROWS, LEVELS = 3 };
+enum { WIDEST = ACCUMULATORS / SB_TILE_ROWS, LEVELS = 6 };
+enum { STRIP_BYTES = WIDEST * sizeof(vec), MAY_FETCH = STRIP_BYTES / 2 >= SB_CACHE_LINE };
 _Static_assert(SB_DIRECT_DEPTH == SB_LEAF << LEVELS, "the stack holds all the leaves");
 
 typedef struct direct_tile {
     const real *a, *b, *c; /* c is NULL if it is not read */
     real *out;
     int64_t a_pitch, a_step, b_step, out_pitch, c_pitch, c_step, depth;
+    uintptr_t ahead; /* the bytes from the tile's part of b to what it fetches, or 0 */
     int last_lanes;
     real alpha, beta;
 } direct_tile;
@@ -28,6 +30,11 @@ SB_INLINE void multiply_leaf(int rows, int vectors, tile_sums sums, const direct
     EACH_SUM(sums[r][v] = vec_zero());
     for (int64_t k = first; k < end; k++) {
         const real *a = tile->a + k * a_step, *b = tile->b + k * b_step;
+        if (MAY_FETCH && tile->ahead) {
+            SB_UNROLL
+            for (int at = 0; at < STRIP_BYTES / 2; at += SB_CACHE_LINE)
+                prefetch_far((uintptr_t)b + tile->ahead + (uintptr_t)at);
+        }
         vec columns[SB_TILE_VECTORS];
         SB_UNROLL
         for (int v = 0; v < vectors; v++)
@@ -84,7 +91,8 @@ EACH_TILE(DEFINE_TILE)
 static void (*const tiles[SB_TILE_ROWS][SB_TILE_VECTORS])(const direct_tile *) = {
     EACH_TILE(LIST_TILE)};
 
-SB_INLINE void multiply_matrix(direct_tile *tile, int64_t rows, int64_t columns) {
+/* A strip of columns at a time. Its first two tiles may each fetch half of the next. */
+SB_INLINE void multiply_matrix(direct_tile *tile, int64_t rows, int64_t columns, bool fetches) {
     const real *a = tile->a, *b = tile->b, *c = tile->c;
     real *out = tile->out;
     for (int64_t j = 0, vectors; j < columns; j += vectors * LANES) {
@@ -93,6 +101,8 @@ SB_INLINE void multiply_matrix(direct_tile *tile, int64_t rows, int64_t columns)
         tile->b = b + j;
         for (int64_t row = 0, height; row < rows; row += height) {
             height = next_tile_side(rows - row, SB_TILE_ROWS);
+            if (MAY_FETCH && fetches)
+                tile->ahead = row > SB_TILE_ROWS ? 0 : STRIP_BYTES + (row ? STRIP_BYTES / 2 : 0);
             tile->a = a + row * tile->a_pitch;
             tile->c = c ? c + row * tile->c_pitch + j * tile->c_step : NULL;
             tile->out = out + row * tile->out_pitch + j;
@@ -121,9 +131,11 @@ void SB_KERNEL(sb_gemm_multiply_direct)(const void *context, int64_t index, int 
     const sb_gemm *gemm = job->gemm;
     const sb_gemm_problem *problem = &gemm->problem;
     const int64_t *pitches = problem->rows.axis[0].strides, *steps = problem->depth.axis[0].strides;
-    const int64_t row_blocks = sb_divide_up(gemm->rows, gemm->task_rows);
-    const int64_t row = index % row_blocks * gemm->task_rows,
-                  first = index / row_blocks * gemm->task_batches;
+    const int64_t *across = problem->columns.axis[0].strides;
+    int64_t row, rows, column, columns, first, batches;
+    take_range(&index, gemm->task_columns, gemm->columns, &column, &columns);
+    take_range(&index, gemm->task_rows, gemm->rows, &row, &rows);
+    take_range(&index, gemm->task_batches, gemm->batches, &first, &batches);
     sb_gather copy = {0};
     if (!sb_axes_dense(&problem->columns, B))
         copy = prepare_copy(gemm, job->workspace + worker * gemm->scratch.bytes);
@@ -132,27 +144,30 @@ void SB_KERNEL(sb_gemm_multiply_direct)(const void *context, int64_t index, int 
                         .b_step = copy.to ? copy.step_pitch : steps[B],
                         .out_pitch = pitches[OUT],
                         .c_pitch = pitches[C],
-                        .c_step = problem->columns.axis[0].strides[C],
+                        .c_step = across[C],
                         .depth = gemm->depth,
                         .alpha = (real)job->alpha,
                         .beta = (real)job->beta};
-    for (int64_t batch = first; batch < sb_min(first + gemm->task_batches, gemm->batches);
-         batch++) {
+    real *corners[SB_AXIS_OPERANDS] = {NULL};
+    for (int operand = 0; operand < (tile.beta != 0 ? SB_AXIS_OPERANDS : C); operand++)
+        corners[operand] =
+            (real *)job->data[operand] + row * pitches[operand] + column * across[operand];
+    for (int64_t batch = first; batch < first + batches; batch++) {
         int64_t offsets[SB_AXIS_OPERANDS];
         for (int operand = 0; operand < SB_AXIS_OPERANDS; operand++)
             offsets[operand] = batch * problem->batch.axis[0].strides[operand];
         if (problem->batch.rank > 1)
             sb_axes_offsets(&problem->batch, batch, offsets);
-        tile.a = (const real *)job->data[A] + offsets[A] + row * pitches[A];
-        tile.b = (const real *)job->data[B] + offsets[B];
-        tile.out = (real *)job->data[OUT] + offsets[OUT] + row * pitches[OUT];
-        tile.c = tile.beta != 0 ? (const real *)job->data[C] + offsets[C] + row * pitches[C] : NULL;
+        tile.a = corners[A] + offsets[A];
+        tile.b = corners[B] + offsets[B];
+        tile.out = corners[OUT] + offsets[OUT];
+        tile.c = corners[C] ? corners[C] + offsets[C] : NULL;
         if (copy.to) {
             copy.from = tile.b;
             SB_KERNEL(sb_gather_block)(&copy);
             tile.b = copy.to;
         }
-        multiply_matrix(&tile, sb_min(gemm->task_rows, gemm->rows - row), gemm->columns);
+        multiply_matrix(&tile, rows, columns, gemm->fetches_b);
     }
 }
 

@@ -33,7 +33,7 @@ static int packed_a_bytes(const sb_gemm *gemm) {
     return !gemm->pair_dot ? wide : widens(gemm, A) ? wide + 2 : 2;
 }
 
-static bool streams_in_one_pass(const sb_gemm *gemm) {
+static bool is_intels_one_pass(const sb_gemm *gemm) {
     return gemm->intel && gemm->problem.packed && gemm->rows == gemm->tile_rows;
 }
 
@@ -46,8 +46,15 @@ static void choose_tile(sb_gemm *gemm) {
     gemm->tile_rows = tall ? gemm->rows : sb_min(gemm->rows, SB_TILE_ROWS);
     gemm->tile_columns =
         lanes * (accumulators / gemm->tile_rows >= SB_TILE_VECTORS ? SB_TILE_VECTORS : 2);
-    if (streams_in_one_pass(gemm) && gemm->columns * gemm->depth > sb_this_cpu()->level2_bytes)
+    if (is_intels_one_pass(gemm) && gemm->columns * gemm->depth > sb_this_cpu()->level2_bytes)
         gemm->tile_columns = sb_min(gemm->tile_columns, 2 * sb_panel_width(problem->dtypes[B]));
+}
+
+/* Intel's cores, and narrow ones with more rows, fetch ahead in grid_kernel.c instead. */
+static bool gains_from_streams(const sb_gemm *gemm) {
+    const int bytes = sb_work_bytes(gemm->problem.work);
+    return !gemm->intel && gemm->tile_columns * bytes % SB_CACHE_LINE == 0 &&
+           (gemm->kernel->lanes * bytes == SB_CACHE_LINE || gemm->rows <= 2);
 }
 
 /* A block of b stays in the second-level cache while all the rows pass over it. */
@@ -69,9 +76,10 @@ static void choose_block(sb_gemm *gemm) {
         columns = budget / gemm->block_depth;
     } else if (problem->packed) {
         /* With few rows there is little to reuse, so follow the order of b's memory. */
-        gemm->block_depth =
-            fit_depth(gemm->depth, streams_in_one_pass(gemm) ? MAX_BLOCK_DEPTH : 1024);
-        columns = unit;
+        const bool one_pass = gemm->rows == gemm->tile_rows;
+        gemm->block_depth = fit_depth(gemm->depth, one_pass ? MAX_BLOCK_DEPTH : 1024);
+        gemm->streams = one_pass && gemm->block_depth == gemm->depth && gains_from_streams(gemm);
+        columns = gemm->streams ? MAX_TASK_SIDE : unit;
     } else if (problem->depth.axis[0].strides[B] == 1) {
         gemm->block_depth = fit_depth(gemm->depth, 512);
         columns = unit;
@@ -130,6 +138,7 @@ static int64_t count_tasks(const sb_gemm *gemm) {
 
 /* The time to the last worker's finish, in fmas. Packing an element costs about sixteen. */
 static double finishing_time(const sb_gemm *gemm, int64_t rows, int64_t columns, int workers) {
+    columns = sb_min(columns, sb_round_up(gemm->columns, gemm->kernel->lanes));
     const int64_t tasks = gemm->batches * gemm->parts * sb_divide_up(gemm->rows, rows) *
                           sb_divide_up(gemm->columns, columns);
     const double packing = (gemm->a_in_place ? 2.0 : 16.0) * (double)rows +
@@ -233,11 +242,19 @@ static void divide_dots(sb_gemm *gemm, int workers) {
 }
 
 static void divide_direct(sb_gemm *gemm, int workers) {
-    const int64_t shares = gemm->batches < 4 * workers ? workers : 1;
+    const bool in_place = sb_axes_dense(&gemm->problem.columns, B);
+    int64_t shares = gemm->batches < 4 * workers ? workers : 1;
+    gemm->task_columns = gemm->columns;
+    if (in_place && gemm->columns >= 4 * gemm->rows) {
+        const int64_t strip = gemm->kernel->accumulators / SB_TILE_ROWS * gemm->kernel->lanes;
+        gemm->task_columns = sb_round_up(sb_divide_up(gemm->columns, shares), strip);
+        shares /= sb_divide_up(gemm->columns, gemm->task_columns);
+    }
     gemm->task_rows =
         sb_min(sb_round_up(sb_divide_up(gemm->rows, shares), SB_TILE_ROWS), gemm->rows);
-    gemm->task_columns = gemm->columns;
-    if (sb_axes_dense(&gemm->problem.columns, B))
+    gemm->fetches_b = gemm->depth * gemm->columns * sb_work_bytes(gemm->problem.work) >
+                      sb_this_cpu()->level2_bytes / 4;
+    if (in_place)
         return;
     int64_t *used = &gemm->scratch.bytes;
     const int64_t place = sizeof(sb_place), bytes = sb_work_bytes(gemm->problem.work);
@@ -279,7 +296,9 @@ static void lay_out_scratch(sb_gemm *gemm) {
     /* Dots also keep their finished values there, above the stack. */
     gemm->scratch.held = sb_reserve(used, (levels + (gemm->method != SB_GEMM_TILES)) *
                                               gemm->task_rows * gemm->held_columns * bytes);
-    const int64_t band_rows = gemm->stores_along_rows ? SB_BAND_ROWS + SB_TILE_ROWS : 0;
+    const int64_t band_rows = gemm->streams             ? gemm->rows
+                              : gemm->stores_along_rows ? SB_BAND_ROWS + SB_TILE_ROWS
+                                                        : 0;
     gemm->scratch.band = sb_reserve(used, band_rows * sb_gemm_band_pitch(gemm) * bytes);
     for (int operand = 0; operand < SB_AXIS_OPERANDS; operand++) {
         gemm->scratch.row_places[operand] = sb_reserve(used, gemm->task_rows * place);

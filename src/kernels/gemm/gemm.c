@@ -38,9 +38,7 @@ sb_status sb_gemm_plan(sb_gemm *gemm, const sb_gemm_problem *problem, sb_planner
         return SB_OK;
 
     sb_gemm_arrange(gemm);
-    /* With few rows, memory sets the pace and the pairs gain nothing. */
-    gemm->pair_dot = gemm->method == SB_GEMM_TILES && gemm->rows > 4 &&
-                     problem->dtypes[SB_GEMM_A] == SB_BF16 &&
+    gemm->pair_dot = gemm->method == SB_GEMM_TILES && problem->dtypes[SB_GEMM_A] == SB_BF16 &&
                      problem->dtypes[SB_GEMM_B] == SB_BF16 && sb_this_cpu()->pair_dot &&
                      gemm->kernel->pair_dot_is_exact && gemm->kernel->pair_dot_is_exact();
     sb_gemm_divide(gemm, planner->settings.threads);

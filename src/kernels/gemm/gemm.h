@@ -16,7 +16,7 @@ enum { SB_GEMM_A, SB_GEMM_B, SB_GEMM_OUT, SB_GEMM_C };
 
 /* A tall tile serves only where it takes all the rows in one pass. */
 enum { SB_TILE_ROWS = 6, SB_TALL_ROWS = 8, SB_TILE_VECTORS = 4 };
-enum { SB_THIN_ROWS = 8, SB_BAND_ROWS = 48, SB_DIRECT_DEPTH = 512 };
+enum { SB_THIN_ROWS = 8, SB_BAND_ROWS = 48, SB_DIRECT_DEPTH = 4096 };
 
 /* Part of b, to be written in the working type as the panels of core/packed.h. */
 typedef struct sb_gemm_block {
@@ -69,7 +69,8 @@ typedef enum sb_gemm_method {
     SB_GEMM_LANES,
     /* The same for a few long dots, whose lanes run across the leaves of one dot. */
     SB_GEMM_LEAVES,
-    /* Register tiles over small matrices as they lie, where packing and places would not pay. */
+    /* Register tiles over matrices as they lie, where packing and places would not pay: small
+     * ones, or too few rows to reuse a packed b. */
     SB_GEMM_DIRECT,
     SB_GEMM_METHOD_COUNT
 } sb_gemm_method;
@@ -93,7 +94,9 @@ typedef struct sb_gemm {
 
     /* Within it: a is packed `a_depth` at a time, or read in place; b a block at a time. */
     bool a_in_place, pair_dot;
-    bool intel; /* see sb_cpu */
+    bool streams;   /* see stream_kernel.c */
+    bool fetches_b; /* the direct method reads a b that is too large for the nearer caches */
+    bool intel;     /* see sb_cpu */
     int64_t a_depth, block_depth, block_columns, tile_rows, tile_columns;
     int64_t held_columns; /* the width of the stack of unfinished trees */
 

@@ -3,12 +3,22 @@
 #include "kernels/gemm/block.h"
 #include "kernels/gemm/sums.h"
 
-SB_INLINE const real *row_of(const rows_of_a *a, int64_t row) {
-    return a->values + (a->places ? a->places[row].offset : row * a->pitch);
-}
-
 SB_INLINE int64_t tile_rows(const sb_gemm *gemm, int64_t left) {
     return left <= gemm->tile_rows ? left : next_tile_side(left, SB_TILE_ROWS);
+}
+
+/* A last tile of one vector has too few sums to keep the fmas busy, so it takes another. */
+SB_INLINE int64_t tile_columns(const sb_gemm *gemm, int64_t left) {
+    const int64_t full = gemm->tile_columns;
+    if (left <= full)
+        return left;
+    return left <= full + LANES && full == SB_TILE_VECTORS * LINE ? full - LANES : full;
+}
+
+/* AMD's own prefetcher soon follows a long row, or one that was just packed, and ours then only
+ * takes cycles from the tile. */
+SB_INLINE bool rows_need_fetching(const sb_gemm *gemm, int64_t depth) {
+    return gemm->intel || (depth * REAL_BYTES <= 2048 && !gemm->pair_dot);
 }
 
 /* While one tile runs, it fetches a share of what later ones would wait for. Mostly that is the
@@ -32,7 +42,8 @@ SB_INLINE void look_ahead(gemm_tile *tile, const gemm_task *task, const rows_of_
         const int64_t start = sb_divide_up(row, SB_TILE_ROWS) * (tile->depth / 4 * part);
         tile->ahead =
             (tile_lookahead){(uintptr_t)b->next + (uintptr_t)start, part / 2, b->panel_bytes, part};
-    } else if (next + 1 < task->rows && fetched * tile_in_row < SB_TILE_ROWS) {
+    } else if (next + 1 < task->rows && fetched * tile_in_row < SB_TILE_ROWS &&
+               rows_need_fetching(task->gemm, tile->depth)) {
         const uintptr_t first = (uintptr_t)row_of(a, next), second = (uintptr_t)row_of(a, next + 1);
         const int64_t gap = (int64_t)(second - first);
         tile->ahead = (tile_lookahead){first, gap, 2 * gap, 4 * REAL_BYTES};
@@ -161,8 +172,8 @@ SB_INLINE void repeat_tile(gemm_tile *tile, tile_kernel *kernel, int64_t rows, i
     }
 }
 
-void SB_KERNEL(sb_gemm_multiply_block)(const gemm_task *task, const rows_of_a *a,
-                                       const panels_of_b *b, block at) {
+void SB_KERNEL(sb_gemm_multiply_grid)(const gemm_task *task, const rows_of_a *a,
+                                      const panels_of_b *b, block at) {
     const sb_gemm *gemm = task->gemm;
     const int64_t item = at.k / gemm->block_depth;
     const bool last = at.k + at.depth == task->depth;
@@ -190,9 +201,8 @@ void SB_KERNEL(sb_gemm_multiply_block)(const gemm_task *task, const rows_of_a *a
             tile.a[r] = row_of(a, row + r);
         if (banded)
             prefetch_band(task, band_row, row - band_row, at);
-        for (int64_t j = 0, count = 0; j < at.columns; j += gemm->tile_columns, count++) {
-            const gemm_patch patch = {row, rows, at.column + j,
-                                      sb_min(gemm->tile_columns, at.columns - j)};
+        for (int64_t j = 0, count = 0; j < at.columns; count++) {
+            const gemm_patch patch = {row, rows, at.column + j, tile_columns(gemm, at.columns - j)};
             const int vectors = (int)sb_divide_up(patch.columns, LANES);
             tile.b = b->values + j / LINE * b->panel_bytes + j % LINE * lane_bytes;
             tile.held = tile.merges ? held + slot : NULL;
@@ -216,12 +226,15 @@ void SB_KERNEL(sb_gemm_multiply_block)(const gemm_task *task, const rows_of_a *a
             if (tile.to[0] == finished)
                 SB_KERNEL(sb_gemm_finish)(task, finished, vectors * LANES, patch);
             slot += rows * vectors * LANES;
+            j += patch.columns;
             /* Once a tile has nothing to fetch, neither have the rest of its row. */
             const int64_t left = at.columns - j;
-            if (tile.ahead.step || patch.columns % LINE ||
-                (last && (!tile.finish || task->column_places[OUT][patch.column].run < left)))
+            if (tile.ahead.step || patch.columns % LINE || left < patch.columns ||
+                (last && (!tile.finish ||
+                          task->column_places[OUT][patch.column].run < patch.columns + left)))
                 continue;
-            const int64_t more = left / patch.columns - 1;
+            int64_t more = left / patch.columns;
+            more -= tile_columns(gemm, left - (more - 1) * patch.columns) != patch.columns;
             repeat_tile(&tile, kernel, rows, patch.columns, more);
             j += more * patch.columns;
             slot += more * rows * patch.columns;

@@ -98,15 +98,27 @@ static inline int pair_steps(real *to, int64_t panel_pitch, const uint16_t *from
     enum { STREAMS = 8 };
     vec least = no_magnitudes();
     for (int64_t first = 0; first < depth; first += STREAMS) {
+        const uint16_t *rows[STREAMS];
+        for (int k = 0; k < STREAMS; k++)
+            rows[k] = from + steps[sb_min(first + k, depth - 1)].offset;
         for (int64_t column = 0; column < columns; column += LANES) {
             const int64_t count = columns - column;
-            for (int64_t k = first; k < sb_min(first + STREAMS, depth); k += 2) {
-                const vec high = vec_load_as(from + steps[k].offset + column, SB_BF16, count);
-                const vec low =
-                    k + 1 < depth ? vec_load_as(from + steps[k + 1].offset + column, SB_BF16, count)
-                                  : vec_zero();
-                store_pairs(to + column / LINE * panel_pitch + k / 2 * LINE,
-                            vec_make_pairs(high, low), &least);
+            real *panel = to + column / LINE * panel_pitch;
+            if (count >= LANES && first + STREAMS <= depth) {
+                SB_UNROLL
+                for (int k = 0; k < STREAMS; k += 2)
+                    store_pairs(panel + (first + k) / 2 * LINE,
+                                vec_make_pairs(vec_load_bf16(rows[k] + column),
+                                               vec_load_bf16(rows[k + 1] + column)),
+                                &least);
+                continue;
+            }
+            for (int k = 0; k < STREAMS && first + k < depth; k += 2) {
+                const vec high = vec_load_as(rows[k] + column, SB_BF16, count);
+                const vec low = first + k + 1 < depth
+                                    ? vec_load_as(rows[k + 1] + column, SB_BF16, count)
+                                    : vec_zero();
+                store_pairs(panel + (first + k) / 2 * LINE, vec_make_pairs(high, low), &least);
             }
         }
     }

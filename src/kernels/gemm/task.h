@@ -23,6 +23,19 @@ typedef struct gemm_task {
     real *partials; /* this task's corner, if the depth is in parts */
 } gemm_task;
 
+/* Takes the next digit of a task's number: a block of `size` out of `total`. */
+static inline void take_range(int64_t *index, int64_t size, int64_t total, int64_t *first,
+                              int64_t *count) {
+    *first = 0;
+    *count = total;
+    if (size >= total)
+        return;
+    const int64_t blocks = sb_divide_up(total, size);
+    *first = *index % blocks * size;
+    *count = sb_min(size, total - *first);
+    *index /= blocks;
+}
+
 void SB_KERNEL(sb_gemm_open_task)(gemm_task *task, const sb_gemm_job *job, int64_t index,
                                   int worker);
 void SB_KERNEL(sb_gemm_enter_batch)(gemm_task *task, int64_t batch);

@@ -30,15 +30,6 @@ static gemm_task begin(const sb_gemm_job *job, int worker) {
                        .beta = (real)job->beta};
 }
 
-/* Takes the next digit of a task's number: a block of `size` out of `total`. */
-static void take_range(int64_t *index, int64_t size, int64_t total, int64_t *first,
-                       int64_t *count) {
-    const int64_t blocks = size < total ? sb_divide_up(total, size) : 1;
-    *first = *index % blocks * size;
-    *count = sb_min(size, total - *first);
-    *index /= blocks;
-}
-
 void SB_KERNEL(sb_gemm_open_task)(gemm_task *task, const sb_gemm_job *job, int64_t index,
                                   int worker) {
     const sb_gemm *gemm = job->gemm;

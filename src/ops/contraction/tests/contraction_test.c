@@ -200,6 +200,10 @@ static void test_contract(sb_stream *stream, test_stats *stats) {
                "[3,2,13,449] [2,449,21] [13,1] spec=abmk,bkn->abmn beta=3");
     test_sweep(stream, stats, "contract",
                "f64[13,512] f64[37,512] f64[37] spec=mk,nk->mn alpha=0.1");
+    /* A few rows over a deep b as it lies, which the threads share by columns. */
+    test_sweep(stream, stats, "contract", "[13,1100] [1100,277] [277] spec=mk,kn->mn beta=3");
+    test_sweep(stream, stats, "contract",
+               "f64[9,4096] f64[4096,257] f64[9,1] spec=mk,kn->mn beta=3");
     test_refused(stats, "contract", "[2,3] [3,4] [3] spec=mk,kn->mn",
                  "c of shape [3] does not broadcast");
 }
@@ -233,6 +237,13 @@ static void test_linear(sb_stream *stream, test_stats *stats) {
     test_sweep(stream, stats, "linear", "[2,7,4500] packed bf16[20,4500] ->bf16");
     test_sweep(stream, stats, "linear", "bf16[15,1101] packed bf16[150,1101]");
     test_sweep(stream, stats, "linear", "bf16[15,1101] bf16[150,1101]");
+    /* Several turns of streams, and a rest. */
+    test_sweep(stream, stats, "linear", "[2,300] packed [437,300] [437]");
+    test_sweep(stream, stats, "linear", "bf16[1,301] packed bf16[437,301]");
+    /* A last leaf of under four steps, after a tree that must join first; and five last vectors. */
+    test_sweep(stream, stats, "linear", "[13,259] packed [207,259] [207]");
+    test_sweep(stream, stats, "linear", "bf16[100,261] bf16[207,261]");
+    test_sweep(stream, stats, "linear", "[100,259] packed [207,259] [207]");
     test_sweep(stream, stats, "linear", "[3,0] packed [5,0] [5]");
     test_sweep(stream, stats, "linear", "[3,1] packed [1,1]");
     test_sweep(stream, stats, "linear", "[7,70] packed [1,70]");
