@@ -15,7 +15,7 @@ def mean(ratios: Iterable[float]) -> str:
 
 def of_sets(*names: str) -> str:
     columns = {shapes.name: shapes.columns.get((False, THREADS)) for shapes in operator_sets()}
-    found = (columns[name] for name in names)
+    found = (columns.get(name) for name in names)
     return "; ".join(number(each.verdict["geomean"]) if each else "no peer" for each in found)
 
 

@@ -144,11 +144,14 @@ class Set:
 
 
 def operator_sets() -> list[Set]:
+    """Without those that no peer can run, such as bf16 on a CPU that stops at AVX2."""
     sets: dict[str, Set] = {}
     for config in OPERATORS:
         for in_avx2 in avx2_choices() if config in IN_AVX2_TOO else (False,):
             run = Run(config, in_avx2)
             for verdict in run.verdicts():
+                if not verdict["tests"]:
+                    continue
                 name, threads = verdict["set"], verdict["threads"]
                 results = [
                     result
