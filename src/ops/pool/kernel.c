@@ -6,18 +6,24 @@
 
 enum { X = SB_PLANES_X, OUT = SB_PLANES_OUT };
 
-/* Some positions of the box, in row-major order. */
+/* Some positions of the box, in row-major order: first + offsets[i]. */
 typedef struct region {
-    int64_t first, counts[SB_WINDOW_AXES], steps[SB_WINDOW_AXES];
+    int64_t first, count;
+    int16_t offsets[SB_BOX_POSITIONS];
 } region;
 
-/* A loop that names each of them `at`. */
-#define EACH_POSITION(of)                                                                          \
-    for (int64_t layer = 0; layer < (of)->counts[0]; layer++)                                      \
-        for (int64_t row = 0; row < (of)->counts[1]; row++)                                        \
-            for (int64_t left = (of)->counts[2],                                                   \
-                         at = (of)->first + layer * (of)->steps[0] + row * (of)->steps[1];         \
-                 left; left--, at += (of)->steps[2])
+static void shape_region(region *of, const int64_t *counts, const int64_t *steps) {
+    of->count = 0;
+    for (int64_t layer = 0; layer < counts[0]; layer++)
+        for (int64_t row = 0; row < counts[1]; row++)
+            for (int64_t column = 0; column < counts[2]; column++)
+                of->offsets[of->count++] =
+                    (int16_t)(layer * steps[0] + row * steps[1] + column * steps[2]);
+}
+
+SB_INLINE vec value_at(const real *box, const region *of, int64_t i) {
+    return vec_load(box + (of->first + of->offsets[i]) * LANES);
+}
 
 /* `later` where `value` beats `best`, as it does if it is larger or the first NaN. */
 SB_INLINE vec if_beaten(vec best, vec value, vec later, vec earlier) {
@@ -25,17 +31,28 @@ SB_INLINE vec if_beaten(vec best, vec value, vec later, vec earlier) {
                       earlier);
 }
 
-/* With `where`, also its position in the box, which a `real` holds exactly. */
-SB_INLINE vec largest_in(const real *box, const region *of, vec *where) {
-    vec best = vec_load(box + of->first * LANES), position = vec_splat((real)of->first);
-    EACH_POSITION(of) {
-        const vec value = vec_load(box + at * LANES);
-        position = if_beaten(best, value, vec_splat((real)at), position);
+/* And its position in the box, which a `real` holds exactly. */
+SB_INLINE vec find_largest(const real *box, const region *of, vec *where) {
+    vec best = value_at(box, of, 0);
+    *where = vec_splat((real)of->first);
+    for (int64_t i = 1; i < of->count; i++) {
+        const vec value = value_at(box, of, i);
+        *where = if_beaten(best, value, vec_splat((real)(of->first + of->offsets[i])), *where);
         best = if_beaten(best, value, value, best);
     }
-    if (where)
-        *where = position;
     return best;
+}
+
+/* Plain comparisons serve unless there is a NaN, which shows in the sum. */
+SB_INLINE vec largest_in(const real *box, const region *of) {
+    vec best = value_at(box, of, 0), sum = best;
+    for (int64_t i = 1; i < of->count; i++) {
+        const vec value = value_at(box, of, i);
+        best = vec_select(is_less(best, value), value, best);
+        sum = vec_add(sum, value);
+    }
+    const vec flags = vec_select(is_equal(sum, sum), vec_zero(), vec_splat(1));
+    return any_lane(is_less(vec_zero(), flags)) ? find_largest(box, of, &sum) : best;
 }
 
 typedef struct running_tree {
@@ -59,10 +76,24 @@ SB_INLINE vec tree_total(const running_tree *tree) {
     return total;
 }
 
+/* The subtree of up to four values from number i on. */
+SB_INLINE vec sum_of_four(const real *box, const region *of, int64_t i) {
+    const int64_t left = of->count - i;
+    vec sum = value_at(box, of, i);
+    if (left > 1)
+        sum = vec_add(sum, value_at(box, of, i + 1));
+    if (left > 3)
+        return vec_add(sum, vec_add(value_at(box, of, i + 2), value_at(box, of, i + 3)));
+    return left > 2 ? vec_add(sum, value_at(box, of, i + 2)) : sum;
+}
+
 SB_INLINE vec sum_in(const real *box, const region *of) {
+    if (of->count <= 4)
+        return vec_add(sum_of_four(box, of, 0), vec_zero());
     running_tree tree;
     tree.items = 0;
-    EACH_POSITION(of) { tree_add(&tree, vec_load(box + at * LANES)); }
+    for (int64_t i = 0; i < of->count; i += 4)
+        tree_add(&tree, sum_of_four(box, of, i));
     return tree_total(&tree);
 }
 
@@ -117,24 +148,27 @@ SB_INLINE void reduce_windows(const sb_pool_plan *plan, const plane_tile *tile, 
     const real *box = tile->box;
     real *to = tile->results;
     region of;
+    of.count = of.offsets[0] = 0;
+    int64_t steps[SB_WINDOW_AXES], counts[SB_WINDOW_AXES] = {0};
     for (int i = 0; i < SB_WINDOW_AXES; i++)
-        of.steps[i] = pitches[i] * plan->planes.window.axis[i].dilation;
+        steps[i] = pitches[i] * plan->planes.window.axis[i].dilation;
     for (const sb_pool_reach *d = layers; d < rows; d++) {
         for (const sb_pool_reach *h = rows; h < columns; h++) {
             const int64_t line = d->first * pitches[0] + h->first * pitches[1];
-            of.counts[0] = d->count;
-            of.counts[1] = h->count;
             for (const sb_pool_reach *w = columns; w < end; w++, to += LANES) {
                 of.first = line + w->first;
-                of.counts[2] = w->count;
+                if (counts[0] != d->count || counts[1] != h->count || counts[2] != w->count) {
+                    counts[0] = d->count, counts[1] = h->count, counts[2] = w->count;
+                    shape_region(&of, counts, steps);
+                }
                 vec result;
                 if (kind == AVERAGE)
                     result = average(&plan->call, sum_in(box, &of),
                                      d->counted * h->counted * w->counted);
                 else if (kind == LARGEST)
-                    result = largest_in(box, &of, NULL);
+                    result = largest_in(box, &of);
                 else
-                    largest_in(box, &of, &result);
+                    find_largest(box, &of, &result);
                 vec_store(to, result);
             }
         }
@@ -203,11 +237,13 @@ static large_window find_large_window(const sb_pool_plan *plan, const plane_tile
 }
 
 /* Fills the box with the elements from number `first` on. */
-static region gather_piece(const plane_tile *tile, const large_window *window, int64_t first) {
+static void gather_piece(const plane_tile *tile, const large_window *window, int64_t first,
+                         region *piece) {
     const int64_t count = sb_min(SB_BOX_POSITIONS, window->count - first);
     block_places(&window->axes, window->start, first, count, tile->x_places);
     SB_KERNEL(sb_planes_gather)(tile, X, tile->planes->x_dtype, tile->x_places, count, tile->box);
-    return (region){0, {1, 1, count}, {0, 0, 1}};
+    piece->first = 0;
+    shape_region(piece, (int64_t[]){1, 1, count}, (int64_t[]){0, 0, 1});
 }
 
 static void average_in_pieces(const void *context, const plane_tile *tile) {
@@ -215,7 +251,8 @@ static void average_in_pieces(const void *context, const plane_tile *tile) {
     const large_window window = find_large_window(plan, tile, plan->planes.x_strides);
     running_tree tree = {0};
     for (int64_t first = 0; first < window.count; first += SB_BOX_POSITIONS) {
-        const region piece = gather_piece(tile, &window, first);
+        region piece;
+        gather_piece(tile, &window, first, &piece);
         tree_add(&tree, sum_in(tile->box, &piece));
     }
     vec_store(tile->results, average(&plan->call, tree_total(&tree), window.counted));
@@ -228,9 +265,10 @@ static void largest_in_pieces(const void *context, const plane_tile *tile) {
     int64_t winners[LANES] = {0}, strides[SB_WINDOW_AXES];
     vec best = vec_zero();
     for (int64_t first = 0; first < window.count; first += SB_BOX_POSITIONS) {
-        const region piece = gather_piece(tile, &window, first);
+        region piece;
+        gather_piece(tile, &window, first, &piece);
         vec where;
-        const vec value = largest_in(tile->box, &piece, &where);
+        const vec value = find_largest(tile->box, &piece, &where);
         real positions[LANES]; /* -1 where an earlier piece still wins */
         vec_store(positions, first ? if_beaten(best, value, where, vec_splat(-1)) : where);
         best = first ? if_beaten(best, value, value, best) : value;
