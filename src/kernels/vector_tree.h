@@ -3,6 +3,7 @@
 #ifndef SB_KERNELS_VECTOR_TREE_H
 #define SB_KERNELS_VECTOR_TREE_H
 
+#include "base/cpu.h"
 #include "kernels/tree.h"
 #include "simd/simd.h"
 
@@ -69,12 +70,14 @@ SB_INLINE vec join_square(sb_fold_kind kind, const real *x, int64_t count, int v
 SB_INLINE real tree_of_run(sb_fold_kind kind, const real *x, int64_t count, real *levels) {
     if (count == 1)
         return x[0];
+    /* AMD's own prefetcher does better alone. */
+    const bool fetches = count >= SQUARE && x != levels && sb_this_cpu()->intel;
     /* A level that we wrote is already padded to a whole vector. */
     for (int64_t readable = count;; readable = sb_round_up(count, LANES)) {
         vec joined = vec_zero();
         for (int64_t at = 0; at < readable; at += SQUARE) {
             const int64_t left = readable - at;
-            for (int line = 0; line < SQUARE && x != levels; line += LINE)
+            for (int line = 0; line < SQUARE && fetches && x != levels; line += LINE)
                 prefetch((uintptr_t)(x + at) + line * sizeof(real) + PREFETCH_BYTES);
             joined = left >= SQUARE  ? join_square(kind, x + at, SQUARE, FAN)
                      : left <= LANES ? join_square(kind, x + at, left, 1)
