@@ -99,10 +99,10 @@ SB_INLINE void multiply_matrix(direct_tile *tile, int64_t rows, int64_t columns,
         vectors = next_tile_side(sb_divide_up(columns - j, LANES), WIDEST);
         tile->last_lanes = (int)sb_min(columns - j - (vectors - 1) * LANES, LANES);
         tile->b = b + j;
-        for (int64_t row = 0, height; row < rows; row += height) {
+        for (int64_t row = 0, nth = 0, height; row < rows; row += height, nth++) {
             height = next_tile_side(rows - row, SB_TILE_ROWS);
             if (MAY_FETCH && fetches)
-                tile->ahead = row > SB_TILE_ROWS ? 0 : STRIP_BYTES + (row ? STRIP_BYTES / 2 : 0);
+                tile->ahead = nth < 2 ? (uintptr_t)(STRIP_BYTES + nth * STRIP_BYTES / 2) : 0;
             tile->a = a + row * tile->a_pitch;
             tile->c = c ? c + row * tile->c_pitch + j * tile->c_step : NULL;
             tile->out = out + row * tile->out_pitch + j;
