@@ -17,6 +17,8 @@ static void detect_instruction_sets(void) {
     cpu.intel = __get_cpuid(0, &a, &b, &c, &d) && b == signature_INTEL_ebx;
     if (!__get_cpuid(1, &a, &b, &c, &d) || !has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C))
         return;
+    const unsigned family = (a >> 8 & 0xf) + (a >> 20 & 0xff);
+    cpu.zen5 = !cpu.intel && family >= 0x1a;
     __asm__("xgetbv" : "=a"(saved), "=d"(saved_high) : "c"(0));
     if (!has_all(saved, SAVES_YMM) || !__get_cpuid_count(7, 0, &a, &b, &c, &d) || !(b & bit_AVX2))
         return;

@@ -28,7 +28,8 @@ static void describe(const sb_gemm *gemm, sb_planner *planner) {
 sb_status sb_gemm_plan(sb_gemm *gemm, const sb_gemm_problem *problem, sb_planner *planner) {
     *gemm = (sb_gemm){.problem = *problem,
                       .kernel = sb_gemm_kernels[planner->settings.isa][problem->work],
-                      .intel = sb_this_cpu()->intel};
+                      .intel = sb_this_cpu()->intel,
+                      .zen5 = sb_this_cpu()->zen5};
     if (problem->packed && problem->work == SB_WORK_F64 && problem->dtypes[SB_GEMM_B] != SB_F64)
         return SB_FAIL(SB_ERROR_UNSUPPORTED, "packed %s weights cannot be used with f64 operands",
                        sb_dtype_name(problem->dtypes[SB_GEMM_B]));

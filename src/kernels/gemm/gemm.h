@@ -94,9 +94,9 @@ typedef struct sb_gemm {
 
     /* Within it: a is packed `a_depth` at a time, or read in place; b a block at a time. */
     bool a_in_place, pair_dot;
-    bool streams;   /* see stream_kernel.c */
-    bool fetches_b; /* the direct method reads a b that is too large for the nearer caches */
-    bool intel;     /* see sb_cpu */
+    bool streams;     /* see stream_kernel.c */
+    bool fetches_b;   /* the direct method reads a b that is too large for the nearer caches */
+    bool intel, zen5; /* see sb_cpu */
     int64_t a_depth, block_depth, block_columns, tile_rows, tile_columns;
     int64_t held_columns; /* the width of the stack of unfinished trees */
 

@@ -16,9 +16,11 @@ SB_INLINE int64_t tile_columns(const sb_gemm *gemm, int64_t left) {
 }
 
 /* AMD's own prefetcher soon follows a long row, or one that was just packed, and ours then only
- * takes cycles from the tile. */
-SB_INLINE bool rows_need_fetching(const sb_gemm *gemm, int64_t depth) {
-    return gemm->intel || (depth * REAL_BYTES <= 2048 && !gemm->pair_dot);
+ * takes cycles from the tile. But Zen 5 outruns it where a block takes only a piece of each row. */
+SB_INLINE bool rows_need_fetching(const gemm_task *task, int64_t depth) {
+    const sb_gemm *gemm = task->gemm;
+    const bool outruns = gemm->zen5 && sizeof(vec) == SB_CACHE_LINE && depth < task->depth;
+    return gemm->intel || (!gemm->pair_dot && (depth * REAL_BYTES <= 2048 || outruns));
 }
 
 /* While one tile runs, it fetches a share of what later ones would wait for. Mostly that is the
@@ -43,7 +45,7 @@ SB_INLINE void look_ahead(gemm_tile *tile, const gemm_task *task, const rows_of_
         tile->ahead =
             (tile_lookahead){(uintptr_t)b->next + (uintptr_t)start, part / 2, b->panel_bytes, part};
     } else if (next + 1 < task->rows && fetched * tile_in_row < SB_TILE_ROWS &&
-               rows_need_fetching(task->gemm, tile->depth)) {
+               rows_need_fetching(task, tile->depth)) {
         const uintptr_t first = (uintptr_t)row_of(a, next), second = (uintptr_t)row_of(a, next + 1);
         const int64_t gap = (int64_t)(second - first);
         tile->ahead = (tile_lookahead){first, gap, 2 * gap, 4 * REAL_BYTES};
