@@ -1,0 +1,118 @@
+"""The pinned cases of the PyTorch mode: PyTorch's own operators, forward and backward."""
+
+import samebits.torch
+import torch
+import torch.nn.functional as F
+from pins import digest_of, numbers
+
+DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.half, "f64": torch.double}
+ROWS, IMAGE, HEADS = (7, 150), (2, 6, 9, 11), (2, 4, 70, 24)
+TARGETS = torch.tensor([3, 149, 0, -100, 77, 3, 20])
+IDS = torch.tensor([[1, 5, 1], [0, 6, 1]])
+SEEN = torch.arange(70) >= torch.tensor([0, 5])[:, None, None, None]
+attend = F.scaled_dot_product_attention
+
+
+def batch_norm(x, weight, bias):
+    mean, variance = torch.zeros_like(bias).detach(), torch.ones_like(bias).detach()
+    return F.batch_norm(x, mean, variance, weight, bias, training=True), mean, variance
+
+
+def hide(x, mask):
+    return attend(x, x, x, mask.detach().masked_fill(~SEEN, torch.finfo(x.dtype).min))
+
+
+def under_autocast(x, weight, bias):
+    with torch.autocast("cpu"):
+        return F.layer_norm(F.gelu(F.linear(x, weight, bias)) @ weight, (150,)).softmax(-1)
+
+
+# Each is a function, and then the shapes of its operands.
+DIFFERENTIABLE = {
+    "linear": (F.linear, (3, *ROWS), (33, 150), (33,)),
+    "matmul": (torch.matmul, (3, 1, *ROWS), (2, 150, 70)),
+    "addmm": (lambda c, a, b: torch.addmm(c, a, b, beta=0.3, alpha=1.7), (9,), ROWS, (150, 9)),
+    "bmm": (torch.bmm, (3, *ROWS), (3, 150, 5)),
+    "einsum": (lambda *x: torch.einsum("ik,kj,jl->li", *x), ROWS, (150, 70), (70, 3)),
+    "add": (lambda a, b: torch.add(a, b, alpha=0.3), ROWS, (150,)),
+    "mul and div": (lambda a, b: a * b / (b + 2) * 0.1, ROWS, (7, 1)),
+    "addcmul": (lambda *x: torch.addcmul(*x, value=0.3), ROWS, ROWS, ROWS),
+    "lerp": (lambda a, b: a.lerp(b, 0.1), ROWS, ROWS),
+    "pow": (lambda x: (x**2, x**3, (x + 2) ** 0.5, (x + 2) ** -0.5, (x + 2) ** 1.3), ROWS),
+    "clamp": (lambda a, b: (a.clamp(-0.3, 0.4), torch.maximum(a, b)), ROWS, ROWS),
+    "elementary": (lambda x: (x.exp(), (x + 2).log(), x.sin(), x.cos(), x.erf(), x.expm1()), ROWS),
+    "activations": (lambda x: (F.gelu(x), F.silu(x), x.tanh(), x.sigmoid(), x.relu()), ROWS),
+    "rarer activations": (lambda x: (F.gelu(x, approximate="tanh"), F.softplus(x), F.elu(x)), ROWS),
+    "sum and mean": (lambda x: (x.sum(), x.sum(0), x.mean(), x.mean(-1)), ROWS),
+    "cumsum": (lambda x: x.cumsum(-1), ROWS),
+    "logsumexp": (lambda x: x.logsumexp(-1), ROWS),
+    "var and std": (lambda x: (x.var(), x.var(0), x.std(-1), *torch.var_mean(x + 5, -1)), ROWS),
+    "norm": (lambda x: (x.norm(), x.norm(1, -1), x.norm(3, 0), F.normalize(x)), ROWS),
+    "softmax": (lambda x: (x.softmax(-1), x.softmax(0), x.log_softmax(-1)), ROWS),
+    "layer_norm": (lambda x, *p: F.layer_norm(x, (150,), *p), ROWS, (150,), (150,)),
+    "layer_norm far from 0": (lambda x: F.layer_norm(x + 30, (150,)), ROWS),
+    "rms_norm": (lambda x, weight: F.rms_norm(x, (150,), weight, 1e-6), ROWS, (150,)),
+    "group_norm": (lambda x, *p: F.group_norm(x, 2, *p), IMAGE, (6,), (6,)),
+    "batch_norm": (batch_norm, IMAGE, (6,), (6,)),
+    "cross_entropy": (lambda x: F.cross_entropy(x, TARGETS), ROWS),
+    "smoothed cross_entropy": (lambda x: F.cross_entropy(x, TARGETS, label_smoothing=0.1), ROWS),
+    "mse_loss": (F.mse_loss, ROWS, ROWS),
+    "embedding": (lambda table: F.embedding(IDS, table), ROWS),
+    "index_add": (lambda x, rows: x.index_add(0, IDS.flatten(), rows), ROWS, (6, 150)),
+    "scatter_add": (lambda x, source: x.scatter_add(1, IDS, source), ROWS, (2, 3)),
+    "indexing": (lambda x: (x[IDS], x.gather(1, IDS), x.topk(5).values), ROWS),
+    "attention": (attend, HEADS, HEADS, HEADS),
+    "causal, grouped attention": (
+        lambda q, k, v: attend(q, k, v, is_causal=True, enable_gqa=True),
+        *(HEADS, (2, 2, 70, 24), (2, 2, 70, 24)),
+    ),
+    "attention with padding": (lambda q, k, v: attend(q, k, v, SEEN), HEADS, HEADS, HEADS),
+    "attention with a float mask": (hide, HEADS, (2, 1, 70, 70)),
+    "attention with a trained mask": (attend, HEADS, HEADS, HEADS, (4, 70, 70)),
+    "attention with dropout": (lambda q, k, v: attend(q, k, v, None, 0.2), HEADS, HEADS, HEADS),
+    "dropout": (lambda x: F.dropout(x, 0.3), ROWS),
+    "autocast": (under_autocast, ROWS, (33, 150), (33,)),
+}
+FORWARD_ONLY = {
+    "conv2d": (lambda x, *p: F.conv2d(x, *p, 2, 1, groups=2), IMAGE, (4, 3, 3, 3), (4,)),
+    "pooling": (lambda x: (F.max_pool2d(x, 3), F.avg_pool2d(x, 2), x.mean((2, 3))), IMAGE),
+    "bilinear": (lambda x: F.interpolate(x, (13, 5), mode="bilinear"), IMAGE),
+    "bicubic": (lambda x: F.interpolate(x, (13, 5), mode="bicubic"), IMAGE),
+    "antialiasing": (lambda x: F.interpolate(x.float(), 4, mode="bicubic", antialias=True), IMAGE),
+    "rfft": (lambda x: torch.view_as_real(torch.fft.rfft(x.float())), ROWS),
+    "random": (lambda x: (torch.rand_like(x), torch.randn_like(x), x.abs().bernoulli()), ROWS),
+    "multinomial": (lambda x: x.softmax(-1).multinomial(3), ROWS),
+    "linspace": (lambda x: torch.linspace(-1, 3, 77, dtype=x.dtype), (1,)),
+}
+
+
+def described(tensors):
+    return [x if x is None else (str(x.dtype), tuple(x.shape), samebits.digest(x)) for x in tensors]
+
+
+def seeded(name, shape, dtype):
+    return torch.from_numpy(numbers(name, *shape or (1,))).to(dtype).reshape(shape)
+
+
+def results_of(name, dtype, function, *shapes):
+    is_trained = name in DIFFERENTIABLE
+    inputs = [
+        seeded(f"{name} {i}", shape, dtype).requires_grad_(is_trained)
+        for i, shape in enumerate(shapes)
+    ]
+    torch.manual_seed(0)
+    outputs = function(*inputs)
+    outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+    yield "forward", described(y.detach() for y in outputs)
+    if is_trained:
+        outputs = [y for y in outputs if y.requires_grad]
+        given = [seeded(f"gradient {i}", y.shape, y.dtype) for i, y in enumerate(outputs)]
+        yield "backward", described(torch.autograd.grad(outputs, inputs, given, allow_unused=True))
+
+
+def digests():
+    with samebits.torch.mode():
+        for name, case in (DIFFERENTIABLE | FORWARD_ONLY).items():
+            for dtype in ("f32",) if name == "autocast" else DTYPES:
+                for way, result in results_of(name, DTYPES[dtype], *case):
+                    yield f"{name}, {dtype}, {way}", digest_of(result)
