@@ -39,6 +39,7 @@ configure_file(${XXHASH_INCLUDE_DIR}/xxhash.h xxhash/xxhash.h COPYONLY)
 function(samebits_warnings target)
   set_target_properties(${target} PROPERTIES C_STANDARD 11 C_STANDARD_REQUIRED ON C_EXTENSIONS OFF)
   target_include_directories(${target} PRIVATE ${samebits_SOURCE_DIR}/src
+                                               ${samebits_SOURCE_DIR}/tools
                                                ${samebits_SOURCE_DIR}/include)
   target_include_directories(${target} SYSTEM PRIVATE ${samebits_BINARY_DIR}/xxhash)
   target_compile_definitions(${target} PRIVATE _GNU_SOURCE _DARWIN_C_SOURCE
@@ -138,7 +139,7 @@ if(SAMEBITS_STANDARDS AND "ops/contraction" IN_LIST folders)
   include(cmake/standards.cmake)
 endif()
 if(SAMEBITS_CLI)
-  add_subdirectory(src/cli)
+  add_subdirectory(tools/cli)
 endif()
 if(SAMEBITS_PYTHON)
   add_subdirectory(python)

@@ -1,8 +1,8 @@
 # The two headers that are generated for the benchmark harness.
 
-# Each file in src/bench/adapters is written like a plug-in, and gets a symbol of its own.
+# Each file in tools/bench/adapters is written like a plug-in, and gets a symbol of its own.
 function(samebits_list_adapters header)
-  file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/bench/adapters/*.c)
+  file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/bench/adapters/*.c)
   set(text "#define BENCH_ADAPTER_FILES(X)")
   foreach(file IN LISTS files)
     get_filename_component(name ${file} NAME_WE)
@@ -16,7 +16,7 @@ endfunction()
 # The command carries these files, so that it works wherever it is copied.
 function(samebits_embed_support header)
   file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/*.h
-                                    ${PROJECT_SOURCE_DIR}/src/bench/python/*.py)
+                                    ${PROJECT_SOURCE_DIR}/tools/bench/python/*.py)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
   set(text "")
   foreach(file IN LISTS files)

@@ -4,7 +4,7 @@ import pytest
 from conftest import ROOT
 
 HEADING = "samebits digests, format 1, numerics 1\n"
-RECORDED = (ROOT / "src" / "check" / "digests.txt").read_text()
+RECORDED = (ROOT / "tools" / "check" / "digests.txt").read_text()
 
 
 def lines_of(name):

@@ -1,4 +1,4 @@
-/* The files in which profiles and dumps are recorded. The library writes them and src/prof reads
+/* The files in which profiles and dumps are recorded. The library writes them and tools/prof reads
  * them; docs/formats.md describes them. A change to anything here needs a new version.
  *
  * A file is a header, a live block that the writer maps and fills in place, and then the chunks to

@@ -15,7 +15,7 @@ static const cli_option option_digests = {"digests", 0, "FILE",
                         option_record = {"record", 0, "NAME",
                                          "add that operator's digests to FILE, from its reference"};
 
-static const char source_file[] = "src/check/digests.txt";
+static const char source_file[] = "tools/check/digests.txt";
 enum { MAX_FILE_BYTES = 16 << 20 };
 
 static cli_exit read_file(const char *path, io_mapping *file, check_digests *digests) {
