@@ -1,5 +1,7 @@
 #include "dist/mesh.h"
 
+#include "base/sized.h"
+
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -210,17 +212,16 @@ sb_status sb_mesh_along(sb_mesh *mesh, const char *const *names, int count, sb_m
 const sb_mesh_info *sb_mesh_describe(const sb_mesh *mesh) { return mesh ? &mesh->shown : NULL; }
 
 sb_status sb_mesh_count(const sb_mesh *mesh, sb_mesh_counters *counters) {
-    if (!mesh || !counters || counters->size < sizeof *counters)
-        return SB_INVALID("sb_mesh_count needs a mesh, and counters with their size set");
+    if (!mesh)
+        return SB_INVALID("sb_mesh_count needs a mesh");
     const _Atomic int64_t *counts = mesh->group.wire->counters;
-    *counters = (sb_mesh_counters){counters->size,
-                                   counts[DIST_BYTES_SENT],
-                                   counts[DIST_BYTES_RECEIVED],
-                                   counts[DIST_MESSAGES_SENT],
-                                   counts[DIST_FLOPS],
-                                   counts[DIST_OPERAND_BYTES],
-                                   counts[DIST_GATHERED_OPERANDS]};
-    return SB_OK;
+    const sb_mesh_counters all = {.bytes_sent = counts[DIST_BYTES_SENT],
+                                  .bytes_received = counts[DIST_BYTES_RECEIVED],
+                                  .messages_sent = counts[DIST_MESSAGES_SENT],
+                                  .flops = counts[DIST_FLOPS],
+                                  .operand_bytes = counts[DIST_OPERAND_BYTES],
+                                  .gathered_operands = counts[DIST_GATHERED_OPERANDS]};
+    return SB_WRITE_SIZED(sb_mesh_counters, gathered_operands, counters, &all);
 }
 
 sb_status dist_check(sb_mesh *mesh, const dist_claim *claim) {

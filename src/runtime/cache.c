@@ -3,6 +3,7 @@
 #include "runtime/cache.h"
 
 #include "base/host.h"
+#include "base/sized.h"
 #include "runtime/workspace.h"
 
 #include <inttypes.h>
@@ -185,14 +186,10 @@ sb_status sb_cached_plan(sb_plan **plan, const sb_problem *problem, const sb_set
 }
 
 sb_status sb_cache_describe(sb_cache_info *info) {
-    if (!info || info->size < sizeof(sb_cache_info))
-        return SB_INVALID("sb_cache_describe needs an sb_cache_info with its size set");
-    const size_t size = info->size;
     lock_cache();
-    *info = cache.counts;
+    const sb_cache_info counts = cache.counts;
     unlock_cache();
-    info->size = size;
-    return SB_OK;
+    return SB_WRITE_SIZED(sb_cache_info, capacity, info, &counts);
 }
 
 sb_status sb_cache_set_capacity(int64_t plans) {

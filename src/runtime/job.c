@@ -1,5 +1,6 @@
 #include "runtime/job.h"
 
+#include "base/sized.h"
 #include "runtime/drivers.h"
 #include "runtime/graph.h"
 #include "runtime/stream.h"
@@ -84,20 +85,20 @@ sb_status sb_stream_named_task(sb_stream *stream, const sb_task_info *info,
     const sb_entry entry = sb_prof_enter(SB_CALLED_HOST_TASK);
     if (!task)
         return SB_INVALID("the host task is NULL");
-    if (!info || info->size < offsetof(sb_task_info, communicates) || !info->name)
-        return SB_INVALID("a named task needs an sb_task_info with its size and name set");
-    const size_t length = strnlen(info->name, SB_MAX_TASK_NAME + 1);
+    sb_task_info all = {0};
+    SB_TRY(SB_READ_SIZED(sb_task_info, skipped, &all, info));
+    if (!all.name)
+        return SB_INVALID("a named task needs its name set");
+    const size_t length = strnlen(all.name, SB_MAX_TASK_NAME + 1);
     if (length > SB_MAX_TASK_NAME)
         return SB_INVALID("the task's name is longer than %d bytes", SB_MAX_TASK_NAME);
-    sb_task_info all = {0}; /* an older caller's is shorter */
-    memcpy(&all, info, (size_t)sb_min((int64_t)info->size, sizeof all));
     if (!sb_dtype_size(all.dtype))
         return SB_INVALID("the task's dtype %d is unknown", (int)all.dtype);
     sb_job job = {
         SB_JOB_HOST, 1,
         .host = {task, all.flops, all.bytes, "", all.skipped, all.communicates, all.dtype},
         .addresses = {context}};
-    memcpy(job.host.name, info->name, length);
+    memcpy(job.host.name, all.name, length);
     return sb_job_submit(&job, stream, entry);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/float_state.h"
 #include "base/host.h"
+#include "base/sized.h"
 #include "runtime/drivers.h"
 #include "runtime/trace/profile.h"
 
@@ -133,26 +134,25 @@ size_t sb_plan_workspace(const sb_plan *plan) {
 }
 
 sb_status sb_plan_describe(const sb_plan *plan, sb_plan_info *info) {
-    if (!plan || !info || info->size < sizeof(sb_plan_info))
-        return SB_INVALID("sb_plan_describe needs a plan, and an sb_plan_info with its size set");
+    if (!plan)
+        return SB_INVALID("sb_plan_describe needs a plan");
     const sb_planner *made = &plan->made;
-    *info = (sb_plan_info){.size = info->size,
-                           .op = plan->op->info.name,
-                           .kernel = made->kernel,
-                           .level = made->settings.level,
-                           .threads = made->settings.threads,
-                           .isa = made->settings.isa,
-                           .device = made->settings.device,
-                           .tasks = made->tasks,
-                           .flops = made->flops,
-                           .workspace = sb_plan_workspace(plan)};
+    sb_plan_info all = {.op = plan->op->info.name,
+                        .kernel = made->kernel,
+                        .level = made->settings.level,
+                        .threads = made->settings.threads,
+                        .isa = made->settings.isa,
+                        .device = made->settings.device,
+                        .tasks = made->tasks,
+                        .flops = made->flops,
+                        .workspace = sb_plan_workspace(plan)};
     for (int i = 0; i < plan->operand_count; i++) {
         const sb_tensor *tensor = &plan->operands[i].tensor;
         int64_t count = sb_tensor_count(tensor);
         if (made->touched[i].partly)
             count = sb_min(count, made->touched[i].elements);
-        info->bytes += (double)sb_min(count * sb_element_bytes(tensor->dtype),
-                                      (int64_t)sb_tensor_bytes(tensor));
+        all.bytes += (double)sb_min(count * sb_element_bytes(tensor->dtype),
+                                    (int64_t)sb_tensor_bytes(tensor));
     }
-    return SB_OK;
+    return SB_WRITE_SIZED(sb_plan_info, workspace, info, &all);
 }

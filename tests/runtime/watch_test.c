@@ -169,7 +169,7 @@ static void test_foreign_calls(test_stats *stats) {
     TEST_ASSERT_FAILS(sb_dump_foreign(&call), SB_ERROR_INVALID, "input 0");
     call.output_count = 0;
     TEST_ASSERT_FAILS(sb_dump_foreign(&call), SB_ERROR_INVALID, "not 1 and 0");
-    TEST_ASSERT_FAILS(sb_dump_foreign(NULL), SB_ERROR_INVALID, "needs its size");
+    TEST_ASSERT_FAILS(sb_dump_foreign(NULL), SB_ERROR_INVALID, "sb_foreign_call is NULL");
     TEST_CASE_PASS();
 }
 

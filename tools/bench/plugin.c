@@ -1,4 +1,5 @@
 /* Loads plug-ins. A C file is first compiled against the headers that this command carries. */
+#include "base/sized.h"
 #include "bench/isolate.h"
 #include "bench/python/adapter.h"
 #include "bench/registry.h"
@@ -7,8 +8,31 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+/* The plug-in may have been compiled against an older header, whose structs are shorter. */
+static sb_bench_code register_copy(const sb_bench_adapter *given) {
+    sb_bench_adapter adapter = {.size = sizeof adapter};
+    sb_bench_runner runner = {.size = sizeof runner};
+    if (SB_READ_SIZED(sb_bench_adapter, runner, &adapter, given) != SB_OK ||
+        (adapter.runner && SB_READ_SIZED(sb_bench_runner, close, &runner, adapter.runner) != SB_OK))
+        return BENCH_INVALID("%s", sb_last_error());
+    struct {
+        sb_bench_adapter adapter;
+        sb_bench_runner runner;
+    } *copy = malloc(sizeof *copy);
+    if (!copy)
+        return BENCH_NO_MEMORY;
+    copy->adapter = adapter;
+    copy->runner = runner;
+    copy->adapter.runner = adapter.runner ? &copy->runner : NULL;
+    const sb_bench_code code = bench_register(&copy->adapter);
+    if (code != SB_BENCH_OK)
+        free(copy);
+    return code;
+}
 
 static const double compile_seconds = 300;
 
@@ -24,7 +48,7 @@ static sb_bench_code load_library(const char *path) {
     if (bench_find_symbol(library, "sb_bench_plugin_adapters", &adapters) != SB_BENCH_OK)
         return BENCH_INVALID("it has no SB_BENCH_REGISTER");
     for (; *adapters; adapters++)
-        BENCH_TRY(bench_register(*adapters));
+        BENCH_TRY(register_copy(*adapters));
     return SB_BENCH_OK;
 }
 

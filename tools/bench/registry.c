@@ -42,9 +42,7 @@ static bool is_name(const char *text) {
 }
 
 sb_bench_code bench_register(const sb_bench_adapter *adapter) {
-    const sb_bench_runner *runner = adapter->size < sizeof *adapter ? NULL : adapter->runner;
-    if (adapter->size < sizeof *adapter || (runner && runner->size < sizeof *runner))
-        return BENCH_INVALID("the size of an adapter, and of its runner, must be set with sizeof");
+    const sb_bench_runner *runner = adapter->runner;
     if (!is_name(adapter->category) || !is_name(adapter->framework))
         return BENCH_INVALID(
             "an adapter's category and framework must each be 1 to 64 letters, digits, '_' or '-'");

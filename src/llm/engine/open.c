@@ -1,3 +1,4 @@
+#include "base/sized.h"
 #include "llm/engine/engine.h"
 
 #include <unistd.h>
@@ -7,9 +8,6 @@
 enum { WEIGHTS_PER_ALLOWANCE = 20, LEAST_ALLOWED_TOKENS = 256 };
 
 static sb_status check_options(const sb_llm_options *options) {
-    if (options->size < offsetof(sb_llm_options, mesh))
-        return IO_INVALID("sb_llm_options.size is %zu; start from SB_LLM_OPTIONS_INIT",
-                          options->size);
     if (options->dtype != SB_INHERIT && options->dtype != SB_F32 && options->dtype != SB_BF16)
         return IO_INVALID("a model's dtype is f32 or bf16");
     if (options->batch < 1 || options->batch > SB_LLM_MAX_BATCH)
@@ -106,14 +104,14 @@ sb_status sb_llm_open(sb_llm **llm, const char *model, const sb_llm_options *opt
                       const sb_options *settings) {
     if (!llm)
         return IO_INVALID("sb_llm_open was given NULL for its result");
+    *llm = NULL;
+    sb_llm_options all = SB_LLM_OPTIONS_INIT;
+    if (options)
+        IO_TRY(SB_READ_SIZED(sb_llm_options, mesh, &all, options));
     sb_llm *made = *llm = calloc(1, sizeof *made);
     if (!made)
         return LLM_NO_MEMORY;
-    made->options = (sb_llm_options)SB_LLM_OPTIONS_INIT;
-    if (options) /* an older caller's are shorter */
-        memcpy(&made->options, options,
-               (size_t)llm_most(llm_least((int64_t)options->size, sizeof *options),
-                                sizeof options->size));
+    made->options = all;
     made->model.runner.mesh = made->options.mesh;
     TAILQ_INIT(&made->unfinished);
     sb_status status = open_all(made, model, settings);

@@ -1,5 +1,6 @@
 /* Continuous batching. Each step takes one token from every sequence that is decoding, and as much
  * of the prompts, in order, as the chunk allows. Nothing decided here can change a result. */
+#include "base/sized.h"
 #include "llm/engine/engine.h"
 
 #include <inttypes.h>
@@ -36,11 +37,10 @@ sb_status sb_llm_submit(sb_llm *llm, const sb_llm_request *request,
     if (!llm || !request || !sequence)
         return IO_INVALID("sb_llm_submit was given NULL");
     *sequence = NULL;
-    if (request->size < sizeof *request)
-        return IO_INVALID("sb_llm_request.size is %zu; start from SB_LLM_REQUEST_INIT",
-                          request->size);
+    sb_llm_request all = SB_LLM_REQUEST_INIT;
+    IO_TRY(SB_READ_SIZED(sb_llm_request, scores_prompt, &all, request));
     llm_sequence *made;
-    IO_TRY(llm_sequence_make(&made, request, &llm->model.config, llm->tokenizer));
+    IO_TRY(llm_sequence_make(&made, &all, &llm->model.config, llm->tokenizer));
     const sb_status status = queue(llm, made);
     if (status == SB_OK)
         *sequence = &made->shown;

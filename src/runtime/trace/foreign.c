@@ -1,5 +1,6 @@
 /* Another library's call in a dump. It is recorded as the run of a plan that has no kernel. */
 #include "base/host.h"
+#include "base/sized.h"
 #include "runtime/trace/dump.h"
 #include "runtime/trace/elements.h"
 #include "runtime/trace/watch.h"
@@ -7,8 +8,8 @@
 #include <stdio.h>
 
 static sb_status check_call(const sb_foreign_call *call) {
-    if (!call || call->size < sizeof *call || !call->name || !call->operands)
-        return SB_INVALID("a foreign call needs its size, name and operands set");
+    if (!call->name || !call->operands)
+        return SB_INVALID("a foreign call needs its name and operands set");
     if (call->input_count < 0 || call->input_count > SB_MAX_INPUTS || call->output_count < 1 ||
         call->output_count > SB_MAX_OUTPUTS)
         return SB_INVALID("a foreign call has up to %d inputs and 1 to %d outputs, not %d and %d",
@@ -21,7 +22,7 @@ static sb_status check_call(const sb_foreign_call *call) {
     return SB_OK;
 }
 
-sb_status sb_dump_foreign(const sb_foreign_call *call) {
+static sb_status dump(const sb_foreign_call *call) {
     sb_settings settings;
     SB_TRY(check_call(call));
     SB_TRY(sb_check_watchers());
@@ -53,4 +54,10 @@ sb_status sb_dump_foreign(const sb_foreign_call *call) {
         status = sb_dump_outputs(&dumped, plan, &launch, &(sb_turn){0}, SB_OK);
     sb_free(plan);
     return status;
+}
+
+sb_status sb_dump_foreign(const sb_foreign_call *call) {
+    sb_foreign_call all = {0};
+    SB_TRY(SB_READ_SIZED(sb_foreign_call, output_count, &all, call));
+    return dump(&all);
 }
