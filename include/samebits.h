@@ -16,7 +16,7 @@ extern "C" {
 #define SB_API __attribute__((visibility("default")))
 
 #define SB_VERSION "0.1.0"
-#define SB_NUMERICS_VERSION 1
+#define SB_NUMERICS_VERSION 2
 
 #define SB_MAX_RANK 16
 #define SB_MAX_INPUTS 16

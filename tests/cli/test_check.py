@@ -3,7 +3,7 @@ import json
 import pytest
 from conftest import ROOT
 
-HEADING = "samebits digests, format 1, numerics 1\n"
+HEADING = "samebits digests, format 1, numerics 2\n"
 RECORDED = (ROOT / "tools" / "check" / "digests.txt").read_text()
 
 

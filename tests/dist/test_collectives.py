@@ -37,7 +37,7 @@ def test_disagreements_fail_on_every_rank(on_ranks, count):
 def test_another_numerics_version_fails_on_every_rank(execute):
     example = BUILD / "tests/sharded"
     done = execute("mpirun", "-n", 2, example, ":", "-n", 1, f"{example}_of_other_numerics", code=1)
-    assert done.stderr.count("numerics version 1; but rank 2") == 3
+    assert done.stderr.count("numerics version 2; but rank 2") == 3
     assert "numerics version 99" in done.stderr
 
 

@@ -48,7 +48,7 @@ def test_a_failure_is_told_once(command, execute, operands):
         assert done.stderr.count("samebits: ") == 1 and message in done.stderr
     first = [COMMAND, *operands, "--shard", "k"]
     for second, message in [
-        ([*first, "--level", 2], "level 3, numerics version 1; but rank 1"),
+        ([*first, "--level", 2], "level 3, numerics version 2; but rank 1"),
         ([str(word).replace("w.npy", "absent.npy") for word in first], "on rank 1: "),
     ]:
         done = execute("mpirun", "-n", 1, *first, ":", "-n", 1, *second, code=1)

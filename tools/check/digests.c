@@ -9,8 +9,16 @@ static const char built_in[] =
 #include "built_in_digests.h"
     ;
 
-#define HEADING "samebits digests, format 1, numerics 1"
-_Static_assert(SB_NUMERICS_VERSION == 1, "the heading names the version");
+#define HEADING "samebits digests, format 1, numerics "
+
+/* The numerics version that a heading names, or 0 if the line is none that this release reads. */
+static int version_in(const char *line) {
+    if (strncmp(line, HEADING, strlen(HEADING)) != 0)
+        return 0;
+    char *end;
+    const long version = strtol(line + strlen(HEADING), &end, 10);
+    return !*end && version >= 1 && version <= SB_NUMERICS_VERSION ? (int)version : 0;
+}
 
 static char *trimmed(char *text) {
     while (isspace((unsigned char)*text))
@@ -57,8 +65,9 @@ sb_status check_read_digests(check_digests *digests, const char *text, size_t si
         char *line = trimmed(strsep(&rest, "\n"));
         if (!*line || *line == '#')
             continue;
-        if (!has_heading && strcmp(line, HEADING) != 0)
-            return SB_INVALID("it does not start with '" HEADING "'");
+        if (!has_heading && !version_in(line))
+            return SB_INVALID("it does not start with '" HEADING "%d', or an earlier version",
+                              SB_NUMERICS_VERSION);
         if (has_heading && read_line(line, &digests->lines[digests->count++]) != SB_OK)
             return SB_INVALID("line %d: %s", number, sb_last_error());
         has_heading = true;
@@ -71,7 +80,7 @@ void check_free_digests(check_digests *digests) {
     free(digests->lines);
 }
 
-void check_print_heading(FILE *file) { fputs(HEADING "\n", file); }
+void check_print_heading(FILE *file) { fprintf(file, HEADING "%d\n", SB_NUMERICS_VERSION); }
 
 void check_print_line(FILE *file, const check_line *line) {
     fprintf(file, "%s | %s |", line->op, line->text);

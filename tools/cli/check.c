@@ -202,7 +202,7 @@ const cli_command cli_check_command = {
     .details =
         "Runs each operator, or the named ones, on every instruction set of this CPU, on\n"
         "1, 2, 3 and 7 threads, with odd layouts, and row by row. Each result must equal the\n"
-        "reference's, and those must have the digests of numerics version 1.\n"
+        "reference's, and those must have the recorded digests.\n"
         "With --device, a GPU's kernels are held to the same reference.\n",
     .options = {&option_digests, &option_record, &cli_option_device, &cli_option_json},
     .run = run,
