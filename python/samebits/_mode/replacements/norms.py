@@ -1,0 +1,146 @@
+"""Layer, RMS, batch and group norms."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+
+from ..kernels import FLOATS, call, float_dtype, require, usual, widened, working_dtype
+from ..registry import replaces, takes_whole
+from . import gradients
+from .arithmetic import ternary
+from .reductions import moments
+
+Maybe: TypeAlias = Tensor | None
+
+
+def _normalize(name: str, x: Tensor, shape: Sequence[int], eps: float, *affine: Maybe) -> Tensor:
+    float_dtype(x)
+    shape, given = tuple(shape), [part for part in affine if part is not None]
+    require(shape and x.shape[-len(shape) :] == shape, "the normalized shape to end the input's")
+    for part in given:
+        require(part.shape == shape and part.dtype in FLOATS, "weights of the normalized shape")
+    if given and affine[0] is None:
+        given.insert(0, x.new_ones(()))
+    return call(name, (x, *given), usual, axis=tuple(range(-len(shape), 0)), eps=eps)
+
+
+def _layer_norm_gradient(
+    grad: Tensor,
+    needed: Sequence[bool],
+    x: Tensor,
+    shape: Sequence[int],
+    weight: Maybe = None,
+    bias: Maybe = None,
+    eps: float = 1e-5,
+    *_: bool,
+) -> Any:
+    return gradients.of_norm("layer_norm", grad, needed, x, len(shape), eps, weight, bias)
+
+
+@takes_whole("layer_norm", gradient=_layer_norm_gradient)
+def layer_norm(
+    x: Tensor,
+    shape: Sequence[int],
+    weight: Maybe = None,
+    bias: Maybe = None,
+    eps: float = 1e-5,
+    cudnn_enable: bool = True,
+) -> Tensor:
+    return _normalize("layer_norm", x, shape, eps, weight, bias)
+
+
+def _statistics_dtype(x: Tensor, *parameters: Maybe) -> torch.dtype:
+    return next((given for given in parameters if given is not None), x).dtype
+
+
+@replaces("native_layer_norm")
+def layer_norm_with_statistics(
+    x: Tensor, shape: Sequence[int], weight: Maybe, bias: Maybe, eps: float
+) -> tuple[Tensor, ...]:
+    y = layer_norm(x, shape, weight, bias, eps)
+    variance, mean = moments(x, list(range(-len(shape), 0)))
+    dtype = _statistics_dtype(x, weight, bias)
+    return y, mean.to(dtype), (variance + eps).rsqrt().to(dtype)
+
+
+def _rms_eps(x: Tensor, eps: float | None) -> Any:
+    return torch.finfo(working_dtype(float_dtype(x))).eps if eps is None else eps
+
+
+def _rms_norm_gradient(
+    grad: Tensor,
+    needed: Sequence[bool],
+    x: Tensor,
+    shape: Sequence[int],
+    weight: Maybe = None,
+    eps: float | None = None,
+) -> Any:
+    return gradients.of_norm("rms_norm", grad, needed, x, len(shape), _rms_eps(x, eps), weight)
+
+
+@takes_whole("rms_norm", gradient=_rms_norm_gradient)
+def rms_norm(
+    x: Tensor, shape: Sequence[int], weight: Maybe = None, eps: float | None = None
+) -> Tensor:
+    return _normalize("rms_norm", x, shape, _rms_eps(x, eps), weight)
+
+
+def _scale_channels(x: Tensor, scale: Tensor, shift: Tensor, dtype: torch.dtype) -> Tensor:
+    per_channel = (-1, *(1,) * (x.dim() - 2))
+    operands = (x, scale.view(per_channel), shift.view(per_channel))
+    return call("ternary", operands, torch.empty_like(x, dtype=dtype), inner="mul", outer="add")
+
+
+@replaces("native_batch_norm", "_native_batch_norm_legit")
+def batch_norm(
+    x: Tensor,
+    weight: Maybe,
+    bias: Maybe,
+    running_mean: Maybe,
+    running_variance: Maybe,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> tuple[Tensor, ...]:
+    dtype = float_dtype(x)
+    kept = _statistics_dtype(x, weight, bias, running_mean, running_variance)
+    if training:
+        require(x.numel(), "elements")
+        variance, mean = moments(x, [0, *range(2, x.dim())])
+        count = x.numel() // x.shape[1]
+        x = widened(x) - mean  # folded into the shift, a large mean would cancel
+        variance, mean = variance.flatten(), mean.flatten()
+        unbiased = variance * count / (count - 1)
+        for running, now in ((running_mean, mean), (running_variance, unbiased)):
+            if running is not None:
+                running.copy_(widened(running) * (1 - momentum) + now * momentum)
+    else:
+        require(running_mean is not None and running_variance is not None, "running statistics")
+        variance, mean = widened(running_variance), widened(running_mean)
+    factor = (variance + eps).rsqrt()
+    scale = factor if weight is None else factor * widened(weight)
+    shift = torch.zeros_like(scale) if bias is None else widened(bias)
+    if training:
+        return _scale_channels(x, scale, shift, dtype), mean.to(kept), factor.to(kept)
+    y = _scale_channels(x, scale, shift - mean * scale, dtype)
+    return y, x.new_empty(0, dtype=kept), x.new_empty(0, dtype=kept)
+
+
+@replaces("native_group_norm")
+def group_norm(
+    x: Tensor, weight: Maybe, bias: Maybe, n: int, channels: int, area: int, groups: int, eps: float
+) -> tuple[Tensor, ...]:
+    rows = widened(x).reshape(n, groups, channels // groups * area)
+    variance, mean = moments(rows, [2])
+    factor = (variance + eps).rsqrt()
+    normal = ternary("sub", "mul", rows, mean, factor).view(x.shape)
+    scale = normal.new_ones(1) if weight is None else weight
+    shift = normal.new_zeros(1) if bias is None else bias
+    kept = _statistics_dtype(x, weight, bias)
+    return (
+        _scale_channels(normal, scale, shift, x.dtype),
+        mean[..., 0].to(kept),
+        factor[..., 0].to(kept),
+    )
