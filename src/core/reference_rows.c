@@ -51,6 +51,67 @@ void sb_row_write(const sb_row *row, const sb_tensor *tensor, int64_t i, sb_numb
     sb_element_write(tensor, sb_row_index(row, tensor, i).at, value);
 }
 
+sb_number sb_row_mean(const sb_row *row, const sb_number *values) {
+    return sb_number_divide(sb_numbers_sum(row->work, values, row->length),
+                            sb_number_of(row->work, (double)row->length));
+}
+
+static sb_number root_of(sb_number x) { return sb_number_of(x.work, sqrt(x.real)); }
+
+static sb_number variance_about(const sb_row *row, sb_number mean) {
+    for (int64_t i = 0; i < row->length; i++) {
+        const sb_number d = sb_number_subtract(row->x[i], mean);
+        row->spare[i] = sb_number_multiply(d, d);
+    }
+    return sb_row_mean(row, row->spare);
+}
+
+static bool needs_rescaling(sb_number mean, sb_number variance, sb_number eps) {
+    const bool is_f32 = mean.work == SB_WORK_F32;
+    const double under_root = sb_number_add(variance, eps).real;
+    return !(is_f32 ? isnormal((float)under_root) : isnormal(under_root)) ||
+           root_of(variance).real * (is_f32 ? 0x1p12 : 0x1p26) < fabs(mean.real);
+}
+
+/* Replaces row->x by (x - c) * s, and returns s. */
+static sb_number rescale(const sb_row *row, bool centres, sb_number eps) {
+    double lowest = INFINITY, highest = -INFINITY, size = root_of(eps).real;
+    for (int64_t i = 0; i < row->length; i++) {
+        lowest = row->x[i].real < lowest ? row->x[i].real : lowest;
+        highest = row->x[i].real > highest ? row->x[i].real : highest;
+    }
+    const double c = !centres ? 0 : lowest > 0 ? lowest : highest < 0 ? highest : 0;
+    for (int64_t i = 0; i < row->length; i++) {
+        row->x[i] = sb_number_subtract(row->x[i], sb_number_of(row->work, c));
+        size = fabs(row->x[i].real) > size ? fabs(row->x[i].real) : size;
+    }
+    const double least = row->work == SB_WORK_F32 ? 0x1p-126 : 0x1p-1022;
+    double power = least;
+    while (power < 1 / least && 2 * power <= size)
+        power *= 2;
+    const sb_number s = sb_number_of(row->work, 1 / power);
+    for (int64_t i = 0; i < row->length; i++)
+        row->x[i] = sb_number_multiply(row->x[i], s);
+    return s;
+}
+
+sb_row_factors sb_row_standardize(const sb_row *row, bool centres, double eps) {
+    const sb_number zero = sb_number_of(row->work, 0), one = sb_number_of(row->work, 1);
+    sb_number added = sb_number_of(row->work, eps), s = one;
+    sb_number mean = centres ? sb_row_mean(row, row->x) : zero,
+              variance = variance_about(row, mean);
+    if (needs_rescaling(mean, variance, added)) {
+        s = rescale(row, centres, added);
+        added = sb_number_multiply(sb_number_multiply(added, s), s);
+        mean = centres ? sb_row_mean(row, row->x) : zero;
+        variance = variance_about(row, mean);
+    }
+    const sb_number r = sb_number_divide(one, root_of(sb_number_add(variance, added)));
+    for (int64_t i = 0; i < row->length; i++)
+        row->x[i] = sb_number_multiply(sb_number_subtract(row->x[i], mean), r);
+    return (sb_row_factors){r, s};
+}
+
 static bool is_below(sb_number a, sb_number b) {
     return sb_number_less(a, b) || (isnan(b.real) && !isnan(a.real));
 }

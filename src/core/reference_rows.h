@@ -30,6 +30,15 @@ sb_number sb_row_read(const sb_row *row, const sb_tensor *tensor, int64_t i);
 int64_t sb_row_read_integer(const sb_row *row, const sb_tensor *tensor, int64_t i);
 void sb_row_write(const sb_row *row, const sb_tensor *tensor, int64_t i, sb_number value);
 
+/* Replaces row->x by (x - mean) * r, the first steps of a norm, after any rescaling. Without
+ * `centres`, the mean is 0. It overwrites row->spare. */
+typedef struct sb_row_factors {
+    sb_number r, s; /* s is the rescaling's, or 1 */
+} sb_row_factors;
+sb_row_factors sb_row_standardize(const sb_row *row, bool centres, double eps);
+
+sb_number sb_row_mean(const sb_row *row, const sb_number *values);
+
 /* Sets order[i].integer to the index of the i-th value, stably, with NaN as the largest. */
 void sb_numbers_order(sb_number *order, const sb_number *x, int64_t count, bool descending);
 

@@ -51,6 +51,15 @@ SB_INLINE real join_threads(int kind, LOCAL real *scratch, real value, int first
     return value;
 }
 
+/* Whether it holds for any thread of the block. */
+SB_INLINE bool any_thread(LOCAL real *scratch, bool holds) {
+#ifdef __CUDACC__
+    return __syncthreads_or(holds);
+#else
+    return join_threads(GPU_SUM, scratch, holds, 1, SB_GPU_THREADS) > 0;
+#endif
+}
+
 /* The tree of a tile, for each thread of its group. */
 SB_INLINE real join_tile(int kind, LOCAL real *scratch, const quad *tile, int group) {
     const int lane = THREAD & (group - 1);

@@ -40,6 +40,15 @@ def test_recording_adds_and_never_replaces(cli):
     assert "needs --digests" in cli.fails("check", "--record", "rope", code=2)
 
 
+def test_a_file_of_numerics_version_1_still_checks(cli):
+    stored = ROOT / "tests" / "cli" / "stored" / "digests-1.txt"
+    names = ["add", "layer_norm", "rms_norm", "layer_norm_backward", "rms_norm_backward"]
+    assert cli.json("check", *names, "--digests", stored)["passed"] == 5
+    # A digest that version 2 changed is no longer right under version 2's heading.
+    (cli.directory / "d.txt").write_text(stored.read_text().replace("numerics 1", "numerics 2"))
+    assert cli.run("check", "rms_norm", "--digests", "d.txt").returncode == 1
+
+
 def test_a_file_as_windows_saves_it(cli):
     text = (HEADING + lines_of("exp")).replace("\n", " \r\n")
     (cli.directory / "d.txt").write_bytes(text.encode("utf-8-sig"))
@@ -51,6 +60,7 @@ def test_a_file_as_windows_saves_it(cli):
     [
         ("", "it is empty"),
         (HEADING.replace("format 1", "format 2"), "does not start with"),
+        (HEADING.replace("numerics 2", "numerics 3"), "does not start with"),
         (HEADING + "\nexp | [3]\n", "line 3: it must be OPERATOR | CASE"),
         (HEADING + "exp | [3] | f32 | 12\n", "32 hexadecimal digits"),
     ],

@@ -60,19 +60,21 @@ sb_status check_read_digests(check_digests *digests, const char *text, size_t si
     rest += strncmp(rest, "\xef\xbb\xbf", 3) ? 0 : 3;
     /* A line that is kept is longer than its digest. */
     digests->lines = check_allocate((size / sizeof(io_digest) + 1) * sizeof(check_line));
-    bool has_heading = false;
     for (int number = 1; rest; number++) {
         char *line = trimmed(strsep(&rest, "\n"));
         if (!*line || *line == '#')
             continue;
-        if (!has_heading && !version_in(line))
+        if (digests->version) {
+            check_line *read = &digests->lines[digests->count++];
+            if (read_line(line, read) != SB_OK)
+                return SB_INVALID("line %d: %s", number, sb_last_error());
+            check_migrate_line(read, digests->version);
+        } else if (!(digests->version = version_in(line))) {
             return SB_INVALID("it does not start with '" HEADING "%d', or an earlier version",
                               SB_NUMERICS_VERSION);
-        if (has_heading && read_line(line, &digests->lines[digests->count++]) != SB_OK)
-            return SB_INVALID("line %d: %s", number, sb_last_error());
-        has_heading = true;
+        }
     }
-    return has_heading ? SB_OK : SB_INVALID("it is empty");
+    return digests->version ? SB_OK : SB_INVALID("it is empty");
 }
 
 void check_free_digests(check_digests *digests) {

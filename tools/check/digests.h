@@ -19,12 +19,16 @@ typedef struct check_digests {
     char *text; /* which the lines point into */
     check_line *lines;
     int count;
+    int version;       /* of the numerics, as the heading has it */
     bool may_be_older; /* than some of the descriptors' cases */
 } check_digests;
 
 /* Reads a file's contents; with NULL, those that are built in. Free it whatever the status. */
 sb_status check_read_digests(check_digests *digests, const char *text, size_t size);
 void check_free_digests(check_digests *digests);
+
+/* If a version after `version` changed the line's digest, it gets the present one. */
+void check_migrate_line(check_line *line, int version);
 
 void check_print_heading(FILE *file);
 void check_print_line(FILE *file, const check_line *line);

@@ -73,8 +73,10 @@ static sb_status hold_to(const check_digests *digests, const sb_op_info *op, sb_
             continue;
         SB_TRY(check_compute_line(&line, stream, runs));
         if (strcmp(line.digest.hex, digests->lines[i].digest.hex) != 0)
-            return SB_INVALID("'%s': the reference gives the digest %s, but %s is recorded",
-                              line.text, line.digest.hex, digests->lines[i].digest.hex);
+            return SB_INVALID("'%s': the reference gives the digest %s, but %s is recorded, "
+                              "under numerics version %d",
+                              line.text, line.digest.hex, digests->lines[i].digest.hex,
+                              digests->version);
     }
     for (const char *const *text = op->cases; text && *text; text++) {
         if (check_has_digests(digests, op->name, *text))

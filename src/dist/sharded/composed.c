@@ -2,6 +2,8 @@
  * own, so these are those steps, as sharded operators in the working type. */
 #include "dist/sharded/call.h"
 
+#include <float.h>
+#include <math.h>
 #include <string.h>
 
 /* After a failure the steps do nothing, so that a rule reads as its formula. */
@@ -57,20 +59,46 @@ sb_status dist_softmax(dist_job *job, dist_call *call, dist_tensor **output) {
     return f.status;
 }
 
+static dist_tensor *number(formula *f, double value) {
+    return constant(f, &(sb_tensor){.data = &value, .dtype = SB_F64}, f->working);
+}
+
+/* Whether every row can do without rescaling. Each rank gets the same answer. */
+static bool are_ordinary(formula *f, const dist_tensor *mean, const dist_tensor *variance,
+                         const dist_tensor *under_root) {
+    const bool is_f32 = f->working == SB_F32;
+    const dist_tensor *spread =
+        MAP(f, "mul", MAP(f, "sqrt", variance), number(f, is_f32 ? 0x1p12 : 0x1p26));
+    const dist_tensor *holds = AS(f, SB_BOOL, "less_equal", MAP(f, "abs", mean), spread);
+    const dist_tensor *least = number(f, is_f32 ? FLT_MIN : DBL_MIN);
+    holds = AS(f, SB_U8, "mul", holds, AS(f, SB_BOOL, "less_equal", least, under_root));
+    holds = AS(f, SB_U8, "mul", holds, AS(f, SB_BOOL, "less", under_root, number(f, INFINITY)));
+    const dist_tensor *all = AS(f, SB_U8, "min", holds);
+    if (f->status == SB_OK)
+        f->status = dist_resolve(f->job, all, &all);
+    return f->status != SB_OK || *(const uint8_t *)all->shown.local.data;
+}
+
 sb_status dist_norm(dist_job *job, dist_call *call, dist_tensor **output) {
     const dist_tensor *d = call->inputs[0];
+    const bool centres = !strcmp(call->name, "layer_norm");
     double eps;
     formula f;
     begin(&f, job, call);
     SB_TRY(dist_scalar(job, call, "eps", &eps));
-    if (!(eps >= 0 && eps < 0x1p127)) /* the operator knows whether it is valid */
+    /* The operator knows whether such an eps is valid. */
+    if (!(eps >= 0 && eps < 0x1p127))
         return dist_apply_sliced(job, call, output);
-    if (!strcmp(call->name, "layer_norm"))
-        d = MAP(&f, "sub", d, OVER_ROWS(&f, "mean", d));
-    const dist_tensor *added = constant(&f, &(sb_tensor){.data = &eps, .dtype = SB_F64}, f.working),
-                      *variance = OVER_ROWS(&f, "mean", MAP(&f, "mul", d, d)),
-                      *operands[] = {MAP(&f, "rsqrt", MAP(&f, "add", variance, added)),
-                                     call->inputs[1], call->inputs[2]};
+    const dist_tensor *mean = centres ? OVER_ROWS(&f, "mean", d) : number(&f, 0);
+    if (centres)
+        d = MAP(&f, "sub", d, mean);
+    const dist_tensor *variance = OVER_ROWS(&f, "mean", MAP(&f, "mul", d, d));
+    const dist_tensor *under_root = MAP(&f, "add", variance, number(&f, eps));
+    /* Rescaling is rare, so it is left to the operator, on whole rows. */
+    if (!are_ordinary(&f, mean, variance, under_root))
+        return dist_apply_sliced(job, call, output);
+    const dist_tensor *operands[] = {MAP(&f, "rsqrt", under_root), call->inputs[1],
+                                     call->inputs[2]};
     for (int i = 0; i < call->input_count && i < SB_COUNT(operands); i++)
         d = *output = AS(&f, i + 1 == call->input_count ? call->outputs->dtype : f.working,
                          i < 2 ? "mul" : "add", d, operands[i]);

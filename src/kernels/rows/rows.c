@@ -30,8 +30,11 @@ void sb_rows_plan(sb_rows *rows, sb_rows_kind kind, const sb_tensor *const *oper
     const int64_t levels = sb_max(longest, rows->pieces) / 2 + SB_CACHE_LINE;
     rows->shares = sb_share_out(lines->count * rows->pieces, 60 + cycles * (double)longest,
                                 (rows->batch * rows->buffer_length + levels) * bytes, planner);
+    /* Each piece's two results, each row's rescaling, and the levels of a tree over the pieces. */
+    const int64_t partials =
+        2 * rows->shares.items + 2 * lines->count + rows->pieces + SB_CACHE_LINE;
     if (rows->pieces > 1)
-        rows->partials = sb_reserve(&planner->workspace, 2 * rows->shares.items * bytes);
+        rows->partials = sb_reserve(&planner->workspace, partials * bytes);
     rows->bypass_cache = out && sb_tensor_count(out) * bytes >= sb_bypass_cache_bytes;
 
     planner->in_place[0] = out && sb_same_layout(x, out);

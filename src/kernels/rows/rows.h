@@ -4,8 +4,9 @@
  *     total = sum(exp(x - shift)) or sum((x - shift)^2)
  *     out   = a function of x, shift and total
  *
- * A row stays in one core's cache for all three. Rows that are too long for that, or too few for
- * the threads, are cut into subtrees, and each pass is a parallel step of its own. */
+ * The first two run again for a norm's row that needs rescaling. A row stays in one core's cache
+ * for all three. Rows that are too long for that, or too few for the threads, are cut into
+ * subtrees, and each pass is a parallel step of its own. */
 #ifndef SB_KERNELS_ROWS_ROWS_H
 #define SB_KERNELS_ROWS_ROWS_H
 

@@ -5,8 +5,7 @@
 #ifdef SB_IN_I64
 const sb_rows_kernel sb_rows_kernels_scalar_i64 = {0};
 #else
-#include "kernels/lines/access.h"
-#include "kernels/rows/passes.h"
+#include "kernels/rows/rescale_line.h"
 #include "simd/elementary/log.h"
 
 typedef enum pass { WHOLE_ROWS, SHIFTS, TOTALS, OUTPUTS } pass;
@@ -17,6 +16,7 @@ typedef struct job {
     real eps;
     pass pass;
     real *shifts, *totals; /* of each piece */
+    rescaling *rescalings; /* of each row that is in pieces, once some row needs one */
 } job;
 
 typedef struct piece {
@@ -24,6 +24,7 @@ typedef struct piece {
     int64_t row, first, length, visible;
     const real *x;
     real *buffer, *levels;
+    real eps;
     uintptr_t ahead; /* the input that comes next */
     int ahead_bytes;
 } piece;
@@ -31,6 +32,12 @@ typedef struct piece {
 typedef struct last_steps {
     real shift, scale, addend;
 } last_steps;
+
+static void rescale_piece(piece *part, rescaling by) {
+    rescale(part->buffer, part->x, part->visible, by);
+    part->x = part->buffer;
+    part->eps = rescaled_eps(by, part->eps);
+}
 
 static void open_piece(piece *part, const job *with, int64_t row, int64_t first, real *buffer,
                        char *scratch) {
@@ -49,6 +56,9 @@ static void open_piece(piece *part, const job *with, int64_t row, int64_t first,
     part->x = line_read(lines, &part->line, SB_ROWS_X, first, part->visible, buffer);
     part->ahead_bytes = sb_element_bytes(lines->dtypes[SB_ROWS_X]);
     part->ahead = (uintptr_t)part->line.data[SB_ROWS_X] + (uintptr_t)(next * part->ahead_bytes);
+    part->eps = with->eps;
+    if (with->rescalings)
+        rescale_piece(part, with->rescalings[row]);
 }
 
 static real first_pass(sb_rows_kind kind, const piece *part) {
@@ -82,13 +92,13 @@ static real second_pass(const sb_rows *rows, const piece *part, real shift) {
     return sum_as(EXPONENTIALS, part, shift, NULL);
 }
 
-static last_steps steps_from(const job *with, real shift, real total) {
+static last_steps steps_from(const job *with, const piece *part, real shift, real total) {
     if (with->rows->kind == SB_ROWS_SOFTMAX)
         return (last_steps){0, 1 / total, (real)-0.0};
     if (with->rows->kind < SB_ROWS_LAYER_NORM)
         return (last_steps){shift, 1, -vec_first_lane(vec_log(vec_splat(total)))};
     const real mean = total / (real)with->rows->lines.length;
-    return (last_steps){shift, 1 / BY_TYPE(sqrtf, sqrt)(mean + with->eps), (real)-0.0};
+    return (last_steps){shift, 1 / BY_TYPE(sqrtf, sqrt)(mean + part->eps), (real)-0.0};
 }
 
 typedef struct arrays {
@@ -162,8 +172,28 @@ static void third_pass(const job *with, const piece *part, last_steps steps) {
     }
 }
 
-static real sum_of_pieces(const real *sums, const piece *part, int64_t pieces) {
-    return tree_of_run(SB_FOLD_SUM, sums + part->row * pieces, pieces, part->levels) + 0;
+static real sum_of_pieces(const sb_rows *rows, const real *sums, int64_t row, real *levels) {
+    return tree_of_run(SB_FOLD_SUM, sums + row * rows->pieces, rows->pieces, levels) + 0;
+}
+
+static real shift_of_pieces(const job *with, int64_t row, real *levels) {
+    const sb_rows *rows = with->rows;
+    if (rows->kind == SB_ROWS_LAYER_NORM)
+        return shift_from(rows, sum_of_pieces(rows, with->shifts, row, levels));
+    return rows->kind == SB_ROWS_RMS_NORM
+               ? 0
+               : largest_of(with->shifts + row * rows->pieces, rows->pieces);
+}
+
+static bool row_needs_rescaling(const job *with, real shift, real total) {
+    return with->rows->kind >= SB_ROWS_LAYER_NORM &&
+           needs_rescaling(shift, total / (real)with->rows->lines.length, with->eps);
+}
+
+static rescaling rescaling_of_row(const job *with, int64_t row) {
+    const sb_line line = sb_line_at(&with->rows->lines, with->data, row);
+    return rescaling_of_line(&with->rows->lines, &line, SB_ROWS_X, with->eps,
+                             with->rows->kind == SB_ROWS_LAYER_NORM);
 }
 
 static void run_piece(const job *with, int64_t item, char *scratch) {
@@ -175,24 +205,22 @@ static void run_piece(const job *with, int64_t item, char *scratch) {
         with->shifts[item] = first_pass(rows->kind, &part);
         return;
     }
-    const real shift = rows->kind == SB_ROWS_RMS_NORM ? 0
-                       : rows->kind == SB_ROWS_LAYER_NORM
-                           ? shift_from(rows, sum_of_pieces(with->shifts, &part, pieces))
-                           : largest_of(with->shifts + part.row * pieces, pieces);
+    const real shift = shift_of_pieces(with, part.row, part.levels);
     if (with->pass == TOTALS) {
         with->totals[item] = second_pass(rows, &part, shift);
         return;
     }
     if (rows->kind == SB_ROWS_SOFTMAX && waiting_place(rows, &part) == part.buffer)
         second_pass(rows, &part, shift);
-    third_pass(with, &part, steps_from(with, shift, sum_of_pieces(with->totals, &part, pieces)));
+    const real total = sum_of_pieces(rows, with->totals, part.row, part.levels);
+    third_pass(with, &part, steps_from(with, &part, shift, total));
 }
 
 /* A pass ends in a long chain of dependent steps, which the next row's pass hides. */
 static void run_rows(const job *with, int64_t first, int count, char *scratch) {
     const sb_rows *rows = with->rows;
     piece parts[SB_ROWS_BATCH];
-    real shifts[SB_ROWS_BATCH];
+    real shifts[SB_ROWS_BATCH], totals[SB_ROWS_BATCH];
     last_steps steps[SB_ROWS_BATCH];
     for (int i = 0; i < count; i++) {
         open_piece(&parts[i], with, first + i, 0, (real *)scratch + i * rows->buffer_length,
@@ -200,7 +228,15 @@ static void run_rows(const job *with, int64_t first, int count, char *scratch) {
         shifts[i] = shift_from(rows, first_pass(rows->kind, &parts[i]));
     }
     for (int i = 0; i < count; i++)
-        steps[i] = steps_from(with, shifts[i], second_pass(rows, &parts[i], shifts[i]));
+        totals[i] = second_pass(rows, &parts[i], shifts[i]);
+    for (int i = 0; i < count; i++) {
+        if (row_needs_rescaling(with, shifts[i], totals[i])) {
+            rescale_piece(&parts[i], rescaling_of_row(with, first + i));
+            shifts[i] = shift_from(rows, first_pass(rows->kind, &parts[i]));
+            totals[i] = second_pass(rows, &parts[i], shifts[i]);
+        }
+        steps[i] = steps_from(with, &parts[i], shifts[i], totals[i]);
+    }
     for (int i = 0; i < count; i++)
         third_pass(with, &parts[i], steps[i]);
 }
@@ -217,17 +253,40 @@ static void run_items(const void *context, int64_t first, int64_t end, char *scr
         stream_fence();
 }
 
+static void find_totals(job *with, const sb_launch *launch) {
+    const pass first = with->rows->kind == SB_ROWS_RMS_NORM ? TOTALS : SHIFTS;
+    for (with->pass = first; with->pass <= TOTALS; with->pass++)
+        sb_run_shares(&with->rows->shares, launch, run_items, with);
+}
+
+/* For rows in pieces. Returns whether any of them needs a rescaling. */
+static bool find_rescalings(const job *with, rescaling *found, real *levels) {
+    bool is_any = false;
+    for (int64_t row = 0; row < with->rows->lines.count; row++) {
+        const bool is_needed =
+            row_needs_rescaling(with, shift_of_pieces(with, row, levels),
+                                sum_of_pieces(with->rows, with->totals, row, levels));
+        found[row] = is_needed ? rescaling_of_row(with, row) : no_rescaling();
+        is_any |= is_needed;
+    }
+    return is_any;
+}
+
 static void run(const sb_rows *rows, void *const *data, double eps, const sb_launch *launch) {
     job with = {.rows = rows, .data = data, .eps = (real)eps, .pass = WHOLE_ROWS};
-    if (rows->pieces == 1) {
-        sb_run_shares(&rows->shares, launch, run_items, &with);
-        return;
+    if (rows->pieces > 1) {
+        with.shifts = (real *)(launch->workspace + rows->partials);
+        with.totals = with.shifts + rows->shares.items;
+        rescaling *rescalings = (rescaling *)(with.totals + rows->shares.items);
+        find_totals(&with, launch);
+        if (rows->kind >= SB_ROWS_LAYER_NORM &&
+            find_rescalings(&with, rescalings, (real *)(rescalings + rows->lines.count))) {
+            with.rescalings = rescalings;
+            find_totals(&with, launch);
+        }
+        with.pass = OUTPUTS;
     }
-    with.shifts = (real *)(launch->workspace + rows->partials);
-    with.totals = with.shifts + rows->shares.items;
-    for (with.pass = rows->kind == SB_ROWS_RMS_NORM ? TOTALS : SHIFTS; with.pass <= OUTPUTS;
-         with.pass++)
-        sb_run_shares(&rows->shares, launch, run_items, &with);
+    sb_run_shares(&rows->shares, launch, run_items, &with);
 }
 
 const sb_rows_kernel SB_KERNEL(sb_rows_kernels) = {run};

@@ -2,8 +2,6 @@
 #include "kernels/elementary/elementary.h"
 #include "ops/normalize/normalize.h"
 
-#include <math.h>
-
 static void softmax(const sb_row *row) {
     const sb_tensor *out = sb_output(row->problem);
     const sb_normalization kind = (sb_normalization)row->problem->op->variant;
@@ -29,26 +27,11 @@ static void softmax(const sb_row *row) {
                                             : sb_number_multiply(e[i], reciprocal));
 }
 
-static sb_number mean_of(const sb_row *row, const sb_number *values) {
-    return sb_number_divide(sb_numbers_sum(row->work, values, row->length),
-                            sb_number_of(row->work, (double)row->length));
-}
-
 static void norm(const sb_row *row) {
     const sb_problem *problem = row->problem;
-    sb_number *d = row->x, *squares = row->spare;
-    const sb_number mean = mean_of(row, row->x);
+    sb_row_standardize(row, problem->op->variant == SB_LAYER_NORM, problem->scalars[0]);
     for (int64_t i = 0; i < row->length; i++) {
-        if (problem->op->variant == SB_LAYER_NORM)
-            d[i] = sb_number_subtract(row->x[i], mean);
-        squares[i] = sb_number_multiply(d[i], d[i]);
-    }
-    const sb_number under =
-        sb_number_add(mean_of(row, squares), sb_number_of(row->work, problem->scalars[0]));
-    const sb_number r =
-        sb_number_divide(sb_number_of(row->work, 1), sb_number_of(row->work, sqrt(under.real)));
-    for (int64_t i = 0; i < row->length; i++) {
-        sb_number y = sb_number_multiply(d[i], r);
+        sb_number y = row->x[i];
         if (problem->input_count > 1)
             y = sb_number_multiply(y, sb_row_read(row, problem->operands[1], i));
         if (problem->input_count > 2)

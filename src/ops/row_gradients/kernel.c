@@ -10,8 +10,7 @@
 #ifdef SB_IN_I64
 const sb_row_gradient_kernel sb_row_gradient_kernels_scalar_i64 = {0};
 #else
-#include "kernels/lines/access.h"
-#include "kernels/rows/passes.h"
+#include "kernels/rows/rescale_line.h"
 
 #include <string.h>
 
@@ -71,13 +70,25 @@ static void of_cross_entropy(const row *of) {
         vec_first_lane(vec_canonical((vec_splat(of->terms[target]) * scale - vec_splat(1)) * g));
 }
 
+static real variance_of(const row *of, const real *x, real mean) {
+    return sum_of_terms(SQUARED_TERMS, x, of->length, mean, NULL, of->levels, 0, 0) /
+           (real)of->length;
+}
+
 static void of_norm(const row *of) {
     const sb_row_gradient_plan *plan = of->job->plan;
     const bool is_centred = plan->kind == SB_OF_LAYER_NORM;
-    const real count = (real)of->length, mean = is_centred ? sum_of(of, of->x) / count : 0;
-    const real squares =
-        sum_of_terms(SQUARED_TERMS, of->x, of->length, mean, NULL, of->levels, 0, 0);
-    const vec r = vec_splat(1 / BY_TYPE(sqrtf, sqrt)(squares / count + (real)of->job->eps));
+    const real count = (real)of->length, eps = (real)of->job->eps, *x = of->x;
+    real mean = is_centred ? sum_of(of, x) / count : 0, variance = variance_of(of, x, mean);
+    rescaling by = no_rescaling();
+    if (needs_rescaling(mean, variance, eps)) {
+        by = rescaling_of_line(&plan->inputs, &of->in, SB_VALUES, eps, is_centred);
+        rescale(of->terms, x, of->length, by);
+        x = of->terms;
+        mean = is_centred ? sum_of(of, x) / count : 0;
+        variance = variance_of(of, x, mean);
+    }
+    const vec r = vec_splat(1 / BY_TYPE(sqrtf, sqrt)(variance + rescaled_eps(by, eps)));
     const real *h = of->g;
     real *n = of->second;
     if (of->in.data[SB_THIRD]) {
@@ -85,10 +96,11 @@ static void of_norm(const row *of) {
         FILL(of->spare, of->length, AT(of->g) * AT(weight));
         h = of->spare;
     }
-    FILL(n, of->length, (AT(of->x) - vec_splat(mean)) * r);
+    FILL(n, of->length, (AT(x) - vec_splat(mean)) * r);
     const vec shift = vec_splat(is_centred ? sum_of(of, h) / count : 0),
               slope = vec_splat(sum_of_products(of, h, n) / count);
-    FILL(of->out, of->length, vec_canonical((AT(h) - shift - AT(n) * slope) * r));
+    FILL(of->out, of->length,
+         vec_canonical((AT(h) - shift - AT(n) * slope) * r * vec_splat(by.scale)));
     FILL(n, of->length, vec_canonical(AT(of->g) * AT(n)));
 }
 

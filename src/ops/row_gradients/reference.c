@@ -2,19 +2,12 @@
 #include "kernels/elementary/elementary.h"
 #include "ops/row_gradients/row_gradients.h"
 
-#include <math.h>
-
 static sb_number gradient_at(const sb_row *row, int64_t i) {
     return sb_row_read(row, row->problem->operands[SB_GRADIENT], i);
 }
 
 static sb_number sum_of_spare(const sb_row *row) {
     return sb_numbers_sum(row->work, row->spare, row->length);
-}
-
-static sb_number mean_of(const sb_row *row, const sb_number *values) {
-    return sb_number_divide(sb_numbers_sum(row->work, values, row->length),
-                            sb_number_of(row->work, (double)row->length));
 }
 
 static void of_softmax(const sb_row *row) {
@@ -62,29 +55,19 @@ static sb_number weighted_at(const sb_row *row, int64_t i) {
 static void of_norm(const sb_row *row) {
     const sb_problem *problem = row->problem;
     const bool is_centred = problem->op->variant == SB_OF_LAYER_NORM;
-    const sb_number zero = sb_number_of(row->work, 0),
-                    mean = is_centred ? mean_of(row, row->x) : zero;
-    sb_number *n = row->x;
-    for (int64_t i = 0; i < row->length; i++) {
-        n[i] = sb_number_subtract(row->x[i], mean);
-        row->spare[i] = sb_number_multiply(n[i], n[i]);
-    }
-    const sb_number under = sb_number_add(mean_of(row, row->spare),
-                                          sb_number_of(row->work, problem->scalars[0])),
-                    r = sb_number_divide(sb_number_of(row->work, 1),
-                                         sb_number_of(row->work, sqrt(under.real)));
-    for (int64_t i = 0; i < row->length; i++) {
-        n[i] = sb_number_multiply(n[i], r);
+    const sb_row_factors factors = sb_row_standardize(row, is_centred, problem->scalars[0]);
+    const sb_number *n = row->x, zero = sb_number_of(row->work, 0);
+    for (int64_t i = 0; i < row->length; i++)
         row->spare[i] = weighted_at(row, i);
-    }
-    const sb_number shift = is_centred ? mean_of(row, row->spare) : zero;
+    const sb_number shift = is_centred ? sb_row_mean(row, row->spare) : zero;
     for (int64_t i = 0; i < row->length; i++)
         row->spare[i] = sb_number_multiply(row->spare[i], n[i]);
-    const sb_number slope = mean_of(row, row->spare);
+    const sb_number slope = sb_row_mean(row, row->spare);
     for (int64_t i = 0; i < row->length; i++) {
         const sb_number inner = sb_number_subtract(sb_number_subtract(weighted_at(row, i), shift),
                                                    sb_number_multiply(n[i], slope));
-        sb_row_write(row, sb_output(problem), i, sb_number_multiply(inner, r));
+        sb_row_write(row, sb_output(problem), i,
+                     sb_number_multiply(sb_number_multiply(inner, factors.r), factors.s));
         sb_row_write(row, problem->operands[problem->input_count + 1], i,
                      sb_number_multiply(gradient_at(row, i), n[i]));
     }

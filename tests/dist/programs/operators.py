@@ -90,6 +90,9 @@ def cases(rng):
         yield name, [v(4, 3, 19, dtype="bf16")], {"axis": (0, 2)}
     yield "rms_norm", [v(5, 200), v(200)], {"eps": 0.25}
     yield "rms_norm", [v(200, dtype="f16")], {}
+    needs_rescaling = np.array([[1], [1e30], [0], [1]], "f4") * v(4, 70) + np.float32(1.23)
+    yield "layer_norm", [needs_rescaling], {}
+    yield "rms_norm", [needs_rescaling], {}
     yield "layer_norm", [v(3, 4, 70, dtype="bf16"), v(4, 70), v(70)], {"axis": (1, 2)}
     yield "embedding", [rng.integers(0, 70, (3, 5)), table], {}
     yield "add", [v(5, 1, 70), v(6, 70)], {"alpha": 0.3}

@@ -9,6 +9,7 @@ from . import (  # noqa: F401
     images,
     indexing,
     layers,
+    moments,
     norms,
     products,
     reductions,

@@ -10,7 +10,7 @@ from ..kernels import FLOATS, call, float_dtype, require, usual, widened, workin
 from ..registry import replaces, takes_whole
 from . import gradients
 from .arithmetic import ternary
-from .reductions import moments
+from .moments import moments
 
 Maybe: TypeAlias = Tensor | None
 
@@ -60,9 +60,8 @@ def layer_norm_with_statistics(
     x: Tensor, shape: Sequence[int], weight: Maybe, bias: Maybe, eps: float
 ) -> tuple[Tensor, ...]:
     y = layer_norm(x, shape, weight, bias, eps)
-    variance, mean = moments(x, list(range(-len(shape), 0)))
-    dtype = _statistics_dtype(x, weight, bias)
-    return y, mean.to(dtype), (variance + eps).rsqrt().to(dtype)
+    found, dtype = moments(x, list(range(-len(shape), 0)), eps), _statistics_dtype(x, weight, bias)
+    return y, found.mean().to(dtype), found.factors(eps)[1].to(dtype)
 
 
 def _rms_eps(x: Tensor, eps: float | None) -> Any:
@@ -108,22 +107,23 @@ def batch_norm(
     kept = _statistics_dtype(x, weight, bias, running_mean, running_variance)
     if training:
         require(x.numel(), "elements")
-        variance, mean = moments(x, [0, *range(2, x.dim())])
-        count = x.numel() // x.shape[1]
-        x = widened(x) - mean  # folded into the shift, a large mean would cancel
-        variance, mean = variance.flatten(), mean.flatten()
-        unbiased = variance * count / (count - 1)
+        found = moments(x, [0, *range(2, x.dim())], eps)
+        x = widened(found.rows) - found.centre  # folded into the shift, a large mean would cancel
+        factor, inverse_deviation = (part.flatten() for part in found.factors(eps))
+        variance, mean = found.variance().flatten(), found.mean().flatten()
+        unbiased = variance * found.count / (found.count - 1)
+        # The product alone may have overflowed.
+        unbiased = unbiased.where(unbiased.isfinite(), found.variance(1).flatten())
         for running, now in ((running_mean, mean), (running_variance, unbiased)):
             if running is not None:
                 running.copy_(widened(running) * (1 - momentum) + now * momentum)
     else:
         require(running_mean is not None and running_variance is not None, "running statistics")
-        variance, mean = widened(running_variance), widened(running_mean)
-    factor = (variance + eps).rsqrt()
+        mean, factor = widened(running_mean), (widened(running_variance) + eps).rsqrt()
     scale = factor if weight is None else factor * widened(weight)
     shift = torch.zeros_like(scale) if bias is None else widened(bias)
     if training:
-        return _scale_channels(x, scale, shift, dtype), mean.to(kept), factor.to(kept)
+        return _scale_channels(x, scale, shift, dtype), mean.to(kept), inverse_deviation.to(kept)
     y = _scale_channels(x, scale, shift - mean * scale, dtype)
     return y, x.new_empty(0, dtype=kept), x.new_empty(0, dtype=kept)
 
@@ -132,15 +132,14 @@ def batch_norm(
 def group_norm(
     x: Tensor, weight: Maybe, bias: Maybe, n: int, channels: int, area: int, groups: int, eps: float
 ) -> tuple[Tensor, ...]:
-    rows = widened(x).reshape(n, groups, channels // groups * area)
-    variance, mean = moments(rows, [2])
-    factor = (variance + eps).rsqrt()
-    normal = ternary("sub", "mul", rows, mean, factor).view(x.shape)
+    found = moments(widened(x).reshape(n, groups, channels // groups * area), [2], eps)
+    factor, inverse_deviation = found.factors(eps)
+    normal = ternary("sub", "mul", found.rows, found.centre, factor).view(x.shape)
     scale = normal.new_ones(1) if weight is None else weight
     shift = normal.new_zeros(1) if bias is None else bias
     kept = _statistics_dtype(x, weight, bias)
     return (
         _scale_channels(normal, scale, shift, x.dtype),
-        mean[..., 0].to(kept),
-        factor[..., 0].to(kept),
+        found.mean()[..., 0].to(kept),
+        inverse_deviation[..., 0].to(kept),
     )

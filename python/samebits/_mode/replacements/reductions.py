@@ -1,4 +1,4 @@
-"""Sums, extremes, moments and norms."""
+"""Sums, extremes and vector norms."""
 
 import functools
 import math
@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..kernels import call, float_dtype, new, require, widened, working_dtype
+from ..kernels import call, float_dtype, new, require, widened
 from ..registry import Function, replaces, wraps_stock
 
 Axes = Sequence[int] | int | None
 
 
-def _reduce(name: str, x: Tensor, dim: Axes, keepdim: bool, dtype: torch.dtype) -> Tensor:
+def reduce(name: str, x: Tensor, dim: Axes, keepdim: bool, dtype: torch.dtype) -> Tensor:
     """No axes means all of them, and a tensor without one has the axis 0."""
     axes = None if dim is None or dim == [] else dim
     if not x.dim():
@@ -30,7 +30,7 @@ def reduction(
     x = x if dtype is None else x.to(dtype)
     if x.is_complex() and name in ("sum", "mean"):
         return torch.complex(*(reduction(name, part, dim, keepdim) for part in (x.real, x.imag)))
-    return _reduce(name, x, dim, keepdim, float_dtype(x))
+    return reduce(name, x, dim, keepdim, float_dtype(x))
 
 
 replaces("sum.dim_IntList")(functools.partial(reduction, "sum"))
@@ -70,35 +70,6 @@ def cumprod(stock: Function, x: Tensor, dim: int, **options: Any) -> Tensor:
     """A complex product is fused on some CPUs only."""
     require(not x.is_complex(), "real numbers")
     return stock(x, dim, **options)
-
-
-def moments(x: Tensor, dim: Axes, correction: float = 0) -> tuple[Tensor, Tensor]:
-    """The variance and the mean, in two passes and the working type. The axes are kept."""
-    dtype = working_dtype(float_dtype(x))
-    mean = _reduce("mean", x, dim, True, dtype)
-    deviation = x.to(dtype) - mean
-    count = x.numel() // max(mean.numel(), 1)
-    squares = _reduce("sum", deviation.mul_(deviation), dim, True, dtype)
-    return squares / max(count - correction, 0), mean
-
-
-def _spread(name: str, is_root: bool, with_mean: bool) -> None:
-    @replaces(f"{name}.correction")
-    def compute(
-        x: Tensor, dim: Axes = None, *, correction: Any = None, keepdim: bool = False
-    ) -> Any:
-        spread, mean = moments(x, dim, 1 if correction is None else correction)
-        both = (spread.sqrt() if is_root else spread, mean)
-        results = tuple(
-            (y if keepdim else y.squeeze(dim or list(range(y.dim())))).to(x.dtype) for y in both
-        )
-        return results if with_mean else results[0]
-
-
-_spread("var", is_root=False, with_mean=False)
-_spread("std", is_root=True, with_mean=False)
-_spread("var_mean", is_root=False, with_mean=True)
-_spread("std_mean", is_root=True, with_mean=True)
 
 
 @replaces("linalg_vector_norm")

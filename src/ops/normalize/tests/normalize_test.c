@@ -1,5 +1,7 @@
 #include "framework/op_test.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static void test_softmax(sb_stream *stream, test_stats *stats) {
@@ -57,6 +59,43 @@ static void test_causal_softmax(sb_stream *stream, test_stats *stats) {
 }
 REGISTER_OP_TEST(causal_softmax, test_causal_softmax)
 
+/* Rows of `length` on which two plain passes fail, among ordinary ones. */
+static void test_hard_rows(sb_stream *stream, test_stats *stats, bool centres, int length,
+                           double eps) {
+    static const struct {
+        float offset, spread;
+    } rows[] = {{0, 1},      {99.3F, 0},    {-1.23F, 0},     {3e38F, 0},
+                {1e-30F, 0}, {1e6F, 0.25F}, {0, 3e38F},      {2e38F, 1e38F},
+                {0, 1e-30F}, {0, 1e-43F},   {-1e25F, 1e19F}, {30, 1}};
+    enum { ROWS = SB_COUNT(rows) };
+    TEST_CASE_BEGIN("constant, huge and tiny rows of %d, with eps %g", length, eps);
+    const int count = ROWS * length;
+    float *x = check_allocate(2 * sizeof(float) * (size_t)count), *out = x + count;
+    char arguments[64];
+    for (int i = 0; i < count; i++)
+        x[i] = rows[i / length].offset + rows[i / length].spread * ((float)(i * 7 % 17 - 8) / 8);
+    snprintf(arguments, sizeof arguments, "[%d,%d] eps=%g", ROWS, length, eps);
+    test_run(stream, stats, (test_config){stats->test, arguments, {x}, out});
+    for (int row = 0; row < ROWS; row++) {
+        const float *values = x + row * length, *results = out + row * length;
+        double mean = 0, variance = 0, worst = 0;
+        for (int i = 0; i < length && centres; i++)
+            mean += (double)values[i] - values[0];
+        mean = centres ? values[0] + mean / length : 0;
+        for (int i = 0; i < length; i++)
+            variance += (values[i] - mean) * (values[i] - mean) / length;
+        const double r = 1 / sqrt(variance + eps);
+        for (int i = 0; i < length && isfinite(r); i++) {
+            const double error = fabs(results[i] - (values[i] - mean) * r);
+            worst = error <= worst ? worst : error;
+        }
+        TEST_ASSERT(!isfinite(r) ||
+                    worst <= (variance ? (2e-5 * sqrt(variance) + 0x1p-149) * r : 0));
+    }
+    free(x);
+    TEST_CASE_PASS();
+}
+
 static void test_norm(sb_stream *stream, test_stats *stats) {
     const bool layer = !strcmp(stats->test, "layer_norm");
     TEST_CASE_BEGIN("known values");
@@ -69,6 +108,9 @@ static void test_norm(sb_stream *stream, test_stats *stats) {
             stats->test, layer ? "[2] [2] [2] eps=7" : "[2] [2] eps=11", {x, weight, bias}, out});
     TEST_ASSERT_ARRAY_NEAR(out, expected[layer], 2, 2e-7);
     TEST_CASE_PASS();
+    test_hard_rows(stream, stats, layer, 7, 1e-5);
+    test_hard_rows(stream, stats, layer, 768, 0);
+    test_hard_rows(stream, stats, layer, 4500, 1e-12);
     test_sweep(stream, stats, stats->test, "[2,2100] f16[2100]");
     test_refused(stats, stats->test, "[3,4] [3]", "weight, [3], does not broadcast to [3,4]");
     test_refused(stats, stats->test, "[3,3] [3] axis=0", "would run along the last axis");

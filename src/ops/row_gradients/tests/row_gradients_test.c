@@ -53,6 +53,14 @@ static void test_rms_norm_backward(sb_stream *stream, test_stats *stats) {
         (test_config){"rms_norm_backward", "[4] [4] [4] eps=0", {gradient, values, weight}, out});
     TEST_ASSERT_ARRAY_NEAR(out, ((float[]){6, 2, -2, 2, 8, 0, 0, 0}), 8, 0);
     TEST_CASE_PASS();
+
+    TEST_CASE_BEGIN("a row whose squares overflow");
+    const float huge[] = {0x1p101F, -0x1p101F, 0x1p101F, -0x1p101F};
+    test_run(stream, stats,
+             (test_config){"rms_norm_backward", "[4] [4] [4]", {gradient, huge, weight}, out});
+    TEST_ASSERT_ARRAY_NEAR(
+        out, ((float[]){0x6p-100F, 0x2p-100F, -0x2p-100F, 0x2p-100F, 8, 0, 0, 0}), 8, 0);
+    TEST_CASE_PASS();
     test_refused(stats, "rms_norm_backward", "[4] [4] eps=-1", "eps");
 }
 REGISTER_OP_TEST(rms_norm_backward, test_rms_norm_backward)
@@ -64,6 +72,13 @@ static void test_layer_norm_backward(sb_stream *stream, test_stats *stats) {
         stream, stats,
         (test_config){"layer_norm_backward", "[4] [4] [4] eps=0", {gradient, values, weight}, out});
     TEST_ASSERT_ARRAY_NEAR(out, ((float[]){4, 0, -4, 0, 8, 0, 0, 0}), 8, 0);
+    TEST_CASE_PASS();
+
+    TEST_CASE_BEGIN("a constant row whose sum overflows");
+    const float constant[] = {3e38F, 3e38F, 3e38F, 3e38F};
+    test_run(stream, stats,
+             (test_config){"layer_norm_backward", "[4] [4] eps=0.0625", {gradient, constant}, out});
+    TEST_ASSERT_ARRAY_NEAR(out, ((float[]){24, -8, -8, -8, 0, 0, 0, 0}), 8, 0);
     TEST_CASE_PASS();
     test_refused(stats, "layer_norm_backward", "[4] [4] [3]", "weight");
 }
