@@ -2,7 +2,6 @@
 
 #include "io/failure.h"
 #include "io/npy_header.h"
-#include "io/output.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -87,13 +86,14 @@ static void use_fortran_strides(sb_tensor *tensor) {
     }
 }
 
-sb_status io_npy_read(const char *path, const io_mapping *file, io_array *array) {
+/* The tensor's data is then its bytes in the mapping, which may be unaligned or big-endian. */
+static sb_status find_array(const char *path, const io_mapping *file, sb_tensor *tensor,
+                            bool *is_big_endian) {
     io_npy_header header;
     size_t data_offset;
     sb_dtype dtype;
     IO_TRY(read_header(path, file, &header, &data_offset));
     IO_TRY(dtype_of(path, header.descr, &dtype));
-    sb_tensor *tensor = &array->tensor;
     if (sb_tensor_init(tensor, NULL, dtype, header.rank, header.shape) != SB_OK)
         return IO_INVALID("%s: %s", path, sb_last_error());
     if (header.fortran_order)
@@ -103,7 +103,23 @@ sb_status io_npy_read(const char *path, const io_mapping *file, io_array *array)
         return IO_INVALID("%s is truncated: %s%s needs %" PRIu64 " bytes of data, and it has %zu",
                           path, sb_dtype_name(dtype), io_shape_of(tensor).text, needed,
                           file->size - data_offset);
-    return io_array_attach(array, file->bytes + data_offset, header.descr[0] == '>');
+    tensor->data = (void *)(file->bytes + data_offset);
+    *is_big_endian = header.descr[0] == '>';
+    return SB_OK;
+}
+
+sb_status io_npy_read(const char *path, const io_mapping *file, io_array *array) {
+    bool is_big_endian;
+    IO_TRY(find_array(path, file, &array->tensor, &is_big_endian));
+    return io_array_attach(array, array->tensor.data, is_big_endian);
+}
+
+bool io_npy_holds_several(const io_mapping *file) {
+    sb_tensor first;
+    if (find_array("", file, &first, &(bool){false}) != SB_OK)
+        return false;
+    const unsigned char *end = (const unsigned char *)first.data + sb_tensor_bytes(&first);
+    return io_npy_has_magic(&(io_mapping){end, (size_t)(file->bytes + file->size - end)});
 }
 
 static const char *code_of(sb_dtype dtype) {
@@ -122,9 +138,9 @@ sb_status io_npy_check_dtype(const char *path, sb_dtype dtype) {
                    path, sb_dtype_name(dtype));
 }
 
-sb_status io_npy_write(const char *path, const sb_tensor *tensor) {
+sb_status io_npy_write(io_output *output, const sb_tensor *tensor) {
     IO_TRY(io_check_row_major(tensor));
-    IO_TRY(io_npy_check_dtype(path, tensor->dtype));
+    IO_TRY(io_npy_check_dtype(output->path, tensor->dtype));
     char head[sizeof(io_shape_text) + SB_MAX_RANK + 3 * (size_t)DATA_ALIGNMENT];
     size_t used = WRITTEN_HEADER_OFFSET;
     used += (size_t)snprintf(head + used, sizeof head - used,
@@ -144,6 +160,7 @@ sb_status io_npy_write(const char *path, const sb_tensor *tensor) {
     head[MAGIC_BYTES] = 1;
     head[MAGIC_BYTES + 1] = 0;
     memcpy(head + LENGTH_OFFSET, &length, sizeof length);
-    const io_piece pieces[] = {{head, used}, {tensor->data, sb_tensor_bytes(tensor)}};
-    return io_write_file(path, pieces, 2);
+    io_output_write(output, head, used);
+    io_output_write(output, tensor->data, sb_tensor_bytes(tensor));
+    return SB_OK;
 }

@@ -4,6 +4,7 @@
 #define SB_IO_NPY_H
 
 #include "io/array.h"
+#include "io/output.h"
 
 enum { IO_NPY_HEADER_LIMIT = 1 << 20 };
 
@@ -16,7 +17,10 @@ sb_status io_npy_read(const char *path, const io_mapping *file, io_array *array)
 /* Fails for a dtype that NumPy lacks. */
 sb_status io_npy_check_dtype(const char *path, sb_dtype dtype);
 
-/* Writes a row-major tensor in format 1.0. */
-sb_status io_npy_write(const char *path, const sb_tensor *tensor);
+/* Whether a second array follows the first, as numpy.save leaves it when given one file twice. */
+bool io_npy_holds_several(const io_mapping *file);
+
+/* Writes a row-major tensor in format 1.0, to an output that is open. */
+sb_status io_npy_write(io_output *output, const sb_tensor *tensor);
 
 #endif

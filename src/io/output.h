@@ -23,6 +23,7 @@ typedef struct io_output {
     int descriptor;
     int error; /* of the first write that failed */
     char path[PATH_MAX], target[PATH_MAX], temporary[PATH_MAX];
+    char backup[PATH_MAX]; /* the replaced file, until the other outputs are in place; or "" */
 } io_output;
 
 sb_status io_output_open(io_output *output, const char *path);
@@ -30,6 +31,10 @@ void io_output_write(io_output *output, const void *bytes, size_t size);
 
 /* Reports any failure so far. A file that can be made again from others need not be synced. */
 sb_status io_output_finish(io_output *output, bool sync);
+
+/* Syncs several outputs and puts all of them in place. After a failure, whatever was at each path
+ * is still there. */
+sb_status io_output_finish_all(io_output *outputs, int count);
 
 /* Does nothing to an output that is zeroed or finished. */
 void io_output_discard(io_output *output);

@@ -3,7 +3,6 @@
 #include "io/failure.h"
 #include "io/json.h"
 #include "io/near_names.h"
-#include "io/output.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -181,22 +180,47 @@ static int by_width(const void *first, const void *second) {
     return wider ? wider : strcmp(a->name, b->name);
 }
 
-static char *header_of(const io_named_tensor *tensors, int count, json_t *metadata) {
-    json_t *header = json_pack("{s:O*}", "__metadata__", metadata);
-    json_int_t end = 0;
-    int failed = 0;
-    for (int i = 0; i < count; i++) {
-        const sb_tensor *tensor = tensors[i].tensor;
-        const json_int_t begin = end;
-        end += (json_int_t)dense_bytes(tensor);
-        failed |= json_object_set_new(header, tensors[i].name,
-                                      json_pack("{s:s,s:o,s:[I,I]}", "dtype",
-                                                dtype_names[tensor->dtype], "shape",
-                                                io_json_shape(tensor), "data_offsets", begin, end));
-    }
-    char *text = failed ? NULL : json_dumps(header, JSON_COMPACT);
+/* Its entry in a header, but for the offsets. */
+static json_t *entry_of(const sb_tensor *tensor) {
+    return json_pack("{s:s,s:o}", "dtype", dtype_names[tensor->dtype], "shape",
+                     io_json_shape(tensor));
+}
+
+/* Takes over the entry, and places its data at `*end`. Returns the header, or NULL. */
+static json_t *add_entry(json_t *header, const char *name, json_t *entry, size_t size,
+                         json_int_t *end) {
+    const json_int_t begin = *end;
+    *end += (json_int_t)size;
+    const int failed = json_object_set_new(entry, "data_offsets", json_pack("[I,I]", begin, *end));
+    if (json_object_set_new(header, name, entry) == 0 && !failed)
+        return header;
     json_decref(header);
-    return text;
+    return NULL;
+}
+
+static sb_status no_memory_for(const io_output *output) {
+    return IO_FAIL(SB_ERROR_MEMORY, "cannot write %.400s: out of memory", output->path);
+}
+
+/* Takes over the header, which is NULL if memory ran out. */
+static sb_status write_header(io_output *output, json_t *header) {
+    char *text = json_dumps(header, JSON_COMPACT);
+    json_decref(header);
+    if (!text)
+        return no_memory_for(output);
+    /* Spaces after the JSON align the data, so that readers can use it in place. */
+    char spaces[DATA_ALIGNMENT];
+    memset(spaces, ' ', sizeof spaces);
+    const size_t size = strlen(text), padding = -(LENGTH_BYTES + size) % DATA_ALIGNMENT;
+    const uint64_t length = size + padding;
+    io_output_write(output, &length, LENGTH_BYTES);
+    io_output_write(output, text, size);
+    io_output_write(output, spaces, padding);
+    free(text);
+    if (length > IO_SAFETENSORS_HEADER_LIMIT)
+        return IO_INVALID("cannot write %.400s: its header would be over %d bytes", output->path,
+                          IO_SAFETENSORS_HEADER_LIMIT);
+    return SB_OK;
 }
 
 static sb_status write_elements(io_output *output, const sb_tensor *tensor) {
@@ -217,19 +241,14 @@ static sb_status write_elements(io_output *output, const sb_tensor *tensor) {
     return status;
 }
 
-static sb_status write_file(io_output *output, const char *header, const io_named_tensor *tensors,
-                            int count) {
-    /* Spaces after the JSON align the data, so that readers can use it in place. */
-    char spaces[DATA_ALIGNMENT];
-    memset(spaces, ' ', sizeof spaces);
-    const size_t size = strlen(header), padding = -(LENGTH_BYTES + size) % DATA_ALIGNMENT;
-    const uint64_t length = size + padding;
-    if (length > IO_SAFETENSORS_HEADER_LIMIT)
-        return IO_INVALID("cannot write %.400s: its header would be over %d bytes", output->path,
-                          IO_SAFETENSORS_HEADER_LIMIT);
-    io_output_write(output, &length, LENGTH_BYTES);
-    io_output_write(output, header, size);
-    io_output_write(output, spaces, padding);
+static sb_status write_file(io_output *output, const io_named_tensor *tensors, int count,
+                            json_t *metadata) {
+    json_t *header = json_pack("{s:O*}", "__metadata__", metadata);
+    json_int_t end = 0;
+    for (int i = 0; i < count; i++)
+        header = add_entry(header, tensors[i].name, entry_of(tensors[i].tensor),
+                           dense_bytes(tensors[i].tensor), &end);
+    IO_TRY(write_header(output, header));
     for (int i = 0; i < count; i++)
         IO_TRY(write_elements(output, tensors[i].tensor));
     return io_output_finish(output, true);
@@ -246,18 +265,79 @@ sb_status io_safetensors_write_all(const char *path, io_named_tensor *tensors, i
                                    json_t *metadata) {
     for (int i = 0; i < count; i++)
         IO_TRY(io_safetensors_check_dtype(path, tensors[i].tensor->dtype));
-    io_output output = {0};
     qsort(tensors, (size_t)count, sizeof *tensors, by_width);
-    char *header = header_of(tensors, count, metadata);
-    sb_status status = header ? io_output_open(&output, path)
-                              : IO_FAIL(SB_ERROR_MEMORY, "cannot write %s: out of memory", path);
-    if (status == SB_OK)
-        status = write_file(&output, header, tensors, count);
+    io_output output;
+    IO_TRY(io_output_open(&output, path));
+    const sb_status status = write_file(&output, tensors, count, metadata);
     io_output_discard(&output);
-    free(header);
     return status;
 }
 
-sb_status io_safetensors_write(const char *path, const char *name, const sb_tensor *tensor) {
-    return io_safetensors_write_all(path, &(io_named_tensor){name, tensor}, 1, NULL);
+/* A tensor as its bytes, so that its dtype need not be one that the library knows. */
+typedef struct raw_tensor {
+    const char *name;
+    json_t *entry;
+    const void *bytes;
+    size_t size;
+} raw_tensor;
+
+/* A size is a multiple of its elements' width, so this is at least that width. */
+static int alignment_of(const raw_tensor *tensor) {
+    return 1 << __builtin_ctzll(tensor->size | sizeof(double));
+}
+
+static int by_alignment(const void *first, const void *second) {
+    const raw_tensor *a = first, *b = second;
+    const int stricter = alignment_of(b) - alignment_of(a);
+    return stricter ? stricter : strcmp(a->name, b->name);
+}
+
+static sb_status list_others(const io_safetensors *old, const char *replaced, raw_tensor *list,
+                             size_t *count) {
+    const char *name;
+    json_t *entry;
+    size_t total = 0;
+    json_object_foreach (old->entries, name, entry) {
+        byte_range range;
+        if (!strcmp(name, replaced))
+            continue;
+        if (!read_range(entry, &range) || (total += range.end - range.begin) > old->data_size)
+            return IO_INVALID("cannot write %s and keep its tensor '%.100s', whose data_offsets "
+                              "are damaged; choose another file",
+                              old->path, name);
+        list[(*count)++] =
+            (raw_tensor){name, entry, old->data + range.begin, range.end - range.begin};
+    }
+    return SB_OK;
+}
+
+static sb_status write_raw(io_output *output, raw_tensor *tensors, size_t count, json_t *metadata) {
+    qsort(tensors, count, sizeof *tensors, by_alignment);
+    json_t *header = json_pack("{s:O*}", "__metadata__", metadata);
+    json_int_t end = 0;
+    for (size_t i = 0; i < count; i++)
+        header =
+            add_entry(header, tensors[i].name, json_copy(tensors[i].entry), tensors[i].size, &end);
+    IO_TRY(write_header(output, header));
+    for (size_t i = 0; i < count; i++)
+        io_output_write(output, tensors[i].bytes, tensors[i].size);
+    return SB_OK;
+}
+
+sb_status io_safetensors_write(io_output *output, const char *name, const sb_tensor *tensor,
+                               const io_safetensors *old) {
+    IO_TRY(io_check_row_major(tensor));
+    IO_TRY(io_safetensors_check_dtype(output->path, tensor->dtype));
+    raw_tensor *tensors = calloc(json_object_size(old->entries) + 1, sizeof *tensors);
+    if (!tensors)
+        return no_memory_for(output);
+    json_t *entry = entry_of(tensor);
+    size_t count = 0;
+    tensors[count++] = (raw_tensor){name, entry, tensor->data, dense_bytes(tensor)};
+    sb_status status = list_others(old, name, tensors, &count);
+    if (status == SB_OK)
+        status = write_raw(output, tensors, count, old->metadata);
+    json_decref(entry);
+    free(tensors);
+    return status;
 }

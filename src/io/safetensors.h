@@ -4,6 +4,7 @@
 #define SB_IO_SAFETENSORS_H
 
 #include "io/array.h"
+#include "io/output.h"
 
 /* The same limit as the format's reference implementation. */
 enum { IO_SAFETENSORS_HEADER_LIMIT = 100000000 };
@@ -40,8 +41,10 @@ typedef struct io_named_tensor {
 sb_status io_safetensors_write_all(const char *path, io_named_tensor *tensors, int count,
                                    struct json_t *metadata);
 
-/* Writes a file of one tensor. */
-sb_status io_safetensors_write(const char *path, const char *name, const sb_tensor *tensor);
+/* Writes a row-major tensor to an output that is open, together with the metadata of `old` and its
+ * tensors of other names, whatever their dtypes. A zeroed `old` stands for an empty file. */
+sb_status io_safetensors_write(io_output *output, const char *name, const sb_tensor *tensor,
+                               const io_safetensors *old);
 
 sb_status io_safetensors_check_dtype(const char *path, sb_dtype dtype);
 

@@ -1,6 +1,7 @@
 #include "io/tensor_file.h"
 
 #include "io/failure.h"
+#include "io/json.h"
 #include "io/npy.h"
 #include "io/safetensors.h"
 
@@ -110,8 +111,59 @@ sb_status io_check_storable(const char *path, const sb_tensor *tensor) {
                                     : io_safetensors_check_dtype(path, tensor->dtype);
 }
 
-sb_status io_save(const char *path, const sb_tensor *tensor) {
+static sb_status would_lose_tensors(const char *path) {
+    return IO_INVALID("cannot write %s: it holds several tensors, which would be lost; choose "
+                      "another file, or remove it first",
+                      path);
+}
+
+/* As for an input, the contents decide what the old file is. */
+static sb_status write_over(const io_mapping *file, io_output *output, const sb_tensor *tensor) {
+    const char *path = output->path;
+    io_safetensors old = {0};
+    if (io_npy_has_magic(file)) {
+        if (io_npy_holds_several(file))
+            return would_lose_tensors(path);
+    } else if (io_safetensors_is_likely(file)) {
+        const sb_status opened = io_safetensors_open(path, file, &old);
+        if (opened != SB_OK)
+            return IO_FAIL(opened,
+                           "%s; its tensors cannot be kept, so it is left as it is. Choose "
+                           "another file, or remove it first",
+                           sb_last_error());
+    }
+    if (json_object_size(old.entries) == 1)
+        json_object_clear(old.entries);
+    sb_status status;
+    if (has_extension(path, SAFETENSORS))
+        status = io_safetensors_write(output, "output", tensor, &old);
+    else if (json_object_size(old.entries))
+        status = would_lose_tensors(path);
+    else
+        status = io_npy_write(output, tensor);
+    io_safetensors_close(&old);
+    return status;
+}
+
+static sb_status write_tensor(io_output *output, const char *path, const sb_tensor *tensor) {
+    io_mapping old = {0};
     IO_TRY(io_check_extension(path));
-    return has_extension(path, NPY) ? io_npy_write(path, tensor)
-                                    : io_safetensors_write(path, "output", tensor);
+    IO_TRY(io_output_open(output, path));
+    if (is_file(path))
+        IO_TRY(io_map(path, &old));
+    const sb_status status = write_over(&old, output, tensor);
+    io_unmap(&old);
+    return status;
+}
+
+sb_status io_save(const char *const *paths, const sb_tensor *tensors, int count) {
+    io_output outputs[SB_MAX_OUTPUTS] = {0};
+    sb_status status = SB_OK;
+    for (int i = 0; i < count && status == SB_OK; i++)
+        status = write_tensor(&outputs[i], paths[i], &tensors[i]);
+    if (status == SB_OK)
+        status = io_output_finish_all(outputs, count);
+    for (int i = 0; i < count; i++)
+        io_output_discard(&outputs[i]);
+    return status;
 }

@@ -18,7 +18,9 @@ sb_status io_check_extension(const char *path);
  * the tensor is computed. */
 sb_status io_check_storable(const char *path, const sb_tensor *tensor);
 
-/* Writes a row-major CPU tensor, whole or not at all. In a .safetensors file it is "output". */
-sb_status io_save(const char *path, const sb_tensor *tensor);
+/* Writes up to SB_MAX_OUTPUTS row-major CPU tensors, each to its path: all of them whole, or none.
+ * A file that holds one tensor is replaced. In a .safetensors file the tensor is "output", and the
+ * file's metadata stays, as do its tensors if it has several. */
+sb_status io_save(const char *const *paths, const sb_tensor *tensors, int count);
 
 #endif

@@ -1,5 +1,6 @@
 /* From the words of a command line to a cli_request. */
 #include "cli/request.h"
+#include "io/paths.h"
 #include "io/tensor_file.h"
 
 #include <stdio.h>
@@ -105,8 +106,9 @@ static cli_exit read_outputs(const cli_arguments *arguments, cli_request *reques
     for (const char *path; (path = cli_nth_value(arguments, &cli_option_output, count)); count++) {
         CLI_TRY(cli_check_usage(io_check_extension(path)));
         for (int i = 0; i < count && count < wanted; i++)
-            if (!strcmp(request->outputs[i], path))
-                return CLI_FAIL(CLI_USAGE, "the output '%s' is given twice", path);
+            if (io_is_same_file(request->outputs[i], path))
+                return CLI_FAIL(CLI_USAGE, "one output file is given twice, as '%s' and as '%s'",
+                                request->outputs[i], path);
         if (count < wanted)
             request->outputs[count] = path;
     }

@@ -163,6 +163,16 @@ static cli_exit print_result(job *work) {
     return CLI_SUCCESS;
 }
 
+static sb_status save_outputs(job *work) {
+    const cli_request *request = work->request;
+    if (!request->outputs[0])
+        return SB_OK;
+    sb_tensor results[SB_MAX_OUTPUTS];
+    for (int i = 0; i < request->op->output_count; i++)
+        results[i] = output_of(work, i)->tensor;
+    return io_save(request->outputs, results, request->op->output_count);
+}
+
 static cli_exit run_job(job *work) {
     CLI_TRY(cli_check(load_inputs(work)));
     CLI_TRY(make_plan(work));
@@ -171,8 +181,7 @@ static cli_exit run_job(job *work) {
     CLI_TRY(cli_check(work->request->mesh ? run_on_ranks(work) : run_plan(work)));
     if (!cli_leads(work->request->mesh))
         return CLI_SUCCESS;
-    for (int i = 0; i < SB_MAX_OUTPUTS && work->request->outputs[i]; i++)
-        CLI_TRY(cli_check(io_save(work->request->outputs[i], &output_of(work, i)->tensor)));
+    CLI_TRY(cli_check(save_outputs(work)));
     return print_result(work);
 }
 
