@@ -5,6 +5,7 @@ from decimal import Decimal
 from itertools import pairwise
 
 import pytest
+from models import GPT2, LLAMA, write_model
 from recordings import HOSTILE, WORKLOAD, Profile
 
 TASK_INFO = """model_id op_name stream_id task_id block_num mix_block_num op_state task_type op_type
@@ -191,6 +192,15 @@ def test_advice(profile, steps, topic, words):
 
 def test_a_sound_program_gets_no_advice(profile):
     assert profile.record("packed=20", "add=20", SAMEBITS_THREADS="1").export().advice() == {}
+
+
+@pytest.mark.parametrize("config", [LLAMA, GPT2])
+def test_loading_a_model_gets_no_advice(cli, profile, config):
+    model = write_model(cli.directory / "model", config)
+    variables = {"SAMEBITS_PROF": profile.name}
+    cli.succeeds("generate", model, "-p", "in", "-n", 20, "--threads=1", environment=variables)
+    assert profile.export().advice() == {}
+    assert "pack" in {row["name"] for row in profile.summary["operators"]}
 
 
 def test_names_stay_text_in_every_output(cli, profile):

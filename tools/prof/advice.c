@@ -4,7 +4,9 @@
 #include "prof/files.h"
 #include "prof/summary.h"
 
-#define OPERATORS " FROM Kind WHERE category = 'operator' "
+/* Calls of pack are left out. They are what the advice asks for, and a loader packs many different
+ * weights from one staging buffer, whose address and strides then say nothing about the program. */
+#define OPERATORS " FROM Kind WHERE category = 'operator' AND op_name != 'pack' "
 #define OPERATOR_NS "(SELECT total(total_ns)" OPERATORS ")"
 #define WORST "op_name || ' ' || operands AS worst, "
 #define PROCESSES "(SELECT count(*) FROM Process WHERE Process.device_id = Kind.device_id)"
