@@ -148,6 +148,20 @@ def test_foreign_and_later_files_are_refused(cli, profile):
     assert "version 2" in cli.fails("diff", "out/profile.db", "out/profile.db")
 
 
+def test_an_export_replaces_only_an_earlier_export(cli, profile):
+    profile.record("add").export()
+    exported = [path for path in profile.folder.glob("*.*") if path.name != "ceilings.json"]
+    assert len(exported) == 7
+    for path in exported:
+        ours = path.read_bytes()
+        path.write_text("mine")
+        for words in (["--export", "out"], ["-o", "out", "--", WORKLOAD, "add"]):
+            assert f"{path.name} is in the way" in cli.fails("prof", *words)
+        assert path.read_text() == "mine"
+        path.write_bytes(ours)
+    profile.export()
+
+
 def test_an_export_that_runs_out_of_room_leaves_nothing(cli, profile):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))

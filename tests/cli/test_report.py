@@ -158,6 +158,19 @@ def test_where_the_page_goes(cli):
     assert "one DIR" in cli.fails("report", code=2)
 
 
+def test_a_page_replaces_only_an_earlier_page(cli):
+    result, page = cli.directory / "run" / "a_results.json", cli.directory / "run" / "report.html"
+    write(result, bare())
+    page.write_text("<!DOCTYPE html><title>mine</title>")
+    before = result.read_text(), page.read_text()
+    assert "report.html is in the way" in cli.fails("report", "run")
+    assert "a_results.json is in the way" in cli.fails("report", "run", "-o", result)
+    assert (result.read_text(), page.read_text()) == before
+    page.write_text("")
+    for _ in range(2):
+        cli.succeeds("report", "run")
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -98,6 +98,7 @@ static cli_exit count_processes(const char *directory, size_t *count) {
 /* So that a folder which cannot be used is known before the program has run. */
 static cli_exit prepare_folder(const char *directory, char absolute[PATH_MAX]) {
     char path[PATH_MAX];
+    CLI_TRY(cli_check(prof_check_folder(directory)));
     CLI_TRY(cli_check(prof_join(path, directory, "records/")));
     for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';

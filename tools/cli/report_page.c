@@ -48,7 +48,7 @@ static cli_exit run(const cli_arguments *arguments) {
     const sb_status status = bench_write_report(results, output);
     json_decref(results);
     CLI_TRY(cli_check(status));
-    puts(output);
+    cli_say("%s", output);
     return CLI_SUCCESS;
 }
 

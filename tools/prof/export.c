@@ -1,5 +1,6 @@
 #include "prof/export.h"
 
+#include "io/foreign.h"
 #include "prof/op_summary.h"
 #include "prof/page.h"
 #include "prof/summary.h"
@@ -131,9 +132,27 @@ static sb_status write_all(const prof_source *source, json_t **summary) {
     return status;
 }
 
+sb_status prof_check_folder(const char *directory) {
+    static const char *const marks[][2] = {
+        {"profile.db", "SBPF"}, /* its application_id */
+        {"profile.html", "<title>samebits profile</title>"},
+        {"timeline.json", "\"name\":\"process_name\",\"args\":{\"name\":\"rank "},
+        {"op_summary.csv", ",Context ID,Level,Kernel,"},
+        {"op_statistic.csv", "Device_id,OP Type,Core Type,Count,Total Time(us),"},
+        {"api_statistic.csv", "Device_id,Level,API Name,Time(us),"},
+        {"communication_statistic.csv", ",Ratio(%),Bytes"}};
+    for (size_t i = 0; i < sizeof marks / sizeof *marks; i++) {
+        char path[PATH_MAX];
+        IO_TRY(prof_join(path, directory, marks[i][0]));
+        IO_TRY(io_check_replaceable(path, marks[i][1]));
+    }
+    return SB_OK;
+}
+
 static sb_status export_alone(const char *directory, prof_ceiling_meter *measure,
                               json_t **summary) {
     prof_source source = {.directory = directory};
+    IO_TRY(prof_check_folder(directory));
     IO_TRY(prof_folder_read(&source.folder, directory, SB_CONTENT_PROFILE));
     sb_status status = source.folder.file_count
                            ? prof_find_ceilings(directory, measure, &source.ceilings)

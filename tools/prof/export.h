@@ -8,4 +8,7 @@
  * not at all, and gives the summary of prof/summary.h. Exports of one folder take turns. */
 sb_status prof_export(const char *directory, prof_ceiling_meter *measure, json_t **summary);
 
+/* Fails if an export would replace a file that no export wrote. */
+sb_status prof_check_folder(const char *directory);
+
 #endif
