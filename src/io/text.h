@@ -14,4 +14,10 @@ void io_print_csv_cell(FILE *csv, const char *text);
 /* Puts '?' for each control character, which could otherwise command a terminal. */
 void io_defuse(char *text);
 
+/* As fprintf, through io_defuse. Only a line break that ends `format` is kept. */
+void io_print_defused(FILE *to, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Prints JSON on a line. Jansson leaves U+0080 to U+009F as they are, and this escapes them too. */
+void io_print_json_line(FILE *to, const char *json);
+
 #endif

@@ -43,7 +43,7 @@ static cli_exit print_json(json_t *value, int digits) {
     json_decref(value);
     if (!text)
         return CLI_FAIL(CLI_FAILURE, "out of memory");
-    puts(text);
+    io_print_json_line(stdout, text);
     free(text);
     return CLI_SUCCESS;
 }
