@@ -20,6 +20,12 @@ def operator(name="add", shapes=([5, 3], [5, 3]), run_id="t", framework="samebit
     }
 
 
+def infer(name, config=None, **arguments):
+    """For the model in the folder "model"."""
+    quick = {"model_path": "model", "measured_iterations": 3, "infer_args": arguments}
+    return {"run_id": "t", "testcase": f"infer.InfiniLM.{name}", "config": quick | (config or {})}
+
+
 class Run:
     def __init__(self, cli, tests, *words, output="output", environment=None):
         (cli.directory / "config.json").write_text(json.dumps(tests))

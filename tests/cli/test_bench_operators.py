@@ -1,5 +1,7 @@
 """Operator tests: their data, their checks, their peers and their gates."""
 
+import json
+
 import numpy as np
 import pytest
 from benches import PLUGINS, Run, contenders_of, faulty_build, metrics_of, operator
@@ -131,7 +133,7 @@ def test_gates_and_targets_judge_the_ratio(cli):
 
     assert steady(min_ratio=0.99).passed()["gate"]["verdict"] == "met"
     assert "min_ratio 1.01 is missed" in steady(min_ratio=1.01).failed(5)
-    assert steady(min_ratio=1.01, rounds=1).passed()["gate"]["verdict"] == "inconclusive"
+    assert "is missed" in steady(min_ratio=1.01, rounds=2).failed(5)
     for target, code, verdict in [
         ({"geomean": 1}, 0, "met"),
         ({"geomean": 1.01}, 1, "missed"),
@@ -139,3 +141,27 @@ def test_gates_and_targets_judge_the_ratio(cli):
     ]:
         run = steady(target={"set": "adds", **target})
         assert run.code == code and f": {verdict}\n" in run.stdout
+
+
+def test_a_target_that_was_not_judged_fails_the_run(cli):
+    def member(name, peers, operation="add", floor=1e-9):
+        target = {"set": name, "floor": floor}
+        return operator(operation, [[4, 4]] * 2, peers=peers, target=target, invariances=False)
+
+    def reasons(*tests):
+        nowhere = {"SAMEBITS_PEER_LIBS": str(cli.directory)}
+        run = Run(cli, tests, "--json", "--threads=1", environment=nowhere)
+        summary = json.loads(run.stdout)
+        assert summary["failed_tests"] == 0
+        return run.code, [verdict.get("reason", "") for verdict in summary["targets"]]
+
+    code, found = reasons(
+        member("absent", ["openblas"], "matmul"),
+        member("one absent", ["samebits", "openblas"], "matmul"),
+        *[member("two floors", ["samebits"], floor=floor) for floor in (1e-9, 1e9)],
+    )
+    assert code == 1 and "openblas did not run" in found[0] and found[1] == found[0]
+    assert "another geomean or floor" in found[2]
+    # NumPy has no swiglu, but it is there, and the other peer judges that test.
+    tests = [member("mixed", ["samebits", "numpy"], name) for name in ("add", "swiglu")]
+    assert reasons(*tests) == (0, [""])

@@ -16,11 +16,11 @@ def test_overhead_is_reported_with_or_without_torch(cli, call):
     assert ("profiler.torch_added" in metrics) != ("torch.profiler is left out" in run.stderr)
 
 
-@pytest.mark.parametrize(("megabytes", "verdict"), [(1, "missed"), (1e6, "met")])
-def test_an_export_is_judged_against_its_limits(cli, megabytes, verdict):
-    metrics = metrics_of(
-        Run(cli, [profiler("Export", tasks=500, max_megabytes=megabytes)]).passed()
-    )
+@pytest.mark.parametrize(("megabytes", "verdict", "code"), [(1, "missed", 5), (1e6, "met", 0)])
+def test_an_export_is_judged_against_its_limits(cli, megabytes, verdict, code):
+    run = Run(cli, [profiler("Export", tasks=500, max_megabytes=megabytes)])
+    assert (run.code, run.results[0]["result_code"]) == (bool(code), code)
+    metrics = metrics_of(run.results[0])
     assert metrics["profiler.export_time"]["value"] > 0
     assert metrics["profiler.export_target"]["value"] == verdict
 

@@ -2,12 +2,12 @@
 
 #include "io/near_names.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 double bench_number_at(const json_t *object, const char *key) {
     return json_number_value(json_object_get(object, key));
@@ -99,13 +99,37 @@ sb_bench_code bench_read_object(const json_t *object, const char *key, json_t **
     return !*value || json_is_object(*value) ? SB_BENCH_OK : bench_refuse(key, *value, "an object");
 }
 
+bool bench_spells(const char *text, const char *name) {
+    for (;; text++, name++) {
+        text += strspn(text, "_");
+        name += strspn(name, "_");
+        if (!*name)
+            return !*text || *text == '.';
+        if (tolower((unsigned char)*text) != tolower((unsigned char)*name))
+            return false;
+    }
+}
+
+int bench_find_name(const char *text, const char *const *names) {
+    for (int i = 0; names[i]; i++)
+        if (bench_spells(text, names[i]))
+            return i;
+    return -1;
+}
+
+sb_bench_code bench_refuse_contradiction(const sb_bench_test *test, const char *key) {
+    return BENCH_INVALID("the testcase names %.80s, but %s is '%.80s'; change one of them",
+                         test->name, key, io_text_at(test->config, key));
+}
+
 sb_bench_code bench_read_choice(const json_t *object, const char *key, const char *const *names,
                                 int *choice) {
+    const char *text = io_text_at(object, key);
     char wanted[256] = "one of";
     if (!io_get(object, key))
         return SB_BENCH_OK;
     for (int i = 0; names[i]; i++) {
-        if (!strcasecmp(io_text_at(object, key), names[i])) {
+        if (bench_spells(text, names[i]) && !strchr(text, '.')) {
             *choice = i;
             return SB_BENCH_OK;
         }
@@ -135,16 +159,55 @@ static bool offer(io_near_names *near, const char *const *names) {
     return false;
 }
 
-void bench_check_keys(sb_bench_test *test, const char *where, json_t *object,
-                      const char *const *known, const char *const *more) {
-    const char *key;
+const char *bench_nearest_key(const char *key, const json_t *value, const char *const *known,
+                              const char *const *more) {
+    io_near_names near = {.wanted = key};
+    const bool is_comment = key[0] == '_' || !strcmp(key, "comment") || !strcmp(key, "description");
+    return is_comment || json_is_null(value) || offer(&near, known) || offer(&near, more)
+               ? NULL
+               : near.names[0];
+}
+
+sb_bench_code bench_refuse_key(const char *where, const char *key, const char *nearest) {
+    return BENCH_INVALID("unknown key '%.80s' in %s; the nearest that this test knows is '%s'. To "
+                         "keep it as a comment, put _ before it",
+                         key, where, nearest);
+}
+
+sb_bench_code bench_check_keys(const char *where, json_t *object, const char *const *known,
+                               const char *const *more) {
+    const char *key, *nearest;
     json_t *value;
     json_object_foreach (object, key, value) {
-        io_near_names near = {.wanted = key};
-        if (key[0] != '_' && !offer(&near, known) && !offer(&near, more))
-            sb_bench_warn(test, "unknown key '%s' in %s is ignored; the nearest known one is '%s'",
-                          key, where, near.names[0]);
+        if ((nearest = bench_nearest_key(key, value, known, more)))
+            return bench_refuse_key(where, key, nearest);
     }
+    return SB_BENCH_OK;
+}
+
+sb_bench_code bench_forbid_keys(const json_t *config, const char *test, const char *const *keys) {
+    for (; *keys; keys++)
+        if (io_get(config, *keys))
+            return BENCH_INVALID("%s takes no %s", test, *keys);
+    return SB_BENCH_OK;
+}
+
+sb_bench_code bench_read_attribute_list(const json_t *config, const char *key,
+                                        json_t **attributes) {
+    json_t *given = io_get(config, key), *item;
+    size_t i;
+    *attributes = json_is_object(given) ? json_incref(given) : json_object();
+    if (given && !json_is_array(given) && !json_is_object(given))
+        return bench_refuse(key, given, "a list of {name, value}");
+    json_array_foreach (given, i, item) {
+        const char *name = io_text_at(item, "name");
+        if (!*name || !json_object_get(item, "value") || json_object_get(*attributes, name))
+            return bench_refuse("an attribute", item,
+                                "an object with a name of its own and a value");
+        BENCH_TRY(bench_check_keys(key, item, BENCH_NAMES("name", "value"), NULL));
+        json_object_set(*attributes, name, json_object_get(item, "value"));
+    }
+    return SB_BENCH_OK;
 }
 
 sb_bench_code bench_read_call_form(const json_t *object, bench_call_form *form) {
@@ -155,17 +218,21 @@ sb_bench_code bench_read_call_form(const json_t *object, bench_call_form *form) 
     return SB_BENCH_OK;
 }
 
-sb_bench_code bench_read_target(sb_bench_test *test) {
+sb_bench_code bench_read_target(sb_bench_test *test, bool has_peer) {
     json_t *target;
     double geomean = 0, floor = 0;
     BENCH_TRY(bench_read_object(test->config, "target", &target));
     if (!target)
         return SB_BENCH_OK;
-    bench_check_keys(test, "target", target, BENCH_NAMES("set", "geomean", "floor"), NULL);
+    BENCH_TRY(bench_check_keys("target", target, BENCH_NAMES("set", "geomean", "floor"), NULL));
     if (!*io_text_at(target, "set"))
         return bench_refuse("target", target, "an object that names a set");
     BENCH_TRY(bench_read_number(target, "geomean", 0, 1e9, &geomean));
     BENCH_TRY(bench_read_number(target, "floor", 0, 1e9, &floor));
+    if (!geomean && !floor)
+        return bench_refuse("target", target, "an object with a geomean or a floor above 0");
+    if (!has_peer)
+        return BENCH_INVALID("a target judges the speed against a peer, and this test has none");
     json_object_set_new(test->details, "target",
                         json_pack("{s:s,s:o*,s:o*}", "set", io_text_at(target, "set"), "geomean",
                                   geomean ? json_real(geomean) : NULL, "floor",

@@ -23,25 +23,47 @@ sb_bench_code bench_read_switch(const json_t *object, const char *key, bool *val
 sb_bench_code bench_read_list(const json_t *object, const char *key, json_t **value);
 sb_bench_code bench_read_object(const json_t *object, const char *key, json_t **value);
 
-/* The position of the key's text among `names`, which end in NULL, in any letter case. */
+/* Whether `text`, up to any dot, spells `name`. Letter case and '_' do not matter, since
+ * InfiniMetrics writes rms_norm as rmsnorm or RMSNorm. */
+bool bench_spells(const char *text, const char *name);
+
+/* The position among `names`, which end in NULL, of the one that `text` spells; or -1. */
+int bench_find_name(const char *text, const char *const *names);
+
+/* For a testcase whose name says one thing, while the config's `key` says another. */
+sb_bench_code bench_refuse_contradiction(const sb_bench_test *test, const char *key);
+
+/* The position of the key's text among `names`. */
 sb_bench_code bench_read_choice(const json_t *object, const char *key, const char *const *names,
                                 int *choice);
+
+/* Attributes are a list of {name, value}, or an object. This gives a new object for either, which
+ * the caller releases even after a failure. */
+sb_bench_code bench_read_attribute_list(const json_t *config, const char *key, json_t **attributes);
 
 typedef enum bench_call_form { BENCH_PLANNED, BENCH_CACHED, BENCH_REPLAYED } bench_call_form;
 
 /* Reads the key call. */
 sb_bench_code bench_read_call_form(const json_t *object, bench_call_form *form);
 
-/* Reads the key target into the test's result. */
-sb_bench_code bench_read_target(sb_bench_test *test);
+/* Reads the key target into the test's result. Without a peer, there is no ratio to judge. */
+sb_bench_code bench_read_target(sb_bench_test *test, bool has_peer);
 
 /* Reads the keys level, threads and isa. */
 sb_bench_code bench_read_settings(const json_t *object, sb_options *settings);
 
-/* Warns of each key that is in neither list, naming the nearest that is. Each list ends in NULL,
- * or is NULL. Keys that start with '_' are left alone, as comments. */
-void bench_check_keys(sb_bench_test *test, const char *where, json_t *object,
-                      const char *const *known, const char *const *more);
+/* NULL if the key is in either list, holds null, or is a comment. Otherwise the nearest key that
+ * is listed. Each list ends in NULL, or is NULL. */
+const char *bench_nearest_key(const char *key, const json_t *value, const char *const *known,
+                              const char *const *more);
+sb_bench_code bench_refuse_key(const char *where, const char *key, const char *nearest);
+
+/* Refuses the first key that has such a nearest one. */
+sb_bench_code bench_check_keys(const char *where, json_t *object, const char *const *known,
+                               const char *const *more);
+
+/* Refuses these keys, which other tests of the adapter read, but not the one called `test`. */
+sb_bench_code bench_forbid_keys(const json_t *config, const char *test, const char *const *keys);
 
 #define BENCH_NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 

@@ -27,6 +27,13 @@ const sb_bench_adapter *bench_adapter_at(int index) {
     return index < added_count ? added[index] : NULL;
 }
 
+bool bench_is_built_in(const sb_bench_adapter *adapter) {
+    for (int i = 0; i < added_count; i++)
+        if (added[i] == adapter)
+            return false;
+    return true;
+}
+
 static const sb_bench_adapter *search(const char *category, const char *framework) {
     const sb_bench_adapter *each;
     for (int i = 0; (each = bench_adapter_at(i)); i++)

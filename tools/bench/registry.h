@@ -7,6 +7,8 @@
 /* NULL past the last one. */
 const sb_bench_adapter *bench_adapter_at(int index);
 
+bool bench_is_built_in(const sb_bench_adapter *adapter);
+
 /* The adapter must last as long as the process. */
 sb_bench_code bench_register(const sb_bench_adapter *adapter);
 

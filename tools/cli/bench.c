@@ -9,7 +9,7 @@
 
 static const cli_option
     option_output = {"output", 'o', "DIR",
-                     "where results go, unless a config has output_dir (./output)"},
+                     "where results go (default: a config's output_dir, or ./output)"},
     option_verbose = {"verbose", 'v', NULL, "show each contender"},
     option_list = {"list", 0, NULL, "list the adapters"},
     option_dry_run = {"dry-run", 0, NULL, "only validate the configs"},
@@ -35,7 +35,7 @@ static cli_exit list_adapters(const cli_arguments *arguments) {
                                                   "framework", adapter->framework, "summary",
                                                   io_json_text(summary)));
         else
-            printf("%-20s %s\n", name, summary);
+            cli_say("%-20s %s", name, summary);
     }
     if (as_json)
         return cli_print_json(list);
@@ -82,10 +82,9 @@ static cli_exit run_with_support(const cli_arguments *arguments, const bench_req
 }
 
 static cli_exit run(const cli_arguments *arguments) {
-    const char *output = cli_value(arguments, &option_output);
     bench_request request = {.inputs = arguments->operands,
                              .input_count = arguments->operand_count,
-                             .output = output ? output : "./output",
+                             .output = cli_value(arguments, &option_output),
                              .against = cli_value(arguments, &option_against),
                              .match = cli_value(arguments, &option_match),
                              .dry_run = cli_value(arguments, &option_dry_run),
@@ -93,7 +92,7 @@ static cli_exit run(const cli_arguments *arguments) {
                              .json = cli_value(arguments, &cli_option_json)};
     if (!request.input_count && !cli_value(arguments, &option_list))
         return cli_usage_error(&cli_bench, "bench needs a config file, or a folder of them");
-    if (!*request.output)
+    if (request.output && !*request.output)
         return cli_usage_error(&cli_bench, "--output needs the name of a folder");
     CLI_TRY(cli_positive(arguments, &option_timeout, &request.timeout_seconds));
     request.overrides = json_object();
@@ -115,7 +114,7 @@ const cli_command cli_bench = {
     .details = "A CONFIG is a JSON file with a test or a list of them, or a folder of such files.\n"
                "Each test runs in a process of its own. Options win over a config's settings:\n"
                "--device cpu runs the configs that name a GPU. It exits 1 if a test fails, a file\n"
-               "is broken, or a target is missed.\n",
+               "is broken, or a target is missed or cannot be judged.\n",
     .options = {&option_output, &option_verbose, &option_list, &option_dry_run, &option_match,
                 &option_plugin, &option_timeout, &option_library, &option_against,
                 &option_min_ratio, CLI_SETTING_OPTIONS, &cli_option_json},

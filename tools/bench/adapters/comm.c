@@ -73,27 +73,42 @@ static sb_bench_code read_sizes(sweep *self) {
                : bench_blame("lower max_size", bench_check_memory(3 * most * (double)self->ranks));
 }
 
-static sb_bench_code read_operation(sweep *self) {
-    static const char *const reductions[] = {"sum", "prod", "max", "min", "mean", "avg", NULL};
-    const json_t *config = self->test->config;
-    json_t *attributes = io_get(config, "attributes"), *attribute;
-    int collective = -1, reduction = 0;
-    size_t i;
-    for (int each = 0; collectives[each]; each++)
-        collective = strcasecmp(self->test->name, collectives[each]) ? collective : each;
-    if (collective < 0)
-        BENCH_TRY(bench_read_choice(config, "operator", collectives, &collective));
-    if (collective < 0)
+static sb_bench_code read_collective(sweep *self) {
+    const int named = bench_find_name(self->test->name, collectives);
+    int chosen = named;
+    BENCH_TRY(bench_read_choice(self->test->config, "operator", collectives, &chosen));
+    if (chosen < 0)
         return BENCH_INVALID("the comm tests are AllReduce, ReduceScatter, AllGather, AllToAll, "
                              "Broadcast and PointToPoint, not '%s'",
                              self->test->name);
-    self->collective = (bench_collective)sb_min(collective, BENCH_RING);
+    self->collective = (bench_collective)sb_min(chosen, BENCH_RING);
+    /* MPI's other collectives are no labels either. */
+    const bool names_another =
+        named >= 0
+            ? sb_min(named, BENCH_RING) != self->collective
+            : bench_find_name(self->test->name, BENCH_NAMES("Reduce", "Gather", "Scatter")) >= 0;
+    return names_another ? bench_refuse_contradiction(self->test, "operator") : SB_BENCH_OK;
+}
+
+static sb_bench_code read_attributes(sweep *self, json_t *attributes) {
+    static const char *const reductions[] = {"sum", "prod", "max", "min", "mean", "avg", NULL};
+    int reduction = 0;
+    BENCH_TRY(bench_check_keys("attributes", attributes, BENCH_NAMES("op", "group"), NULL));
+    BENCH_TRY(bench_read_choice(attributes, "group", BENCH_NAMES("WORLD"), &(int){0}));
     BENCH_TRY(bench_read_choice(attributes, "op", reductions, &reduction));
-    json_array_foreach (attributes, i, attribute)
-        if (!strcmp(io_text_at(attribute, "name"), "op"))
-            BENCH_TRY(
-                bench_blame("op", bench_read_choice(attribute, "value", reductions, &reduction)));
     self->reduction = reductions[sb_min(reduction, 4)];
+    return SB_BENCH_OK;
+}
+
+static sb_bench_code read_operation(sweep *self) {
+    const json_t *config = self->test->config;
+    json_t *attributes;
+    BENCH_TRY(read_collective(self));
+    sb_bench_code code = bench_read_attribute_list(config, "attributes", &attributes);
+    if (code == SB_BENCH_OK)
+        code = read_attributes(self, attributes);
+    json_decref(attributes);
+    BENCH_TRY(code);
     const char *dtype = "f32";
     BENCH_TRY(bench_read_text(json_array_get(io_get(config, "inputs"), 0), "dtype", &dtype));
     BENCH_TRY(bench_read_text(config, "dtype", &dtype));
@@ -119,7 +134,7 @@ static sb_bench_code create(sb_bench_test *test, void **state) {
     BENCH_TRY(bench_check_hosts(test));
     BENCH_TRY(bench_read_schedule(test->config, &self->schedule));
     self->seconds_a_size = limit_ms / 1e3 / 4 / self->size_count;
-    return bench_read_target(test);
+    return bench_read_target(test, true);
 }
 
 static sb_bench_code setup(sb_bench_test *test, void *state) {
@@ -262,7 +277,8 @@ static const sb_bench_adapter adapter = {
     .summary = "a collective over a range of sizes, beside MPI's own; it starts mpirun",
     .keys = (const char *const[]){"operator", "attributes", "inputs", "outputs", "dtype",
                                   "device_involved", "min_size", "max_size", "step_factor",
-                                  "multi_node", "target", "device_used", "command", NULL},
+                                  "multi_node", "target", "device_used", "command", "single_node",
+                                  NULL},
     .create = create,
     .setup = setup,
     .process = process,

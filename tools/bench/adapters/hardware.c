@@ -13,7 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 enum { MEM_SWEEP, STREAM, CACHE, FMA, COMPREHENSIVE };
 enum { BUFFERS = 4, MAX_POINTS = 64, SMALLEST_COPY = 64 << 10, LARGEST_CACHED = 256 << 20 };
@@ -24,7 +23,8 @@ static const char *const test_types[] = {"MemSweep", "Stream",        "Cache",
 typedef struct machine {
     sb_bench_test *test;
     int type;
-    int64_t iterations, array_size, max_size;
+    bench_schedule schedule;
+    int64_t array_size, max_size;
     char *buffers[BUFFERS];
     size_t sizes[BUFFERS];
     io_resident resident; /* on a GPU, its blocks are copies of the first three buffers */
@@ -43,21 +43,32 @@ static bool includes(const machine *self, int type) {
     return (self->type == type || self->type == COMPREHENSIVE) && (type <= STREAM || !on_gpu(self));
 }
 
+static sb_bench_code read_type(const sb_bench_test *test, int *type) {
+    const int named = bench_find_name(test->name, test_types);
+    *type = *test->name ? named : COMPREHENSIVE;
+    BENCH_TRY(bench_read_choice(test->config, "test_type", test_types, type));
+    if (*type < 0)
+        return BENCH_INVALID("the hardware tests are Stream, MemSweep, Cache, Fma and "
+                             "Comprehensive, not '%s'; test_type can choose one",
+                             test->name);
+    return named >= 0 && named != *type ? bench_refuse_contradiction(test, "test_type")
+                                        : SB_BENCH_OK;
+}
+
 static sb_bench_code create(sb_bench_test *test, void **state) {
     machine *self = *state = malloc(sizeof *self);
     if (!self)
         return BENCH_NO_MEMORY;
-    *self = (machine){test,
-                      COMPREHENSIVE,
-                      .iterations = 10,
-                      .array_size = 1 << 26,
-                      .max_size = 1 << 30,
-                      .resident = {.device = (sb_device)test->settings.device}};
-    for (int type = 0; test_types[type]; type++)
-        if (!strcasecmp(sb_bench_name(test), test_types[type]))
-            self->type = type;
-    BENCH_TRY(bench_read_choice(test->config, "test_type", test_types, &self->type));
-    BENCH_TRY(sb_bench_integer(test, "iterations", 1, BENCH_MAX_ROUNDS, &self->iterations));
+    *self = (machine){
+        test, .schedule = {.samples = 10, .rounds = BENCH_MAX_ROUNDS, .sample_seconds = 2e-3},
+        .array_size = 1 << 26, .max_size = 1 << 30,
+        .resident = {.device = (sb_device)test->settings.device}};
+    BENCH_TRY(read_type(test, &self->type));
+    if (io_get(test->config, "measured_iterations"))
+        BENCH_TRY(bench_forbid_keys(test->config, "a test with measured_iterations",
+                                    BENCH_NAMES("iterations")));
+    BENCH_TRY(sb_bench_integer(test, "iterations", 1, BENCH_MAX_ROUNDS, &self->schedule.samples));
+    BENCH_TRY(bench_update_schedule(test->config, &self->schedule));
     BENCH_TRY(sb_bench_integer(test, "array_size", 1, INT64_C(1) << 50, &self->array_size));
     BENCH_TRY(sb_bench_integer(test, "max_size", SMALLEST_COPY, INT64_C(1) << 50, &self->max_size));
     if (on_gpu(self) && (self->type == CACHE || self->type == FMA))
@@ -94,9 +105,8 @@ static sb_bench_code setup(sb_bench_test *test, void *state) {
 static atomic_bool has_failed; /* in a team's thread, which cannot say why */
 
 static sb_bench_code time_team(const machine *self, bench_team team, bench_estimate *seconds) {
-    const bench_schedule schedule = {0, self->iterations, self->iterations, 2e-3};
     bench_lane lane = {.name = "hardware", .work = bench_team_work, .state = &team};
-    const sb_bench_code code = bench_race(self->test, &schedule, (bench_lane *[]){&lane}, 1);
+    const sb_bench_code code = bench_race(self->test, &self->schedule, (bench_lane *[]){&lane}, 1);
     if (code == SB_BENCH_OK)
         *seconds = bench_lane_time(&lane);
     bench_lane_release(&lane);

@@ -19,7 +19,7 @@ static sb_bench_code create(sb_bench_test *test, void **state) {
         return BENCH_FAIL(
             SB_BENCH_INCOMPATIBLE,
             "parallel.tp above 1 needs the Direct test, on the CPU and without peers");
-    return SB_BENCH_OK;
+    return bench_read_dataset(job);
 }
 
 static sb_bench_code setup(sb_bench_test *test, void *job) {
@@ -41,6 +41,7 @@ static void teardown(sb_bench_test *test, void *state) {
         return;
     bench_stop_helper(&job->mpirun);
     sb_llm_close(job->llm);
+    json_decref(job->texts);
     free(job->trace);
     free(job);
 }
@@ -50,9 +51,10 @@ static const sb_bench_adapter adapter = {
     .category = "infer",
     .framework = "samebits",
     .summary = "a language model: Direct, beside llama.cpp; or a Service that replays a trace",
-    .keys = (const char *const[]){"model", "model_path", "model_config", "dtype", "seed",
-                                  "infer_args", "train_dataset", "validation_dataset",
-                                  "test_dataset", "timed", "peers", "target", "multi_node", NULL},
+    .keys =
+        (const char *const[]){"model", "model_path", "model_config", "dtype", "seed", "infer_args",
+                              "train_dataset", "validation_dataset", "test_dataset", "timed",
+                              "peers", "target", "multi_node", "framework", NULL},
     .create = create,
     .setup = setup,
     .process = process,

@@ -49,13 +49,19 @@ static sb_bench_code create(sb_bench_test *test, void **state) {
                        .tasks = 1000000};
     if (!self->exports && strcasecmp(test->name, "Overhead") != 0)
         return BENCH_INVALID("the profiler's tests are Overhead and Export, not '%s'", test->name);
+    if (test->settings.device != SB_CPU)
+        return BENCH_FAIL(SB_BENCH_INCOMPATIBLE,
+                          "the profiler is measured on the CPU only; add --device cpu");
+    if (!self->exports)
+        BENCH_TRY(bench_forbid_keys(test->config, "Overhead",
+                                    BENCH_NAMES("tasks", "max_seconds", "max_megabytes")));
     BENCH_TRY(bench_read_call_form(test->config, &self->form));
     BENCH_TRY(
         bench_read_choice(test->config, "task_time", BENCH_NAMES("l0", "l1", "l2"), &self->level));
     BENCH_TRY(sb_bench_integer(test, "tasks", 1, 1000000000, &self->tasks));
-    BENCH_TRY(sb_bench_number(test, "max_seconds", 0, 1e9, &self->most_seconds));
-    BENCH_TRY(sb_bench_number(test, "max_megabytes", 0, 1e9, &self->most_megabytes));
-    BENCH_TRY(bench_read_target(test));
+    BENCH_TRY(sb_bench_number(test, "max_seconds", 1e-9, 1e9, &self->most_seconds));
+    BENCH_TRY(sb_bench_number(test, "max_megabytes", 1e-9, 1e9, &self->most_megabytes));
+    BENCH_TRY(bench_read_target(test, !self->exports));
     return bench_read_schedule(test->config, &self->schedule);
 }
 
@@ -242,7 +248,11 @@ static sb_bench_code measure_export(profiled *self) {
     if (self->most_seconds || self->most_megabytes)
         bench_metric(self->test, "profiler.export_target", json_string(missed ? "missed" : "met"),
                      "");
-    return SB_BENCH_OK;
+    return missed ? BENCH_FAIL(SB_BENCH_OTHER,
+                               "the export took %.3g s and %.0f MB, which is over max_seconds or "
+                               "max_megabytes",
+                               seconds, megabytes)
+                  : SB_BENCH_OK;
 }
 
 static sb_bench_code process(sb_bench_test *test, void *state) {

@@ -34,7 +34,7 @@ static const struct {
                {"beta1", false, 0.9, 0, 0.999999999},
                {"beta2", false, 0.999, 0, 0.999999999}};
 
-static sb_bench_code read_numbers(sb_bench_test *test, json_t *arguments, json_t *job) {
+static sb_bench_code read_numbers(json_t *arguments, json_t *job) {
     const char *keys[SB_COUNT(numbers) + 1] = {0};
     for (int i = 0; i < SB_COUNT(numbers); i++) {
         double number = numbers[i].usual;
@@ -48,11 +48,11 @@ static sb_bench_code read_numbers(sb_bench_test *test, json_t *arguments, json_t
         json_object_set_new(job, keys[i],
                             numbers[i].is_whole ? json_integer(whole) : json_real(number));
     }
-    /* The last five are Megatron's, and change nothing here. */
-    bench_check_keys(test, "train_args", arguments, keys,
-                     BENCH_NAMES("parallel", "precision", "optimizer", "lr_scheduler",
-                                 "fully_shard", "max_position_embeddings", "eval_interval",
-                                 "eval_iters", "save_interval", "extra_args"));
+    BENCH_TRY(
+        bench_check_keys("train_args", arguments, keys,
+                         BENCH_NAMES("parallel", "precision", "optimizer", "lr_scheduler",
+                                     "fully_shard", "max_position_embeddings", "eval_interval",
+                                     "eval_iters", "save_interval", "extra_args")));
     const int64_t width = (int64_t)bench_number_at(job, "hidden_size");
     if (!bench_number_at(job, "ffn_hidden_size"))
         json_object_set_new(job, "ffn_hidden_size", json_integer(4 * width));
@@ -98,6 +98,42 @@ static sb_bench_code read_workers(const sb_bench_test *test, const json_t *argum
     return SB_BENCH_OK;
 }
 
+/* Megatron's keys that may be given, as long as they ask for nothing that is not done here. */
+static sb_bench_code check_unsupported(json_t *arguments, const json_t *job) {
+    const int64_t length = (int64_t)bench_number_at(job, "seq_len");
+    int64_t positions = length, evaluates = INT64_MAX, saves = INT64_MAX, evaluations = 1;
+    json_t *extra;
+    BENCH_TRY(
+        bench_read_integer(arguments, "max_position_embeddings", length, INT64_MAX, &positions));
+    BENCH_TRY(bench_read_integer(arguments, "eval_interval", 1, INT64_MAX, &evaluates));
+    BENCH_TRY(bench_read_integer(arguments, "eval_iters", 0, INT64_MAX, &evaluations));
+    BENCH_TRY(bench_read_integer(arguments, "save_interval", 1, INT64_MAX, &saves));
+    BENCH_TRY(bench_read_list(arguments, "extra_args", &extra));
+    const int64_t steps = (int64_t)bench_number_at(job, "train_iters");
+    const char *reason =
+        json_array_size(extra) ? "extra_args must be empty, since Megatron does not run"
+        : evaluations && evaluates <= steps
+            ? "eval_interval must be above train_iters, since nothing is evaluated"
+        : saves <= steps ? "save_interval must be above train_iters, since nothing is saved"
+        : positions != length && !strcmp(io_text_at(job, "model"), "gpt")
+            ? "max_position_embeddings must equal seq_len in a GPT"
+            : NULL;
+    return reason ? BENCH_FAIL(SB_BENCH_INCOMPATIBLE, "%s", reason) : SB_BENCH_OK;
+}
+
+/* Any other name, such as LoRA, SFT or DPO, may be a method that is not pretraining. The first two
+ * are refused even as a label after the name. */
+static sb_bench_code check_name(const sb_bench_test *test, const json_t *job) {
+    const char *const *known = BENCH_NAMES("", "Pretrain", "Pretraining", "Train", "Training",
+                                           "Step", "Memory", io_text_at(job, "model"));
+    if (bench_find_name(test->name, known) >= 0 && !strcasestr(test->name, "LoRA") &&
+        !strcasestr(test->name, "SFT"))
+        return SB_BENCH_OK;
+    return BENCH_FAIL(SB_BENCH_INCOMPATIBLE,
+                      "only pretraining is measured, not '%s'; name the test Pretrain to run that",
+                      test->name);
+}
+
 static sb_bench_code create(sb_bench_test *test, void **state) {
     training *self = *state = calloc(1, sizeof *self);
     json_t *arguments = NULL;
@@ -108,10 +144,14 @@ static sb_bench_code create(sb_bench_test *test, void **state) {
         return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, "training runs on the CPU only; add --device cpu");
     json_t *job = self->job;
     self->warmup = 2;
-    BENCH_TRY(bench_read_object(test->config, "train_args", &arguments));
-    BENCH_TRY(read_numbers(test, arguments, job));
-    BENCH_TRY(read_workers(test, arguments, job));
     BENCH_TRY(read_name(test->config, "model", BENCH_NAMES("gpt", "llama"), job));
+    BENCH_TRY(check_name(test, job));
+    BENCH_TRY(bench_forbid_keys(test->config, "training, which runs train_args.train_iters steps,",
+                                BENCH_NAMES("measured_iterations", "rounds", "min_sample_ms")));
+    BENCH_TRY(bench_read_object(test->config, "train_args", &arguments));
+    BENCH_TRY(read_numbers(arguments, job));
+    BENCH_TRY(read_workers(test, arguments, job));
+    BENCH_TRY(check_unsupported(arguments, job));
     BENCH_TRY(read_name(test->config, "train_dataset", BENCH_NAMES("mock"), job));
     BENCH_TRY(read_name(arguments, "precision", BENCH_NAMES("fp32", "f32", "bf16"), job));
     BENCH_TRY(read_name(arguments, "optimizer", BENCH_NAMES("adam", "adamw", "sgd"), job));
@@ -122,7 +162,7 @@ static sb_bench_code create(sb_bench_test *test, void **state) {
     BENCH_TRY(sb_bench_number(test, "max_memory_share", 0, INFINITY, &(double){0}));
     json_object_set_new(job, "seed", json_integer(seed));
     self->warmup = sb_min(self->warmup, (int64_t)bench_number_at(job, "train_iters") - 1);
-    return bench_read_target(test);
+    return bench_read_target(test, json_is_true(json_object_get(job, "has_peer")));
 }
 
 static double item(const json_t *reply, const char *key, int64_t step) {
@@ -179,6 +219,10 @@ static sb_bench_code report(sb_bench_test *test, const training *self, const jso
                                   "dtype", io_text_at(job, "precision"), "level",
                                   test->settings.level, "threads", test->settings.threads, "digest",
                                   io_text_at(reply, "digest")));
+    for (int64_t step = 0; step < (int64_t)bench_number_at(job, "train_iters"); step++)
+        if (isnan(item(reply, "loss", step)))
+            return BENCH_FAIL(SB_BENCH_BACKEND, "the loss of step %lld is not finite",
+                              (long long)step + 1);
     BENCH_TRY(sb_bench_number(test, "max_memory_share", 0, INFINITY, &most));
     if (share > most)
         return BENCH_FAIL(

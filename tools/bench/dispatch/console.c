@@ -1,3 +1,4 @@
+/* Names come from configs and plug-ins, so each goes through io_print_defused. */
 #include "bench/dispatch/console.h"
 
 #include "bench/config.h"
@@ -13,13 +14,13 @@ static void clear_progress(void) {
 
 void bench_complain(const char *about, const char *message) {
     clear_progress();
-    fprintf(stderr, "samebits: %s%s%s\n", about ? about : "", about ? ": " : "", message);
+    io_print_defused(stderr, "samebits: %s%s%s\n", about ? about : "", about ? ": " : "", message);
 }
 
 void bench_print_progress(size_t index, size_t count, const char *run_id) {
     clear_progress();
     if (isatty(STDERR_FILENO))
-        fprintf(stderr, "[%zu/%zu] %.60s", index + 1, count, run_id);
+        io_print_defused(stderr, "[%zu/%zu] %.60s", index + 1, count, run_id);
 }
 
 static void print_time(double milliseconds) {
@@ -33,8 +34,8 @@ static void print_time(double milliseconds) {
 
 static void print_ratio(const json_t *ratio, const char *peer) {
     if (ratio)
-        printf("  %.2f x %s (%.2f to %.2f)", bench_number_at(ratio, "median"), peer,
-               bench_number_at(ratio, "low"), bench_number_at(ratio, "high"));
+        io_print_defused(stdout, "  %.2f x %s (%.2f to %.2f)", bench_number_at(ratio, "median"),
+                         peer, bench_number_at(ratio, "low"), bench_number_at(ratio, "high"));
 }
 
 static void print_speed(const json_t *result, const json_t *contender) {
@@ -49,7 +50,7 @@ static void print_speed(const json_t *result, const json_t *contender) {
 }
 
 static void print_contender(const json_t *result, const json_t *contender, int name_width) {
-    printf("        %-*s", name_width - 2, io_text_at(contender, "name"));
+    io_print_defused(stdout, "        %-*s", name_width - 2, io_text_at(contender, "name"));
     if (!io_get(contender, "latency")) {
         puts("  unavailable");
         return;
@@ -72,11 +73,12 @@ static void print_metrics(const json_t *metrics) {
     size_t i;
     json_array_foreach (metrics, i, metric) {
         const json_t *value = json_object_get(metric, "value");
-        printf("        %-34s ", io_text_at(metric, "name"));
+        io_print_defused(stdout, "        %-34s ", io_text_at(metric, "name"));
         if (json_is_number(value))
-            printf("%.4g %s\n", json_number_value(value), io_text_at(metric, "unit"));
+            io_print_defused(stdout, "%.4g %s\n", json_number_value(value),
+                             io_text_at(metric, "unit"));
         else
-            puts(value ? io_text_at(metric, "value") : io_text_at(metric, "raw_data_url"));
+            io_print_defused(stdout, "%s\n", io_text_at(metric, value ? "value" : "raw_data_url"));
     }
 }
 
@@ -85,8 +87,8 @@ static void print_findings(const bench_request *request, const json_t *result, i
     const json_t *ceiling = io_get(result, "ceiling"), *ratio = io_get(result, "ratio");
     const bool raced = io_get(json_array_get(contenders, 0), "latency") &&
                        io_get(io_get(result, "operator"), "bytes");
-    printf("%-4s  %-*s", bench_number_at(result, "result_code") ? "FAIL" : "ok",
-           raced ? name_width : 0, io_text_at(result, "run_id"));
+    io_print_defused(stdout, "%-4s  %-*s", bench_number_at(result, "result_code") ? "FAIL" : "ok",
+                     raced ? name_width : 0, io_text_at(result, "run_id"));
     if (raced) {
         print_speed(result, json_array_get(contenders, 0));
         if (ceiling)
@@ -114,31 +116,31 @@ void bench_print_result(const bench_request *request, const json_t *result, int 
         print_findings(request, result, name_width);
     fflush(stdout);
     json_array_foreach (json_object_get(result, "warnings"), i, warning)
-        fprintf(stderr, "samebits: %s: warning: %s\n", id, json_string_value(warning));
+        io_print_defused(stderr, "samebits: %s: warning: %s\n", id, json_string_value(warning));
     if (io_get(result, "error_msg"))
-        fprintf(stderr, "samebits: %s: %s (code %g)\n", id, io_text_at(result, "error_msg"),
-                bench_number_at(result, "result_code"));
+        io_print_defused(stderr, "samebits: %s: %s (code %g)\n", id,
+                         io_text_at(result, "error_msg"), bench_number_at(result, "result_code"));
 }
 
 void bench_print_target(const json_t *verdict) {
     const json_t *target = json_object_get(verdict, "target");
     const double threads = bench_number_at(verdict, "threads"),
                  geomean = bench_number_at(verdict, "geomean");
-    printf("%s, %g thread%s: ", io_text_at(verdict, "set"), threads, threads == 1 ? "" : "s");
-    if (!geomean) {
-        puts("not judged, since no peer ran");
+    io_print_defused(stdout, "%s, %g thread%s: ", io_text_at(verdict, "set"), threads,
+                     threads == 1 ? "" : "s");
+    if (io_get(verdict, "reason")) {
+        io_print_defused(stdout, "not judged: %s\n", io_text_at(verdict, "reason"));
         return;
     }
     printf("geomean %.3f", geomean);
     if (bench_number_at(verdict, "credited_geomean") > geomean + 5e-4)
         printf(" (%.3f with tests at the ceiling as met)",
                bench_number_at(verdict, "credited_geomean"));
-    printf(", worst %.3f (%s)", bench_number_at(verdict, "worst"),
-           io_text_at(verdict, "worst_test"));
+    io_print_defused(stdout, ", worst %.3f (%s)", bench_number_at(verdict, "worst"),
+                     io_text_at(verdict, "worst_test"));
     if (io_get(target, "geomean"))
         printf("; wants %.3g", bench_number_at(target, "geomean"));
     if (io_get(target, "floor"))
         printf("; floor %.3g", bench_number_at(target, "floor"));
-    printf(": %s%s\n", io_text_at(verdict, "verdict"),
-           json_is_true(json_object_get(verdict, "partial")) ? ", with some peers absent" : "");
+    printf(": %s\n", io_text_at(verdict, "verdict"));
 }

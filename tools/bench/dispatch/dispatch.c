@@ -1,3 +1,5 @@
+/* Each test forks this process, and a fork takes time in proportion to the memory in use. So while
+ * the tests run, those to come are held as text, and the results so far in a temporary file. */
 #include "bench/dispatch/dispatch.h"
 
 #include "bench/config.h"
@@ -7,135 +9,173 @@
 #include "bench/isolate.h"
 #include "bench/results.h"
 
+#include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
+enum { LEAST_NAME_WIDTH = 18, MOST_NAME_WIDTH = 64 };
+
 typedef struct session {
     const bench_request *request;
-    json_t *results;
-    json_t *lines, *failures; /* of the summary */
+    FILE *outcomes; /* one {"result", "file"} after another */
+    size_t outcome_count, result_count;
     int name_width;
     bool sound; /* apart from the tests' own failures */
 } session;
-
-static void add_line(session *self, const json_t *result, json_t *file) {
-    const int code = (int)bench_number_at(result, "result_code");
-    const char *id = io_text_at(result, "run_id"), *testcase = io_text_at(result, "testcase");
-    const double duration = bench_number_at(result, "duration");
-    json_array_append_new(self->lines,
-                          json_pack("{s:s,s:s,s:i,s:o?,s:b,s:f}", "run_id", id, "testcase",
-                                    testcase, "result_code", code, "result_file", file, "skipped",
-                                    !io_get(result, "config"), "duration", duration));
-    if (code != SB_BENCH_OK)
-        json_array_append_new(
-            self->failures, json_pack("{s:s,s:s,s:s,s:i,s:s,s:f}", "test_name", testcase, "run_id",
-                                      id, "testcase", testcase, "result_code", code, "error",
-                                      io_text_at(result, "error_msg"), "duration", duration));
-}
-
-static void note_broken_file(session *self, const json_t *entry) {
-    const char *file = io_text_at(entry, "file"), *error = io_text_at(entry, "error");
-    json_t *stand_in = json_pack("{s:s,s:s,s:i,s:s}", "run_id", file, "testcase", file,
-                                 "result_code", SB_BENCH_CONFIG, "error_msg", error);
-    bench_complain(NULL, error);
-    add_line(self, stand_in, NULL);
-    json_decref(stand_in);
-}
-
-static void run_test(session *self, const json_t *entry) {
-    json_t *result = bench_run_entry(self->request, entry), *file = NULL;
-    json_object_set_new(result, "sequence",
-                        json_integer((json_int_t)json_array_size(self->results)));
-    if (!self->request->dry_run && bench_store_result(result, &file) != SB_OK) {
-        bench_complain(io_text_at(result, "run_id"), sb_last_error());
-        self->sound = false;
-    }
-    bench_print_result(self->request, result, self->name_width);
-    add_line(self, result, file);
-    json_array_append_new(self->results, result);
-}
 
 static const char *id_of(const json_t *entry) {
     return io_text_at(json_object_get(entry, "test"), "run_id");
 }
 
-/* Takes over `entries`. A broken file stays, since it may have held a test that matches. */
-static json_t *choose(session *self, json_t *entries) {
-    json_t *chosen = json_array(), *entry;
+/* It runs in a process of its own, which ends without freeing anything. A broken file stays in the
+ * list, since it may have held a test that matches. */
+static sb_bench_code list_entries(void *context, json_t *answer) {
+    const bench_request *request = ((const session *)context)->request;
+    json_t *entries = bench_load_entries(request), *entry;
+    json_t *chosen = json_array(), *texts = json_array();
+    int64_t width = LEAST_NAME_WIDTH;
     size_t i;
+    if (json_array_size(entries) > BENCH_MAX_TESTS)
+        return BENCH_INVALID("a run can have at most %d tests", BENCH_MAX_TESTS);
+    bench_separate_run_ids(entries);
     json_array_foreach (entries, i, entry) {
-        if (!self->request->match || !json_object_get(entry, "test") ||
-            strstr(id_of(entry), self->request->match)) {
-            json_array_append(chosen, entry);
-            self->name_width =
-                (int)sb_min(sb_max(self->name_width, (int64_t)strlen(id_of(entry))), 64);
-        }
+        if (request->match && io_get(entry, "test") && !strstr(id_of(entry), request->match))
+            continue;
+        char *text = json_dumps(entry, JSON_COMPACT);
+        const bool is_lost =
+            json_array_append(chosen, entry) || json_array_append_new(texts, json_string(text));
+        free(text);
+        if (is_lost)
+            return BENCH_NO_MEMORY;
+        width = sb_max(width, (int64_t)strlen(id_of(entry)));
     }
-    json_decref(entries);
-    return chosen;
+    if (!json_array_size(chosen))
+        return BENCH_INVALID("no test has '%s' in its run_id", request->match);
+    json_object_set_new(answer, "entries", texts);
+    json_object_set_new(answer, "name_width", json_integer(sb_min(width, MOST_NAME_WIDTH)));
+    return request->dry_run ? SB_BENCH_OK : sb_bench_code_of(bench_check_outputs(request, chosen));
+}
+
+static void complain(session *self, const char *about) {
+    bench_complain(about, sb_last_error());
+    self->sound = false;
+}
+
+/* Takes over both. A write that fails shows when the outcomes are read back. */
+static void keep_outcome(session *self, json_t *result, json_t *file) {
+    json_t *outcome = json_pack("{s:o,s:o?}", "result", result, "file", file);
+    json_dumpf(outcome, self->outcomes, JSON_COMPACT);
+    json_decref(outcome);
+    self->outcome_count++;
+}
+
+static void note_broken_file(session *self, const json_t *entry) {
+    const char *file = io_text_at(entry, "file"), *error = io_text_at(entry, "error");
+    bench_complain(NULL, error);
+    keep_outcome(self,
+                 json_pack("{s:s,s:s,s:i,s:s}", "run_id", file, "testcase", file, "result_code",
+                           SB_BENCH_CONFIG, "error_msg", error),
+                 NULL);
+}
+
+static void run_test(session *self, const json_t *entry) {
+    json_t *result = bench_run_entry(self->request, entry), *file = NULL;
+    json_object_set_new(result, "sequence", json_integer((json_int_t)self->result_count++));
+    if (!self->request->dry_run && bench_store_result(result, &file) != SB_OK)
+        complain(self, io_text_at(result, "run_id"));
+    bench_print_result(self->request, result, self->name_width);
+    keep_outcome(self, result, file);
+}
+
+static void add_to_summary(const json_t *outcome, json_t *lines, json_t *failures) {
+    const json_t *result = json_object_get(outcome, "result");
+    const int code = (int)bench_number_at(result, "result_code");
+    const char *id = io_text_at(result, "run_id"), *testcase = io_text_at(result, "testcase");
+    const double duration = bench_number_at(result, "duration");
+    json_array_append_new(lines, json_pack("{s:s,s:s,s:i,s:O?,s:b,s:f}", "run_id", id, "testcase",
+                                           testcase, "result_code", code, "result_file",
+                                           io_get(outcome, "file"), "skipped",
+                                           !io_get(result, "config"), "duration", duration));
+    if (code != SB_BENCH_OK)
+        json_array_append_new(
+            failures, json_pack("{s:s,s:s,s:s,s:i,s:s,s:f}", "test_name", testcase, "run_id", id,
+                                "testcase", testcase, "result_code", code, "error",
+                                io_text_at(result, "error_msg"), "duration", duration));
+}
+
+static void read_outcomes(session *self, json_t *results, json_t *lines, json_t *failures) {
+    rewind(self->outcomes);
+    for (json_t *outcome; (outcome = json_loadf(self->outcomes, JSON_DISABLE_EOF_CHECK, NULL));) {
+        add_to_summary(outcome, lines, failures);
+        if (io_get(io_get(outcome, "result"), "config")) /* which a broken file lacks */
+            json_array_append(results, io_get(outcome, "result"));
+        json_decref(outcome);
+    }
+    if (json_array_size(lines) == self->outcome_count)
+        return;
+    sb_fail(SB_ERROR_SYSTEM, "the summary lacks tests, since a temporary file was not written");
+    complain(self, NULL);
 }
 
 static void conclude(session *self, double seconds) {
     const bench_request *request = self->request;
-    const int total = (int)json_array_size(self->lines),
-              failed = (int)json_array_size(self->failures);
-    json_t *targets = bench_judge_targets(self->results), *verdict;
+    json_t *results = json_array(), *lines = json_array(), *failures = json_array();
+    read_outcomes(self, results, lines, failures);
+    const int total = (int)json_array_size(lines), failed = (int)json_array_size(failures);
+    json_t *targets = bench_judge_targets(results), *verdict;
     size_t i;
+    self->sound &= !failed;
     json_array_foreach (targets, i, verdict) {
-        self->sound &= strcmp(io_text_at(verdict, "verdict"), "missed") != 0;
+        self->sound &= !strcmp(io_text_at(verdict, "verdict"), "met");
         if (!request->json)
             bench_print_target(verdict);
     }
     char now[32];
     strftime(now, sizeof now, "%Y-%m-%dT%H:%M:%S", localtime(&(time_t){time(NULL)}));
     json_t *summary =
-        json_pack("{s:i,s:i,s:i,s:i,s:O,s:s,s:f,s:O,s:o}", "format_version", BENCH_FORMAT_VERSION,
+        json_pack("{s:i,s:i,s:i,s:i,s:o,s:s,s:f,s:o,s:o}", "format_version", BENCH_FORMAT_VERSION,
                   "total_tests", total, "successful_tests", total - failed, "failed_tests", failed,
-                  "results", self->lines, "timestamp", now, "total_duration_seconds", seconds,
-                  "failed_tests_details", self->failures, "targets", targets);
-    if (!request->dry_run && json_array_size(self->results) &&
-        bench_store_run(self->results, summary) != SB_OK) {
-        bench_complain(NULL, sb_last_error());
-        self->sound = false;
-    }
+                  "results", lines, "timestamp", now, "total_duration_seconds", seconds,
+                  "failed_tests_details", failures, "targets", targets);
+    if (!request->dry_run && bench_store_run(request, results, summary) != SB_OK)
+        complain(self, NULL);
     if (request->json) {
-        json_dumpf(summary, stdout, JSON_COMPACT);
+        json_dumpf(summary, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
         putchar('\n');
     } else {
         printf("%d %s, %d failed\n", total - failed, request->dry_run ? "valid" : "passed", failed);
     }
     json_decref(summary);
+    json_decref(results);
+}
+
+static void run_entries(session *self, const json_t *texts) {
+    const double start = sb_clock();
+    for (size_t i = 0; i < json_array_size(texts) && !bench_interrupted(); i++) {
+        json_t *entry = json_loads(json_string_value(json_array_get(texts, i)), 0, NULL);
+        bench_print_progress(i, json_array_size(texts), id_of(entry));
+        (json_object_get(entry, "test") ? run_test : note_broken_file)(self, entry);
+        json_decref(entry);
+    }
+    conclude(self, sb_clock() - start);
 }
 
 bool bench_dispatch(const bench_request *request) {
-    const double start = sb_clock();
-    session self = {request,      json_array(),     json_array(),
-                    json_array(), .name_width = 18, .sound = true};
-    json_t *entries = bench_load_entries(request), *entry;
-    if (json_array_size(entries) > BENCH_MAX_TESTS) {
-        sb_fail(SB_ERROR_INVALID, "a run can have at most %d tests", BENCH_MAX_TESTS);
-        json_array_clear(entries);
-    } else {
-        bench_separate_run_ids(entries);
-        entries = choose(&self, entries);
-        if (!json_array_size(entries))
-            sb_fail(SB_ERROR_INVALID, "no test has '%s' in its run_id", request->match);
-    }
-    size_t i;
-    json_array_foreach (entries, i, entry) {
-        if (bench_interrupted())
-            break;
-        bench_print_progress(i, json_array_size(entries), id_of(entry));
-        (json_object_get(entry, "test") ? run_test : note_broken_file)(&self, entry);
-    }
-    if (json_array_size(entries))
-        conclude(&self, sb_clock() - start);
+    session self = {request, tmpfile(), .sound = true};
+    json_t *listed = NULL;
+    const sb_bench_code code =
+        self.outcomes
+            ? bench_isolate(list_entries, &self, 0, &listed)
+            : BENCH_FAIL(SB_BENCH_SYSTEM, "cannot make a temporary file: %s", strerror(errno));
+    self.name_width = (int)bench_number_at(listed, "name_width");
+    if (code == SB_BENCH_OK)
+        run_entries(&self, json_object_get(listed, "entries"));
     else
-        bench_complain(NULL, sb_last_error());
-    const bool passed = self.sound && json_array_size(entries) && !json_array_size(self.failures);
-    json_t *const held[] = {entries, self.results, self.lines, self.failures};
-    for (int each = 0; each < SB_COUNT(held); each++)
-        json_decref(held[each]);
-    return passed;
+        complain(&self, NULL);
+    json_decref(listed);
+    if (self.outcomes)
+        fclose(self.outcomes);
+    return self.sound;
 }

@@ -10,7 +10,7 @@ enum { BENCH_MAX_TESTS = 10000, BENCH_MAX_CONFIG_BYTES = 16 << 20 };
 typedef struct bench_request {
     char *const *inputs;
     int input_count;
-    const char *output;
+    const char *output;  /* NULL leaves it to each config */
     json_t *overrides;   /* config keys that win over each test's own */
     const char *against; /* another build, as one more peer */
     const char *match;
@@ -22,7 +22,8 @@ typedef struct bench_request {
 bool bench_dispatch(const bench_request *request);
 
 /* Its steps. An entry is {"file", "test"}, with "sweep" for a point of one, and with "error" for
- * a failure that showed before the test could run. A file that is not read has no "test". */
+ * a failure that showed before the test could run. A file that is not read has no "test". If a
+ * case of the sweep chooses the operator or the test_type, "name" holds that. */
 
 json_t *bench_load_entries(const bench_request *request);
 

@@ -1,7 +1,8 @@
 /* One test: from its entry to its adapter and settings, and from its findings to its result. */
 #include "bench/config.h"
 #include "bench/dispatch/dispatch.h"
-#include "bench/operator/contest.h"
+#include "bench/dispatch/keys.h"
+#include "bench/dispatch/store.h"
 #include "bench/registry.h"
 #include "bench/results.h"
 #include "io/near_names.h"
@@ -12,19 +13,6 @@
 #include <string.h>
 #include <strings.h>
 #include <time.h>
-
-static const char *const common_keys[] = {"device",
-                                          "level",
-                                          "threads",
-                                          "isa",
-                                          "output_dir",
-                                          "timeout_ms",
-                                          "sweep",
-                                          "warmup_iterations",
-                                          "measured_iterations",
-                                          "rounds",
-                                          "min_sample_ms",
-                                          NULL};
 
 typedef struct run {
     const bench_request *request;
@@ -46,39 +34,59 @@ static sb_bench_code find_adapter(run *self) {
     return bench_find_adapter(self->category, self->framework, &self->test.adapter);
 }
 
-static void apply_overrides(run *self) {
-    json_t *config = self->test.config, *value;
-    const bool is_operator = self->test.adapter->runner != NULL;
-    const char *key;
-    json_object_foreach (self->request->overrides, key, value) {
-        json_t *old = io_get(config, key);
-        if (!strcmp(key, "device") && old && !json_equal(old, value))
-            json_object_set(self->result, "original_device", old);
-        if (is_operator || (strcmp(key, "library") != 0 && strcmp(key, "min_ratio") != 0))
-            json_object_set(config, key, value);
-    }
-    if (!is_operator || !self->request->against)
-        return;
+static sb_bench_code apply_overrides(run *self) {
+    const bench_request *request = self->request;
+    json_t *config = self->test.config, *device = io_get(request->overrides, "device");
+    if (!self->test.adapter->runner && (request->against || io_get(request->overrides, "library") ||
+                                        io_get(request->overrides, "min_ratio")))
+        return BENCH_FAIL(SB_BENCH_INCOMPATIBLE,
+                          "--library, --against and --min-ratio apply to operator tests only; "
+                          "leave this test out, with --match for example");
+    if (device && io_get(config, "device") && !json_equal(io_get(config, "device"), device))
+        json_object_set(self->result, "original_device", io_get(config, "device"));
+    json_object_update(config, request->overrides);
+    if (!request->against)
+        return SB_BENCH_OK;
     if (!io_get(config, "peers"))
         json_object_set_new(config, "peers", json_array());
     json_array_append_new(json_object_get(config, "peers"),
-                          json_pack("{s:o}", "library", io_json_text(self->request->against)));
+                          json_pack("{s:o}", "library", io_json_text(request->against)));
+    return SB_BENCH_OK;
 }
 
-/* InfiniMetrics names a vendor, as text or as {gpu_platform, cpu_only}. */
+/* A plug-in's name and shapes mean what it likes, so only the harness's own tests are touched. */
+static sb_bench_code apply_sweep_point(sb_bench_test *test, const json_t *entry) {
+    const bool is_operator = test->adapter->runner != NULL;
+    if (!is_operator && !bench_is_built_in(test->adapter))
+        return SB_BENCH_OK;
+    if (*io_text_at(entry, "name"))
+        test->name = io_text_at(entry, "name");
+    return !is_operator && io_get(io_get(io_get(entry, "sweep"), "point"), "shape")
+               ? BENCH_INVALID("only an operator test can sweep over shape")
+               : SB_BENCH_OK;
+}
+
+/* InfiniMetrics names a vendor, as text or as {gpu_platform, device_ids, cpu_only}. */
 static sb_bench_code read_device(const json_t *config, int *device) {
-    const json_t *value = io_get(config, "device");
+    json_t *value = io_get(config, "device");
     const char *name = getenv("SAMEBITS_DEVICE");
     *device = SB_CPU;
     if (!value)
         return name && *name ? sb_bench_code_of(sb_setting_parse(SB_SETTING_DEVICE, name, device))
                              : SB_BENCH_OK;
+    BENCH_TRY(bench_check_keys("device", value,
+                               BENCH_NAMES("gpu_platform", "device_ids", "cpu_only"), NULL));
     name = json_is_true(json_object_get(value, "cpu_only")) ? "cpu"
            : json_is_object(value)                          ? io_text_at(value, "gpu_platform")
                                                             : json_string_value(value);
     if (!name || !*name)
         return bench_refuse("device", value, "a name such as \"cpu\" or \"nvidia\"");
     const bool is_cuda = !strcasecmp(name, "nvidia") || !strncasecmp(name, "cuda:", 5);
+    const char *ordinal = strchr(name, ':');
+    if (is_cuda && ((ordinal && strcmp(ordinal, ":0") != 0) ||
+                    json_number_value(json_array_get(io_get(value, "device_ids"), 0))))
+        return BENCH_FAIL(SB_BENCH_INCOMPATIBLE,
+                          "a test runs on GPU 0; CUDA_VISIBLE_DEVICES chooses which that is");
     for (; sb_device_name((sb_device)*device); ++*device)
         if (!strcasecmp(is_cuda ? "cuda" : name, sb_device_name((sb_device)*device)))
             return SB_BENCH_OK;
@@ -104,18 +112,17 @@ static sb_bench_code check_metric_list(const json_t *given) {
     json_array_foreach (asked, i, metric) {
         if (!json_is_string(metric) && !*io_text_at(metric, "name"))
             return bench_refuse("a metric", metric, "an object with a name");
+        BENCH_TRY(bench_check_keys(
+            "metrics", metric, BENCH_NAMES("name", "type", "value", "unit", "raw_data_url"), NULL));
     }
     return SB_BENCH_OK;
 }
 
-static sb_bench_code prepare_and_run(run *self) {
+static sb_bench_code prepare_and_run(run *self, const json_t *entry) {
     sb_bench_test *test = &self->test;
-    const sb_bench_adapter *stages = test->adapter->runner ? &bench_contest_stages : test->adapter;
-    apply_overrides(self);
-    bench_check_keys(test, "the test", self->given,
-                     BENCH_NAMES("run_id", "testcase", "config", "metrics", "time", "success"),
-                     NULL);
-    bench_check_keys(test, "config", test->config, stages->keys, common_keys);
+    BENCH_TRY(apply_overrides(self));
+    BENCH_TRY(apply_sweep_point(test, entry));
+    BENCH_TRY(bench_check_outer_keys(test, self->given));
     double limit_ms = 600e3;
     const char *output = NULL;
     BENCH_TRY(check_metric_list(self->given));
@@ -181,8 +188,8 @@ static void record_framework(run *self) {
 /* InfiniMetrics' results have these keys in their config. */
 static void record_config(run *self, const char *file) {
     json_t *config = self->test.config;
-    if (!*io_text_at(config, "output_dir"))
-        json_object_set_new(config, "output_dir", io_json_text(self->request->output));
+    json_object_set_new(config, "output_dir",
+                        io_json_text(bench_output_folder(self->request, config)));
     if (!strcmp(self->category, "hardware"))
         json_object_set_new(config, "command", json_sprintf("samebits bench %s", file));
     json_object_set(config, "_testcase", json_object_get(self->result, "testcase"));
@@ -197,7 +204,8 @@ json_t *bench_run_entry(const bench_request *request, const json_t *entry) {
     char now[32];
     strftime(now, sizeof now, "%Y-%m-%d %H:%M:%S", localtime(&(time_t){time(NULL)}));
     run self = {request, given,
-                json_pack("{s:i,s:O,s:s,s:O}", "format_version", BENCH_FORMAT_VERSION, "run_id",
+                json_pack("{s:i,s:i,s:O,s:s,s:O}", "format_version", BENCH_FORMAT_VERSION,
+                          "numerics_version", SB_NUMERICS_VERSION, "run_id",
                           json_object_get(given, "run_id"), "time", now, "testcase",
                           json_object_get(given, "testcase")),
                 .test = {.config = json_is_object(config) ? json_deep_copy(config) : json_object(),
@@ -209,7 +217,7 @@ json_t *bench_run_entry(const bench_request *request, const json_t *entry) {
     sb_bench_code code = find_adapter(&self);
     if (code == SB_BENCH_OK)
         code = io_get(entry, "error") ? BENCH_INVALID("%s", io_text_at(entry, "error"))
-                                      : prepare_and_run(&self);
+                                      : prepare_and_run(&self, entry);
 
     json_object_set_new(self.result, "success", json_integer(code != SB_BENCH_OK));
     json_object_set_new(self.result, "result_code", json_integer(code));

@@ -37,7 +37,9 @@ static sb_bench_code apply_dtype(json_t *config, json_t *dtype) {
     json_t *inputs = json_object_get(config, "inputs"), *input;
     if (!json_is_string(dtype))
         return bench_refuse("a dtype", dtype, "text");
-    if (io_get(config, "model_path") || io_get(config, "model"))
+    /* With no tensors to take it, it becomes a key, which a test that has no dtype refuses. */
+    if (io_get(config, "dtype") ||
+        !(json_array_size(inputs) + json_array_size(json_object_get(config, "outputs"))))
         json_object_set(config, "dtype", dtype);
     bool has_floats = false;
     size_t i;
@@ -141,6 +143,8 @@ static json_t *entry_at(const json_t *model, json_t *sweep, size_t index, size_t
     }
     if (bench_blame("sweep", apply(json_object_get(test, "config"), point)) != SB_BENCH_OK)
         json_object_set_new(entry, "error", io_json_text(sb_last_error()));
+    json_object_set(entry, "name", io_get(io_get(point, "case"), "operator"));
+    json_object_set(entry, "name", io_get(io_get(point, "case"), "test_type"));
     json_object_set_new(
         entry, "sweep",
         json_pack("{s:O,s:o}", "of", json_object_get(test, "run_id"), "point", labels));

@@ -1,5 +1,7 @@
 #include "bench/infer/batch.h"
 
+#include <string.h>
+
 void bench_release_batch(bench_batch *batch) {
     while (batch->count)
         sb_llm_release(batch->sequences[--batch->count]);
@@ -22,5 +24,10 @@ sb_bench_code bench_run_batch(bench_job *job, bench_batch *batch, bench_timing *
             took->prefilled = took->finished;
         }
     }
-    return SB_BENCH_OK;
+    io_digest digests[SB_LLM_MAX_BATCH];
+    for (int i = 0; i < size; i++) {
+        BENCH_TRY(bench_check_finish(batch->sequences[i]));
+        memcpy(digests[i].hex, batch->sequences[i]->digest, sizeof digests[i].hex);
+    }
+    return bench_digest_bytes(digests, (size_t)size * sizeof *digests, &batch->digest);
 }

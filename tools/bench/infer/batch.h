@@ -15,13 +15,14 @@ typedef struct bench_timing {
 typedef struct bench_batch {
     const sb_llm_sequence *sequences[SB_LLM_MAX_BATCH];
     int count;
+    io_digest digest; /* of all their digests */
 } bench_batch;
 
 sb_bench_code bench_run_batch(bench_job *job, bench_batch *batch, bench_timing *took);
 void bench_release_batch(bench_batch *batch);
 
 /* parallel.c. The first loads the model on the ranks, and reports their share of the weights. The
- * second fails unless they give `digest` for the first sequence. */
+ * second fails unless they give the batch this `digest`. */
 sb_bench_code bench_open_on_ranks(bench_job *job);
 sb_bench_code bench_run_on_ranks(bench_job *job, const char *digest, bench_timing *took);
 

@@ -48,7 +48,7 @@ sb_bench_code bench_read_direct(bench_job *job) {
             return bench_refuse("a peer", peer, "\"llama.cpp\"");
         job->has_peer = true;
     }
-    return bench_read_target(job->test);
+    return bench_read_target(job->test, job->has_peer || job->ranks > 1);
 }
 
 static double timed_part(const bench_job *job, bench_timing took) {
@@ -61,7 +61,7 @@ static sb_bench_code time_ours(void *state, int64_t calls, double *seconds) {
     bench_timing took = {0};
     for (*seconds = 0; calls--; *seconds += timed_part(self->job, took))
         BENCH_TRY(self->job->ranks > 1
-                      ? bench_run_on_ranks(self->job, self->batch.sequences[0]->digest, &took)
+                      ? bench_run_on_ranks(self->job, self->batch.digest.hex, &took)
                       : bench_run_batch(self->job, &self->batch, &took));
     self->timings[self->ours.sample_count] = took;
     return SB_BENCH_OK;
@@ -120,7 +120,7 @@ static sb_bench_code open_peer(const direct *self, json_t *record) {
         const json_t *theirs = json_array_get(json_object_get(reply, "logprobs"), (size_t)i);
         const double apart = fabs(json_number_value(theirs) -
                                   self->batch.sequences[i]->logprobs[job->output_count - 1]);
-        error = apart <= error ? error : apart;
+        error = apart <= error || isnan(error) ? error : apart;
     }
     json_object_set(record, "version", json_object_get(reply, "version"));
     json_object_set_new(record, "accuracy",
@@ -221,6 +221,7 @@ static sb_bench_code measure(direct *self) {
     }
     BENCH_TRY(race(self, ours, peer));
     json_object_set_new(ours, "digest", json_string(self->batch.sequences[0]->digest));
+    bench_record_digest(job, "digest", &self->batch.digest);
     return SB_BENCH_OK;
 }
 

@@ -21,17 +21,41 @@ static sb_bench_code read_parallel(bench_job *job) {
                               "parallel.%.40s is %lld, but only tp may be above 1", kind,
                               (long long)ways);
     }
+    if (job->ranks <= 1)
+        return bench_forbid_keys(job->test->config, "a test without parallel.tp",
+                                 BENCH_NAMES("multi_node"));
     return bench_check_hosts(job->test);
+}
+
+/* Whether `path` is the model's folder, or the config.json in it. */
+static bool names_own_config(const char *path, const char *model) {
+    size_t length = strlen(model);
+    length -= length && model[length - 1] == '/';
+    if (strncmp(path, model, length) != 0)
+        return false;
+    const char *rest = path + length;
+    return !*rest || !strcmp(rest, "/") || !strcmp(rest, "/config.json");
+}
+
+static sb_bench_code read_model(bench_job *job) {
+    const json_t *config = job->test->config;
+    BENCH_TRY(bench_read_text(config, "model", &job->model));
+    BENCH_TRY(bench_read_text(config, "model_path", &job->model));
+    if (!job->model)
+        return BENCH_INVALID("model_path is needed: a folder, or a name in the Hugging Face cache");
+    const char *described = job->model;
+    BENCH_TRY(bench_read_text(config, "model_config", &described));
+    if (!names_own_config(described, job->model))
+        return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, "model_config differs from model_path, but the "
+                                                 "model's own config.json is the one that is read");
+    return SB_BENCH_OK;
 }
 
 sb_bench_code bench_read_job(bench_job *job, const char *const *own_keys) {
     const json_t *config = job->test->config;
     int dtype = -1;
     int64_t chunk = job->options.prefill_chunk;
-    BENCH_TRY(bench_read_text(config, "model", &job->model));
-    BENCH_TRY(bench_read_text(config, "model_path", &job->model));
-    if (!job->model)
-        return BENCH_INVALID("model_path is needed: a folder, or a name in the Hugging Face cache");
+    BENCH_TRY(read_model(job));
     BENCH_TRY(bench_read_choice(config, "dtype", BENCH_NAMES("f32", "bf16", "float32", "bfloat16"),
                                 &dtype));
     job->options.dtype = dtype < 0 ? SB_INHERIT : dtype % 2 ? SB_BF16 : SB_F32;
@@ -40,10 +64,10 @@ sb_bench_code bench_read_job(bench_job *job, const char *const *own_keys) {
     BENCH_TRY(bench_read_integer(config, "seed", 0, INT32_MAX, &job->sampling.seed));
     BENCH_TRY(bench_read_object(config, "infer_args", &job->arguments));
     const json_t *arguments = job->arguments;
-    bench_check_keys(
-        job->test, "infer_args", job->arguments,
+    BENCH_TRY(bench_check_keys(
+        "infer_args", job->arguments,
         BENCH_NAMES("parallel", "max_seq_len", "temperature", "top_p", "top_k", "prefill_chunk"),
-        own_keys);
+        own_keys));
     BENCH_TRY(read_parallel(job));
     job->most_tokens = BENCH_MAX_TOKENS;
     BENCH_TRY(bench_read_integer(arguments, "max_seq_len", 2, BENCH_MAX_TOKENS, &job->most_tokens));
@@ -52,13 +76,10 @@ sb_bench_code bench_read_job(bench_job *job, const char *const *own_keys) {
     BENCH_TRY(bench_read_number(arguments, "temperature", 0, 1e30, &job->sampling.temperature));
     BENCH_TRY(bench_read_number(arguments, "top_p", 0, 1, &job->sampling.top_p));
     BENCH_TRY(bench_read_integer(arguments, "top_k", 0, INT32_MAX, &job->sampling.top_k));
-    BENCH_TRY(bench_read_schedule(config, &job->schedule));
-    if (!io_get(config, "warmup_iterations"))
-        job->schedule.warmup_calls = 1;
-    if (!io_get(config, "measured_iterations"))
-        job->schedule.samples = 10;
-    job->schedule.rounds = sb_min(job->schedule.rounds, job->schedule.samples);
-    return SB_BENCH_OK;
+    job->schedule = bench_usual_schedule;
+    job->schedule.warmup_calls = 1;
+    job->schedule.samples = 10;
+    return bench_update_schedule(config, &job->schedule);
 }
 
 sb_bench_code bench_open_model(bench_job *job) {
@@ -101,6 +122,22 @@ sb_bench_code bench_submit(bench_job *job, int64_t number, int64_t prompt_count,
     const sb_status status = sb_llm_submit(job->llm, &request, sequence);
     free(prompt);
     return sb_bench_code_of(status);
+}
+
+/* The tests ignore end tokens and set no stop text, so only max_tokens ends a sound request. */
+sb_bench_code bench_check_finish(const sb_llm_sequence *sequence) {
+    return sequence->finish == SB_LLM_LENGTH ? SB_BENCH_OK
+                                             : BENCH_FAIL(SB_BENCH_BACKEND, "a request failed");
+}
+
+sb_bench_code bench_digest_bytes(void *bytes, size_t size, io_digest *digest) {
+    const sb_tensor tensor = {bytes, SB_U8, .rank = 1, .shape = {(int64_t)size}, .strides = {1}};
+    return sb_bench_code_of(io_digest_of(&tensor, digest));
+}
+
+void bench_record_digest(bench_job *job, const char *key, const io_digest *digest) {
+    json_object_set_new(json_object_get(job->test->details, "operator"), key,
+                        json_string(digest->hex));
 }
 
 void bench_report_series(bench_job *job, const char *name, const char *unit, const char *column,

@@ -5,6 +5,7 @@
 #include "bench/config.h"
 #include "bench/measure/race.h"
 #include "bench/ranks/ranks.h"
+#include "io/digest.h"
 #include "samebits_llm.h"
 
 enum { BENCH_MAX_TOKENS = 1 << 24 };
@@ -25,6 +26,8 @@ typedef struct bench_job {
     bench_schedule schedule;
     int64_t most_tokens; /* of one request */
     sb_llm *llm;
+    const char *dataset; /* its path, or NULL */
+    json_t *texts;       /* for the perplexity */
 
     /* Direct */
     int64_t prompt_count, output_count;
@@ -49,11 +52,21 @@ int32_t bench_prompt_token(const bench_job *job, int64_t number, int64_t positio
 sb_bench_code bench_submit(bench_job *job, int64_t number, int64_t prompt_count,
                            int64_t output_count, const sb_llm_sequence **sequence);
 
+/* Fails if a finished request did not get all its tokens. */
+sb_bench_code bench_check_finish(const sb_llm_sequence *sequence);
+
+sb_bench_code bench_digest_bytes(void *bytes, size_t size, io_digest *digest);
+
+/* Stores it in the result, where `samebits compare` looks for "digest" and "fingerprint". */
+void bench_record_digest(bench_job *job, const char *key, const io_digest *digest);
+
 /* `values` holds a timestamp and a value for each row. */
 void bench_report_series(bench_job *job, const char *name, const char *unit, const char *column,
                          const double *values, int64_t rows);
 
 void bench_report_memory(bench_job *job);
+
+sb_bench_code bench_read_dataset(bench_job *job);
 sb_bench_code bench_report_perplexity(bench_job *job);
 
 sb_bench_code bench_read_direct(bench_job *job);

@@ -67,6 +67,6 @@ sb_bench_code bench_run_shared_model(sb_mesh *mesh, json_t *request, json_t *rep
     json_object_set_new(reply, "first_token", json_real(took.first_token));
     json_object_set_new(reply, "prefilled", json_real(took.prefilled));
     json_object_set_new(reply, "finished", json_real(took.finished));
-    json_object_set_new(reply, "digest", json_string(rank_batch.sequences[0]->digest));
+    json_object_set_new(reply, "digest", json_string(rank_batch.digest.hex));
     return SB_BENCH_OK;
 }

@@ -4,6 +4,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 static const bench_arrival made_up = {.seconds = 0.1, .prompt_count = 64, .output_count = 32};
@@ -19,7 +20,9 @@ typedef struct service {
     double start;
     flight flights[SB_LLM_MAX_BATCH];
     int flight_count;
-    int64_t next, answered, late, refused;
+    int64_t next, answered, late, failed;
+    char first_failure[SB_MESSAGE_BYTES];
+    io_digest *digests;               /* of each request */
     double *latencies, *first_tokens; /* rows of a timestamp and milliseconds */
 } service;
 
@@ -39,25 +42,24 @@ sb_bench_code bench_read_service(bench_job *job) {
     const char *path = NULL;
     int64_t concurrency = job->options.batch;
     double limit_ms = INFINITY;
-    if (io_get(job->test->config, "peers"))
-        return BENCH_INVALID("Service takes no peers");
+    BENCH_TRY(
+        bench_forbid_keys(job->test->config, "Service", BENCH_NAMES("peers", "target", "timed")));
     BENCH_TRY(bench_read_integer(job->arguments, "concurrency", 1, SB_LLM_MAX_BATCH, &concurrency));
     BENCH_TRY(bench_read_number(job->arguments, "timeout_ms", 0, 1e12, &limit_ms));
     BENCH_TRY(bench_read_text(job->arguments, "request_trace", &path));
     job->options.batch = (int)concurrency;
     job->limit_seconds = limit_ms / 1e3;
-    if (path && access(path, F_OK) == 0)
-        return bench_read_trace(job, path);
-    if (path)
-        sb_bench_warn(
-            job->test,
-            "there is no request_trace %.300s, so a made-up one of %lld requests is replayed", path,
-            (long long)job->schedule.samples);
-    return make_up_trace(job);
+    return path ? bench_blame("request_trace", bench_read_trace(job, path)) : make_up_trace(job);
 }
 
 static double waited(const service *self, int64_t number) {
     return sb_clock() - self->start - self->job->trace[number].seconds;
+}
+
+static void note_failure(service *self) {
+    if (!self->failed++)
+        snprintf(self->first_failure, sizeof self->first_failure, "; the first: %s",
+                 sb_last_error());
 }
 
 static void admit(service *self) {
@@ -73,8 +75,8 @@ static void admit(service *self) {
         else if (bench_submit(job, self->next, request->prompt_count, request->output_count,
                               &added->sequence) == SB_BENCH_OK)
             self->flight_count++;
-        else if (!self->refused++)
-            sb_bench_warn(job->test, "a request was refused: %s", sb_last_error());
+        else
+            note_failure(self);
     }
 }
 
@@ -86,11 +88,14 @@ static void collect(service *self) {
             each->first_token = seconds;
         if (seconds > self->job->limit_seconds) {
             self->late++;
-        } else if (each->sequence->finish != SB_LLM_UNFINISHED) {
+        } else if (each->sequence->finish == SB_LLM_UNFINISHED) {
+            continue;
+        } else if (bench_check_finish(each->sequence) != SB_BENCH_OK) {
+            note_failure(self);
+        } else {
+            memcpy(self->digests[each->number].hex, each->sequence->digest, sizeof(io_digest));
             self->latencies[2 * each->number + 1] = 1e3 * seconds;
             self->first_tokens[2 * each->number + 1] = 1e3 * each->first_token;
-        } else {
-            continue;
         }
         sb_llm_release(each->sequence);
         *each = self->flights[--self->flight_count];
@@ -106,6 +111,21 @@ static sb_bench_code warm_up(bench_job *job) {
     return code;
 }
 
+static sb_bench_code record_digests(const service *self) {
+    bench_job *job = self->job;
+    const size_t count = (size_t)job->trace_count;
+    io_digest digest;
+    BENCH_TRY(bench_digest_bytes(self->digests, count * sizeof *self->digests, &digest));
+    bench_record_digest(job, "digest", &digest);
+    /* The answers depend on the requests' sizes and order, but not on their times or lines. */
+    for (size_t i = 0; i < count; i++)
+        job->trace[i] = (bench_arrival){.prompt_count = job->trace[i].prompt_count,
+                                        .output_count = job->trace[i].output_count};
+    BENCH_TRY(bench_digest_bytes(job->trace, count * sizeof *job->trace, &digest));
+    bench_record_digest(job, "fingerprint", &digest);
+    return SB_BENCH_OK;
+}
+
 /* The series keep the answered requests, in order of arrival. */
 static sb_bench_code report(service *self, double seconds) {
     bench_job *job = self->job;
@@ -117,9 +137,6 @@ static sb_bench_code report(service *self, double seconds) {
         self->latencies[at + 1] = self->latencies[2 * i + 1];
         self->first_tokens[at + 1] = self->first_tokens[2 * i + 1];
     }
-    if (self->late)
-        sb_bench_warn(job->test, "%lld requests ran past infer_args.timeout_ms",
-                      (long long)self->late);
     bench_report_series(job, "infer.e2e_latency", "ms", "latency_ms", self->latencies,
                         self->answered);
     bench_report_series(job, "infer.ttft", "ms", "ttft_ms", self->first_tokens, self->answered);
@@ -127,7 +144,13 @@ static sb_bench_code report(service *self, double seconds) {
                     "requests/s");
     sb_bench_scalar(job->test, "infer.success_rate",
                     100 * (double)self->answered / (double)job->trace_count, "%");
-    return self->answered ? SB_BENCH_OK : BENCH_FAIL(SB_BENCH_BACKEND, "no request was answered");
+    if (self->answered < job->trace_count)
+        return BENCH_FAIL(SB_BENCH_BACKEND,
+                          "%lld of %lld requests were answered: %lld ran past "
+                          "infer_args.timeout_ms, and %lld were refused or failed%s",
+                          (long long)self->answered, (long long)job->trace_count,
+                          (long long)self->late, (long long)self->failed, self->first_failure);
+    return record_digests(self);
 }
 
 static sb_bench_code replay(service *self) {
@@ -148,10 +171,14 @@ sb_bench_code bench_run_service(bench_job *job) {
     double *rows = calloc(4 * (size_t)job->trace_count, sizeof *rows);
     if (!rows)
         return BENCH_NO_MEMORY;
-    service self = {.job = job, .latencies = rows, .first_tokens = rows + 2 * job->trace_count};
-    const sb_bench_code code = replay(&self);
+    service self = {.job = job,
+                    .digests = calloc((size_t)job->trace_count, sizeof(io_digest)),
+                    .latencies = rows,
+                    .first_tokens = rows + 2 * job->trace_count};
+    const sb_bench_code code = self.digests ? replay(&self) : BENCH_NO_MEMORY;
     while (self.flight_count)
         sb_llm_release(self.flights[--self.flight_count].sequence);
+    free(self.digests);
     free(rows);
     return code;
 }

@@ -13,9 +13,16 @@ enum { YARDSTICK_SAMPLES = 5, MAX_SAMPLES = 10000000, MAX_LANES = 128 };
 /* Beside a call this long, waking threads and refilling caches cost too little to show. */
 static const double no_warm_up_seconds = 0.05;
 
+const bench_schedule bench_usual_schedule = {
+    .warmup_calls = 5, .samples = 100, .rounds = 20, .sample_seconds = 5e-4};
+
 sb_bench_code bench_read_schedule(const json_t *config, bench_schedule *schedule) {
-    double sample_ms = 0.5;
-    *schedule = (bench_schedule){.warmup_calls = 5, .samples = 100, .rounds = 20};
+    *schedule = bench_usual_schedule;
+    return bench_update_schedule(config, schedule);
+}
+
+sb_bench_code bench_update_schedule(const json_t *config, bench_schedule *schedule) {
+    double sample_ms = 1e3 * schedule->sample_seconds;
     BENCH_TRY(
         bench_read_integer(config, "warmup_iterations", 0, MAX_SAMPLES, &schedule->warmup_calls));
     BENCH_TRY(

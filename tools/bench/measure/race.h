@@ -27,8 +27,13 @@ typedef struct bench_lane {
     double *rounds;  /* the median sample of each */
 } bench_lane;
 
-/* From the keys warmup_iterations, measured_iterations, rounds and min_sample_ms. */
+extern const bench_schedule bench_usual_schedule;
+
+/* Both read the keys warmup_iterations, measured_iterations, rounds and min_sample_ms. For one that
+ * is absent, the first takes the usual schedule's value, and the second keeps that in `schedule`.
+ */
 sb_bench_code bench_read_schedule(const json_t *config, bench_schedule *schedule);
+sb_bench_code bench_update_schedule(const json_t *config, bench_schedule *schedule);
 
 /* Racing the same lanes again adds to their samples, up to three times BENCH_MAX_ROUNDS. */
 sb_bench_code bench_race(sb_bench_test *test, const bench_schedule *schedule,

@@ -42,26 +42,17 @@ static sb_bench_code add_attribute(bench_operation *operation, const char *name,
     return SB_BENCH_OK;
 }
 
-static sb_bench_code add_attributes(sb_bench_test *test, bench_operation *operation,
-                                    const char *key) {
-    json_t *all = io_get(test->config, key), *item;
-    if (all && !json_is_array(all) && !json_is_object(all))
-        return bench_refuse(key, all, "a list of {name, value}");
+static sb_bench_code add_attributes(const sb_bench_test *test, bench_operation *operation,
+                                    const char *key, json_t **attributes) {
     const char *name;
-    json_object_foreach (all, name, item)
-        BENCH_TRY(add_attribute(operation, name, item));
-    size_t i;
-    json_array_foreach (all, i, item) {
-        if (!*io_text_at(item, "name") || !json_object_get(item, "value"))
-            return bench_refuse("an attribute", item, "an object with a name and a value");
-        bench_check_keys(test, key, item, BENCH_NAMES("name", "value"), NULL);
-        BENCH_TRY(
-            add_attribute(operation, io_text_at(item, "name"), json_object_get(item, "value")));
-    }
+    json_t *value;
+    BENCH_TRY(bench_read_attribute_list(test->config, key, attributes));
+    json_object_foreach (*attributes, name, value)
+        BENCH_TRY(add_attribute(operation, name, value));
     return SB_BENCH_OK;
 }
 
 sb_bench_code bench_read_attributes(sb_bench_test *test, bench_operation *operation) {
-    BENCH_TRY(add_attributes(test, operation, "attributes"));
-    return add_attributes(test, operation, "op_kwargs");
+    BENCH_TRY(add_attributes(test, operation, "attributes", &operation->attribute_lists[0]));
+    return add_attributes(test, operation, "op_kwargs", &operation->attribute_lists[1]);
 }

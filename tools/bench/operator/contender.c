@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 static sb_bench_code enter(bench_field *field, bench_contender model, const char *name) {
     const char *const *way = model.runner->ways ? model.runner->ways : BENCH_NAMES("");
@@ -28,6 +29,11 @@ static sb_bench_code find_runner(const char *framework, const sb_bench_runner **
     const sb_bench_adapter *adapter;
     if (bench_find_adapter("operator", framework, &adapter) != SB_BENCH_OK)
         return SB_BENCH_CONFIG;
+    if (strcasecmp(adapter->framework, framework) != 0)
+        return BENCH_FAIL(
+            SB_BENCH_INCOMPATIBLE,
+            "%s cannot be a peer, since samebits would run in its place; --plugin can add it",
+            framework);
     *runner = adapter->runner;
     return *runner ? SB_BENCH_OK
                    : BENCH_INVALID("operator.%s has no runner, so it cannot be a peer", framework);
@@ -42,9 +48,9 @@ static sb_bench_code read_peer(sb_bench_test *test, json_t *entry, int library,
         *(strstr(name, ".so") && strchr(name, '/') && !strchr(name, ':') ? &build
           : strpbrk(name, ".:")                                          ? &callable
                                                                          : &framework) = name;
-    bench_check_keys(test, "peers", entry,
-                     BENCH_NAMES("name", "framework", "library", "callable", "level", "judged"),
-                     NULL);
+    BENCH_TRY(bench_check_keys(
+        "peers", entry, BENCH_NAMES("name", "framework", "library", "callable", "level", "judged"),
+        NULL));
     BENCH_TRY(bench_read_text(entry, "name", &name));
     BENCH_TRY(bench_read_text(entry, "framework", &framework));
     BENCH_TRY(bench_read_text(entry, "library", &build));
@@ -60,7 +66,24 @@ static sb_bench_code read_peer(sb_bench_test *test, json_t *entry, int library,
     return enter(field, model, name ? name : framework ? framework : model.source);
 }
 
+/* Only a plug-in's runner may make something else of these keys and of the device. */
+static sb_bench_code check_subject(const sb_bench_test *test) {
+    const char *framework = test->adapter->framework;
+    if (!bench_is_built_in(test->adapter))
+        return SB_BENCH_OK;
+    if (strcmp(framework, "samebits") != 0)
+        BENCH_TRY(bench_forbid_keys(test->config, framework, BENCH_NAMES("library")));
+    if (strcmp(framework, "callable") != 0)
+        BENCH_TRY(bench_forbid_keys(test->config, framework, BENCH_NAMES("callable")));
+    if (test->settings.device != SB_CPU &&
+        bench_find_name(framework, BENCH_NAMES("samebits", "cublas", "memcpy")) < 0)
+        return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, "%s runs on the CPU only here; add --device cpu",
+                          framework);
+    return SB_BENCH_OK;
+}
+
 sb_bench_code bench_read_field(sb_bench_test *test, bench_field *field) {
+    BENCH_TRY(check_subject(test));
     bench_contender subject = {.runner = test->adapter->runner, .level = test->settings.level};
     BENCH_TRY(sb_bench_text(test, "library", &subject.source));
     BENCH_TRY(sb_bench_text(test, "callable", &subject.source));

@@ -9,7 +9,6 @@ static sb_bench_code create(sb_bench_test *test, void **state) {
     if (!contest)
         return BENCH_NO_MEMORY;
     contest->tests_invariances = true;
-    BENCH_TRY(bench_read_target(test));
     BENCH_TRY(bench_read_operation(test, &contest->operation));
     BENCH_TRY(bench_read_field(test, &contest->field));
     BENCH_TRY(bench_read_schedule(test->config, &contest->schedule));
@@ -20,7 +19,11 @@ static sb_bench_code create(sb_bench_test *test, void **state) {
         has_judge |= contest->field.contenders[i].judged;
     if (contest->min_ratio && !has_judge)
         return BENCH_INVALID("min_ratio needs a peer: list one in peers, or use --against");
-    return SB_BENCH_OK;
+    if (contest->min_ratio &&
+        BENCH_GATE_RACES * contest->schedule.rounds < BENCH_LEAST_FOR_INTERVAL)
+        return BENCH_INVALID(
+            "one round is too few to judge min_ratio; raise rounds and measured_iterations");
+    return bench_read_target(test, has_judge);
 }
 
 static sb_bench_code setup(sb_bench_test *test, void *state) {

@@ -6,6 +6,9 @@
 #include "bench/operator/accuracy.h"
 #include "bench/operator/invariance.h"
 
+/* A gate that the noise leaves open gets this many races in all. */
+enum { BENCH_GATE_RACES = 3 };
+
 typedef struct bench_contest {
     bench_operation operation;
     bench_field field;

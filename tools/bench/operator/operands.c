@@ -84,11 +84,13 @@ static sb_bench_code read_input(sb_bench_test *test, json_t *entry, int index,
     sb_tensor *tensor = &operation->problem.operands[index];
     if (!json_is_object(entry))
         return bench_refuse("it", entry, "an object with a shape and a dtype");
-    bench_check_keys(test, "inputs", entry,
-                     BENCH_NAMES("name", "shape", "dtype", "strides", "file_path", "init_mode",
-                                 "range", "packed"),
-                     NULL);
+    BENCH_TRY(bench_check_keys("inputs", entry,
+                               BENCH_NAMES("name", "shape", "dtype", "strides", "file_path",
+                                           "init_mode", "range", "packed"),
+                               NULL));
     BENCH_TRY(open_file(test, entry, input));
+    if (input->from_file)
+        BENCH_TRY(bench_forbid_keys(entry, "a file_path", BENCH_NAMES("range")));
     const sb_tensor *file = &input->file.tensor;
     sb_tensor wanted = *file;
     if (!input->from_file && !io_get(entry, "shape"))
@@ -138,8 +140,9 @@ static sb_bench_code read_output(sb_bench_test *test, json_t *entry, int index,
     sb_tensor *tensor = &operation->problem.operands[operation->problem.input_count + index];
     if (!json_is_object(entry))
         return bench_refuse("it", entry, "an object");
-    bench_check_keys(test, "outputs", entry,
-                     BENCH_NAMES("name", "shape", "dtype", "strides", "inplace", "arg_name"), NULL);
+    BENCH_TRY(bench_check_keys(
+        "outputs", entry, BENCH_NAMES("name", "shape", "dtype", "strides", "inplace", "arg_name"),
+        NULL));
     sb_tensor stated = *tensor;
     BENCH_TRY(read_axes(entry, "shape", stated.shape, &stated.rank));
     /* InfiniMetrics' generator copies the first input's description where it knows no better. */

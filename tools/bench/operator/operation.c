@@ -7,54 +7,50 @@
 #include "bench/random.h"
 #include "io/near_names.h"
 
-#include <ctype.h>
 #include <stdlib.h>
+#include <string.h>
 
-/* InfiniMetrics writes rms_norm as rmsnorm or RMSNorm. */
-static bool same_letters(const char *a, const char *b) {
-    for (;; a++, b++) {
-        while (*a == '_')
-            a++;
-        while (*b == '_')
-            b++;
-        if (tolower((unsigned char)*a) != tolower((unsigned char)*b))
-            return false;
-        if (!*a)
-            return true;
-    }
+/* NULL if there is none. */
+static const sb_op_info *operator_named(const char *name) {
+    static const char *const spellings[][2] = {{"paged_caching", "paged_append"},
+                                               {"random_sample", "sample"}};
+    for (int i = 0; i < SB_COUNT(spellings); i++)
+        name = bench_spells(name, spellings[i][0]) ? spellings[i][1] : name;
+    const sb_op_info *op;
+    for (int i = 0; (op = sb_op_at(i)) && !bench_spells(name, op->name); i++)
+        continue;
+    return op;
 }
 
+/* The testcase's name may be any label, but not that of another operator. */
 static sb_bench_code find_operator(const sb_bench_test *test, sb_bench_problem *problem) {
     const char *name = NULL;
     BENCH_TRY(sb_bench_text(test, "operator", &name));
     if (!name)
         return BENCH_INVALID("the config names no operator; 'samebits ops' lists them");
-    static const char *const spellings[][2] = {{"paged_caching", "paged_append"},
-                                               {"random_sample", "sample"}};
-    for (int i = 0; i < SB_COUNT(spellings); i++)
-        name = same_letters(name, spellings[i][0]) ? spellings[i][1] : name;
-    io_near_names near = {.wanted = name};
-    const sb_op_info *op;
-    for (int i = 0; (op = sb_op_at(i)); i++) {
-        if (same_letters(name, op->name)) {
-            problem->op = op->name;
-            problem->output_count = op->output_count;
-            return SB_BENCH_OK;
-        }
-        io_near_names_offer(&near, op->name);
+    const sb_op_info *op = strchr(name, '.') ? NULL : operator_named(name);
+    if (!op) {
+        io_near_names near = {.wanted = name};
+        for (int i = 0; sb_op_at(i); i++)
+            io_near_names_offer(&near, sb_op_at(i)->name);
+        return BENCH_FAIL(SB_BENCH_INCOMPATIBLE,
+                          "this build has no operator '%s'; the nearest are %s", name,
+                          io_near_names_text(&near));
     }
-    return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, "this build has no operator '%s'; the nearest are %s",
-                      name, io_near_names_text(&near));
+    problem->op = op->name;
+    problem->output_count = op->output_count;
+    const sb_op_info *labelled = operator_named(test->name);
+    return labelled && labelled != op ? bench_refuse_contradiction(test, "operator") : SB_BENCH_OK;
 }
 
-static sb_bench_code read_tolerance(sb_bench_test *test, bench_operation *operation) {
+static sb_bench_code read_tolerance(const sb_bench_test *test, bench_operation *operation) {
     const sb_bench_problem *problem = &operation->problem;
     json_t *tolerance;
     operation->atol = 1e-3;
     /* Rounding to bf16 alone moves a value by more than the usual default. */
     operation->rtol = problem->operands[problem->input_count].dtype == SB_BF16 ? 1e-2 : 1e-3;
     BENCH_TRY(bench_read_object(test->config, "tolerance", &tolerance));
-    bench_check_keys(test, "tolerance", tolerance, BENCH_NAMES("atol", "rtol"), NULL);
+    BENCH_TRY(bench_check_keys("tolerance", tolerance, BENCH_NAMES("atol", "rtol"), NULL));
     BENCH_TRY(bench_read_number(tolerance, "atol", 0, 1e300, &operation->atol));
     return bench_read_number(tolerance, "rtol", 0, 1e300, &operation->rtol);
 }
@@ -128,6 +124,8 @@ sb_bench_code bench_fill_inputs(bench_operation *operation) {
 }
 
 void bench_release_operation(bench_operation *operation) {
+    json_decref(operation->attribute_lists[0]);
+    json_decref(operation->attribute_lists[1]);
     for (int i = 0; i < SB_MAX_INPUTS; i++) {
         io_array_release(&operation->inputs[i].file);
         free(operation->inputs[i].memory);

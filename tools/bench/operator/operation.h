@@ -20,6 +20,7 @@ typedef struct bench_operation {
     sb_bench_problem problem; /* its inputs are never written, and its outputs have no data */
     bench_input inputs[SB_MAX_INPUTS];
     sb_attr attrs[BENCH_MAX_ATTRS];
+    json_t *attribute_lists[2]; /* which hold their names */
     int64_t integers[BENCH_MAX_ATTRS][BENCH_MAX_INTEGERS];
     int in_place[SB_MAX_OUTPUTS]; /* the input under each output, or -1 */
     int64_t seed;

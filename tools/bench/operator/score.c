@@ -96,8 +96,8 @@ static sb_bench_code race(sb_bench_test *test, bench_contest *contest, const sb_
                            .operands = plan->device == SB_CPU ? problem->operands : NULL,
                            .operand_count = problem->input_count + problem->output_count};
     count = bench_enter_yardsticks(&contest->yardsticks, lanes, count);
-    /* A gate that the noise leaves open gets two more tries. */
-    for (int attempt = 0; attempt == 0 || (attempt < 3 && judge_gate(contest) == INCONCLUSIVE);
+    for (int attempt = 0;
+         attempt == 0 || (attempt < BENCH_GATE_RACES && judge_gate(contest) == INCONCLUSIVE);
          attempt++)
         BENCH_TRY(bench_race(test, &contest->schedule, lanes, count));
     return SB_BENCH_OK;

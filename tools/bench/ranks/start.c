@@ -67,8 +67,8 @@ static sb_bench_code add_options(command *line, const json_t *config) {
 
 sb_bench_code bench_check_hosts(sb_bench_test *test) {
     command line = {0};
-    bench_check_keys(test, "multi_node", io_get(test->config, "multi_node"),
-                     BENCH_NAMES("hosts", "extra_mpi_args"), NULL);
+    BENCH_TRY(bench_check_keys("multi_node", io_get(test->config, "multi_node"),
+                               BENCH_NAMES("hosts", "extra_mpi_args"), NULL));
     return add_options(&line, test->config);
 }
 
