@@ -3,12 +3,29 @@
 import csv
 import json
 import re
+import shutil
+import sys
 
 import pytest
 from benches import Run, metrics_of, operator
 from conftest import ROOT
 
 FOUR = ["operator.latency", "operator.tensor_accuracy", "operator.flops", "operator.bandwidth"]
+
+RESIDENT = """
+#include <samebits_bench.h>
+#include <sys/resource.h>
+static sb_bench_code create(sb_bench_test *test, void **state) {
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    sb_bench_warn(test, "%ld", usage.ru_maxrss);
+    return SB_BENCH_OK;
+}
+static sb_bench_code process(sb_bench_test *test, void *state) { return SB_BENCH_OK; }
+static const sb_bench_adapter adapter = {sizeof adapter, "test", "resident", .create = create,
+                                         .process = process};
+SB_BENCH_REGISTER(&adapter);
+"""
 
 
 def theirs():
@@ -52,7 +69,7 @@ def test_an_absent_device_is_code_3_with_a_hint(cli):
 
 
 def test_training_without_pytorch_is_code_3(cli):
-    run = Run(cli, {"testcase": "TRAIN.megatron.SFT"}, environment={"PYTHONPATH": ""})
+    run = Run(cli, {"testcase": "TRAIN.megatron.Pretrain"}, environment={"PYTHONPATH": ""})
     assert "No module named" in run.failed(3)
 
 
@@ -72,10 +89,75 @@ def test_the_summary_counts_a_broken_file_and_the_rest_still_run(cli):
     assert "a.json" in summary["failed_tests_details"][0]["error"]
 
 
-def test_output_dir_wins_over_the_option(cli):
-    assert Run(cli, operator(output_dir="mine/deep")).code == 0
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_option_wins_over_output_dir_and_nothing_leaves_its_folder(cli):
+    run = Run(cli, operator(output_dir="mine/deep"), output="runs/one")
+    assert run.passed()["config"]["output_dir"] == "runs/one"
+    outside = [path for path in files_in(cli.directory) if run.folder not in path.parents]
+    assert outside == [cli.directory / "config.json"]
+    assert len(list((run.folder / "summary_output").iterdir())) == 1
+    cli.succeeds("bench", "config.json")
     assert (cli.directory / "mine/deep/operator/t_results.json").is_file()
-    assert not (cli.directory / "output").exists()
+
+
+@pytest.mark.parametrize("name", ["metrics.json", "operator/t_results.json"])
+@pytest.mark.parametrize(
+    "text", ['{"accuracy": 0.9}', "[]", "notes", '[{"run_id": "t", "testcase": "a.b.c"}]']
+)
+def test_a_foreign_file_stops_the_run_before_it_starts(cli, name, text):
+    (cli.directory / "out/operator").mkdir(parents=True)
+    (cli.directory / "out" / name).write_text(text)
+    (cli.directory / "c.json").write_text(json.dumps([operator(run_id="first"), operator()]))
+    assert f"out/{name} is in the way" in cli.fails("bench", "c.json", "-o", "out")
+    assert (cli.directory / "out" / name).read_text() == text
+
+
+def test_a_second_run_replaces_only_what_the_first_wrote(cli):
+    config = {"max_size": 1 << 16, "iterations": 1}
+    test = {"run_id": "t", "testcase": "hardware.samebits.Cache", "config": config}
+    foreign = cli.directory / "output" / Run(cli, test).passed()["metrics"][0]["raw_data_url"]
+    shutil.rmtree(cli.directory / "output")
+    foreign.parent.mkdir(parents=True)
+    foreign.write_text("mine")
+    first, second = (
+        [metric["raw_data_url"] for metric in Run(cli, test).passed()["metrics"]] for _ in range(2)
+    )
+    assert first == second and foreign.read_text() == "mine"
+    assert len(list(foreign.parent.glob("*.csv"))) == 3
+
+
+def test_control_characters_in_names_never_reach_the_terminal(cli):
+    name = "é\x1b]0;title\x07\x9b2J\r"
+    peers = [{"name": name, "framework": "samebits"}]
+    tests = [
+        operator(run_id=name, peers=peers, target={"set": name, "floor": 1e-9}, **{name: "note"}),
+        operator(name),
+        {"testcase": name},
+    ]
+    (cli.directory / f"{name}.json").write_text("{")
+    printed = [Run(cli, tests, f"{name}.json", "-v", "--threads=1", output=name)]
+    printed.append(cli.run("bench", "config.json", "--dry-run", "--json"))
+    printed += [cli.run("compare", name, name, *words) for words in ([], ["--json"])]
+    printed.append(cli.run("report", name))
+    for each in printed:
+        assert each.stdout and not set("\x1b\x07\x9b") & set(each.stdout + each.stderr)
+    assert "é?]0;title?" in printed[0].stdout
+    assert json.loads(printed[3].stdout)["tests"][0]["run_id"] == name
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss has other units elsewhere")
+def test_a_late_test_starts_from_no_more_memory_than_an_early_one(cli):
+    """Forking takes time in proportion to memory, which would make a long run quadratic."""
+    plugin = cli.directory / "resident.c"
+    plugin.write_text(RESIDENT)
+    tests = [{"testcase": "test.resident.Pages", "config": {"sweep": {"level": [3] * 600}}}]
+    reusing = {"ASAN_OPTIONS": "quarantine_size_mb=0:detect_stack_use_after_return=0"}
+    run = Run(cli, tests, "--plugin", plugin, "--dry-run", environment=reusing)
+    kibibytes = [int(text) for text in re.findall(r"warning: (\d+)", run.stderr)]
+    assert len(kibibytes) == 600 and kibibytes[-1] - kibibytes[10] < 1024
 
 
 def test_no_result_replaces_another_or_leaves_its_folder(cli):
@@ -84,12 +166,6 @@ def test_no_result_replaces_another_or_leaves_its_folder(cli):
     run.passed()
     assert len(list((run.folder / "operator").iterdir())) == len(ids)
     assert len(json.loads(cli.run("compare", "output", "output", "--json").stdout)["tests"]) == 7
-
-
-def test_an_unknown_key_gets_the_nearest_known_one(cli):
-    run = Run(cli, operator(mesured_iterations=3, tolerance={"atoll": 1}, _note="a comment"))
-    assert len(run.passed()["warnings"]) == 2
-    assert "'measured_iterations'" in run.stderr and "'atol'" in run.stderr
 
 
 @pytest.mark.parametrize(

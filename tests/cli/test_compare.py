@@ -88,5 +88,22 @@ def test_stored_results_still_open_and_their_configs_still_give_their_digests(cl
     assert all(each["run_id"] in (cli.directory / "page.html").read_text() for each in stored)
 
 
+def test_a_comparison_that_judged_nothing_fails(cli):
+    results = json.loads(STORED.read_text())
+    untimed = [result for result in results if "calibration" not in result]
+    (cli.directory / "untimed").write_text(json.dumps(untimed))
+    process = cli.run("compare", "untimed", "untimed")
+    assert process.returncode == 1 and "not judged: 1 of 1" in process.stdout
+    assert "of 1 could be compared" in cli.succeeds("compare", STORED, STORED)
+    assert cli.run("compare", STORED, STORED, "--strict").returncode == 1
+
+
+def test_a_result_cannot_hide_behind_another_of_its_name(cli):
+    results = json.loads(STORED.read_text())
+    (cli.directory / "twice").write_text(json.dumps([results[0] | {"result_code": 2}, *results]))
+    process = cli.run("compare", STORED, "twice")
+    assert process.returncode == 1 and "several results" in process.stdout
+
+
 def test_an_absent_run_is_an_error(cli):
     assert "nowhere" in cli.fails("compare", STORED, "nowhere")

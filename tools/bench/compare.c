@@ -2,13 +2,15 @@
 
 #include "bench/config.h"
 #include "bench/measure/statistics.h"
+#include "bench/report/fields.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 static json_t *finding(const json_t *result, const char *verdict, bool fails, const char *note) {
-    return json_pack("{s:O,s:s,s:b,s:s}", "run_id", json_object_get(result, "run_id"), "verdict",
-                     verdict, "fails", fails, "note", note);
+    return json_pack("{s:O,s:s,s:b,s:b,s:s}", "run_id", json_object_get(result, "run_id"),
+                     "verdict", verdict, "fails", fails, "judged", fails, "note", note);
 }
 
 static bool same_at(const json_t *a, const json_t *b, const char *key) {
@@ -88,32 +90,145 @@ static json_t *judge_time(const json_t *old, const json_t *new, double threshold
     return made;
 }
 
+/* A copy without the keys that say where, how fast or how often the work is done, rather than
+ * what it is. A model may lie elsewhere on another machine, so only its digest speaks for it. */
+static json_t *work_in(json_t *config) {
+    static const char *const incidental[] = {"output_dir",
+                                             "command",
+                                             "device",
+                                             "device_used",
+                                             "level",
+                                             "threads",
+                                             "isa",
+                                             "timeout_ms",
+                                             "warmup_iterations",
+                                             "measured_iterations",
+                                             "iterations",
+                                             "rounds",
+                                             "min_sample_ms",
+                                             "peers",
+                                             "target",
+                                             "max_memory_share",
+                                             "model",
+                                             "model_path",
+                                             "model_config",
+                                             "test_dataset",
+                                             "request_trace",
+                                             "concurrency",
+                                             "stream",
+                                             "prefill_chunk",
+                                             "parallel",
+                                             "fully_shard",
+                                             "multi_node",
+                                             "comment",
+                                             "description",
+                                             NULL};
+    if (!json_is_object(config))
+        return json_incref(config);
+    json_t *work = json_object(), *value;
+    const char *key;
+    json_object_foreach (config, key, value) {
+        if (key[0] != '_' && !json_is_null(value) && bench_find_name(key, incidental) < 0)
+            json_object_set_new(work, key, work_in(value));
+    }
+    return work;
+}
+
+/* An operator's fingerprint covers all its work. A service's covers its trace. */
+static bool is_same_work(const json_t *old, const json_t *new) {
+    const json_t *before = io_get(old, "operator"), *after = io_get(new, "operator");
+    if (io_get(before, "inputs"))
+        return same_at(before, after, "fingerprint");
+    json_t *old_work = work_in(io_get(old, "config")), *new_work = work_in(io_get(new, "config"));
+    const bool is_same = (old_work == new_work || json_equal(old_work, new_work)) &&
+                         same_at(before, after, "name") &&
+                         (!io_get(before, "fingerprint") || !io_get(after, "fingerprint") ||
+                          same_at(before, after, "fingerprint"));
+    json_decref(old_work);
+    json_decref(new_work);
+    return is_same;
+}
+
+/* Results from before the key existed are all of version 1. */
+static int numerics_of(const json_t *result) {
+    return (int)fmin(fmax(bench_number_at(result, "numerics_version"), 1), INT16_MAX);
+}
+
+typedef enum bits { BITS_UNKNOWN, BITS_EQUAL, BITS_DIFFERENT } bits;
+
+/* An older result of a language model has only its first sequence's digest, in its contender. */
+static bits compare_bits(const json_t *old, const json_t *new) {
+    const json_t *before = io_get(old, "operator"), *after = io_get(new, "operator");
+    if (bench_number_at(before, "level") != SB_LEVEL_BATCH ||
+        bench_number_at(after, "level") != SB_LEVEL_BATCH)
+        return BITS_UNKNOWN;
+    if (!io_get(before, "digest") || !io_get(after, "digest")) {
+        before = report_subject(old);
+        after = report_subject(new);
+    }
+    if (!io_get(before, "digest") || !io_get(after, "digest"))
+        return BITS_UNKNOWN;
+    return same_at(before, after, "digest") &&
+                   same_at(report_subject(old), report_subject(new), "digest")
+               ? BITS_EQUAL
+               : BITS_DIFFERENT;
+}
+
+static json_t *judge_pair(const json_t *old, const json_t *new, double threshold) {
+    const bits found = compare_bits(old, new);
+    if (found == BITS_DIFFERENT) {
+        char note[128] = "the level-3 digest differs";
+        if (numerics_of(old) != numerics_of(new))
+            snprintf(note, sizeof note,
+                     "the level-3 digest differs, between numerics versions %d and %d",
+                     numerics_of(old), numerics_of(new));
+        return finding(new, "bits changed", true, note);
+    }
+    json_t *made =
+        io_get(old, "calibration")
+            ? judge_time(old, new, threshold)
+            : finding(new, "not timed", false,
+                      found == BITS_EQUAL ? "its bits are the same"
+                                          : "it has no calibration, and no level-3 digest");
+    if (found == BITS_UNKNOWN && !*io_text_at(made, "note") &&
+        io_get(report_subject(new), "digest"))
+        json_object_set_new(made, "note", json_string("its bits are not compared below level 3"));
+    json_object_set_new(made, "judged",
+                        json_boolean(found == BITS_EQUAL || io_get(made, "change")));
+    return made;
+}
+
+/* `new` is wrapped in a list if other results share its run_id. */
 static json_t *judge(const json_t *old, const json_t *new, double threshold) {
     if (!new)
         return finding(old, "missing", true, "");
-    if (bench_number_at(new, "result_code"))
+    if (json_is_array(new))
+        return finding(json_array_get(new, 0), "failed", true,
+                       "several results of the new run have this run_id");
+    if (report_failed(new))
         return finding(new, "failed", true, io_text_at(new, "error_msg"));
     if (!old)
         return finding(new, "new", false, "");
-    if (bench_number_at(old, "result_code"))
+    if (report_failed(old))
         return finding(new, "not timed", false, "it failed in the old run");
-    const json_t *before = json_object_get(old, "operator"),
-                 *after = json_object_get(new, "operator");
-    if (before && !same_at(before, after, "fingerprint"))
-        return finding(new, "inconclusive", false,
-                       "its operator, attributes or input data changed");
-    if (bench_number_at(before, "level") == SB_LEVEL_BATCH &&
-        bench_number_at(after, "level") == SB_LEVEL_BATCH && !same_at(before, after, "digest"))
-        return finding(new, "bits changed", true, "the level-3 digest differs");
-    return io_get(old, "calibration") ? judge_time(old, new, threshold)
-                                      : finding(new, "not timed", false, "it has no calibration");
+    if (!is_same_work(old, new))
+        return finding(new, "inconclusive", false, "its operator, config or input data changed");
+    return judge_pair(old, new, threshold);
+}
+
+json_t *bench_numerics_versions(const json_t *old_results, const json_t *new_results) {
+    return json_pack("[i,i]", numerics_of(json_array_get(old_results, 0)),
+                     numerics_of(json_array_get(new_results, 0)));
 }
 
 json_t *bench_compare(const json_t *old_results, const json_t *new_results, double threshold) {
     json_t *by_id = json_object(), *findings = json_array(), *result;
     size_t i;
-    json_array_foreach (new_results, i, result)
-        json_object_set(by_id, io_text_at(result, "run_id"), result);
+    json_array_foreach (new_results, i, result) {
+        const char *id = io_text_at(result, "run_id");
+        json_object_set_new(
+            by_id, id, json_object_get(by_id, id) ? json_pack("[O]", result) : json_incref(result));
+    }
     json_t *unmatched = json_copy(by_id);
     json_array_foreach (old_results, i, result) {
         const char *id = io_text_at(result, "run_id");

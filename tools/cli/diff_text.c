@@ -128,6 +128,10 @@ void cli_print_dump_diff(const json_t *result) {
     if (!has_elements)
         cli_say("to see the elements, dump both runs anew with SAMEBITS_DUMP_TENSORS=%.0f",
                 prof_number(first, "number"));
+    if (!json_is_null(a) && !json_is_null(b) &&
+        strcmp(prof_text(a, "library"), prof_text(b, "library")) != 0)
+        cli_say("the runs used different releases, whose numerics versions may differ; see "
+                "CHANGELOG.md");
     if (pair_at(result, "processes", 0) != pair_at(result, "processes", 1))
         cli_say("A has %.0f processes and B has %.0f; a folder that is used twice holds both runs",
                 pair_at(result, "processes", 0), pair_at(result, "processes", 1));

@@ -6,9 +6,14 @@
 
 enum { MOST_VALUES = 4 };
 
-typedef html_label node_describer(const json_t *node);
+typedef html_label describer(const json_t *result);
 
-static html_label describe_machine(const json_t *node) {
+static const json_t *first_node(const json_t *result) {
+    return json_array_get(report_field(result, "environment.cluster"), 0);
+}
+
+static html_label describe_machine(const json_t *result) {
+    const json_t *node = first_node(result);
     html_label label = html_format("%s", report_text(node, "machine.cpu_model"));
     const double cores = report_positive(node, "machine.cores");
     const double memory = report_positive(node, "machine.memory_gb");
@@ -28,23 +33,25 @@ static const char *known_text(const json_t *object, const char *key) {
     return strcmp(text, "unknown") != 0 ? text : "";
 }
 
-static html_label describe_library(const json_t *node) {
+static html_label describe_library(const json_t *result) {
     html_label label = {""};
-    const json_t *libraries = report_field(node, "framework");
+    const json_t *libraries = report_field(first_node(result), "framework");
     for (size_t i = 0; i < json_array_size(libraries); i++) {
         html_append(&label, ", ", known_text(json_array_get(libraries, i), "name"));
         html_append(&label, " ", known_text(json_array_get(libraries, i), "version"));
     }
+    const double numerics = report_positive(result, "numerics_version");
+    if (!isnan(numerics))
+        html_append(&label, ", ", html_format("numerics version %g", numerics).text);
     return label;
 }
 
 /* A folder may mix runs, so this lists each distinct description. */
 static void print_distinct(html_page *page, const json_t *results, const char *title,
-                           node_describer *describe) {
+                           describer *describe) {
     json_t *seen = json_object();
     for (size_t i = 0; i < json_array_size(results); i++) {
-        const json_t *nodes = report_field(json_array_get(results, i), "environment.cluster");
-        const html_label label = describe(json_array_get(nodes, 0));
+        const html_label label = describe(json_array_get(results, i));
         const size_t count = json_object_size(seen);
         if (*label.text && report_ordinal(page, seen, label.text) == count && count < MOST_VALUES)
             html_print(page->out, "<dt>%s</dt><dd>%s</dd>\n", count ? "" : title, label.text);
