@@ -38,22 +38,26 @@ SB_API sb_status sb_detokenize(const sb_tokenizer *tokenizer, const int32_t *ids
 
 typedef struct sb_llm sb_llm;
 
-/* Start from SB_LLM_OPTIONS_INIT. Only `dtype` can change a result. */
+/* Start from SB_LLM_OPTIONS_INIT. Only `dtype` and `ignores_generation_config` can change a
+ * result. */
 typedef struct sb_llm_options {
     size_t size;
-    int dtype; /* what the matmuls read: SB_F32, SB_BF16, or SB_INHERIT to follow the checkpoint */
+    int dtype; /* of the activations: SB_F32, SB_BF16, or SB_INHERIT to follow the checkpoint */
     int batch; /* the most sequences that run at once */
     int prefill_chunk;   /* the most prompt tokens in one step */
     int reuses_prefixes; /* whether sequences share the cache of a common start */
-    int64_t
-        cache_tokens; /* the most that the cache holds; 0 for what fits in half the host's memory */
+    /* The most that the cache holds. 0 is what fits in half the memory that the process may use. */
+    int64_t cache_tokens;
     /* NULL, or a mesh of samebits_dist.h, over which the weights and the cache are split. Every
      * rank then makes the same calls on the model, and gets all the results. */
     struct sb_mesh *mesh;
+    int ignores_generation_config; /* then only its end tokens are read */
+    /* Set this if you read each sequence's `error`: one that fails then does not fail its step. */
+    int reads_sequence_errors;
 } sb_llm_options;
 
 #define SB_LLM_OPTIONS_INIT                                                                        \
-    { sizeof(sb_llm_options), SB_INHERIT, 16, 512, 1, 0, NULL }
+    { sizeof(sb_llm_options), SB_INHERIT, 16, 512, 1, 0, NULL, 0, 0 }
 
 /* The model keeps the settings that are in force now. Either kind of options may be NULL. */
 SB_API sb_status sb_llm_open(sb_llm **llm, const char *model, const sb_llm_options *options,
@@ -83,6 +87,8 @@ typedef struct sb_llm_info {
     int64_t computed_tokens; /* that went through the model */
     int64_t reused_tokens;   /* that were found in the cache instead */
     int64_t unfinished;      /* sequences, running or waiting */
+    /* NULL, or why the model can only score: its generation config is unreadable or unsupported. */
+    const char *cannot_generate;
 } sb_llm_info;
 
 SB_API const sb_llm_info *sb_llm_describe(const sb_llm *llm);
@@ -92,7 +98,10 @@ SB_API const sb_llm_info *sb_llm_describe(const sb_llm *llm);
 #define SB_LLM_MAX_STOPS 64
 #define SB_LLM_MAX_STOP_BYTES 1024
 
-/* Start from SB_LLM_REQUEST_INIT. The result depends on nothing but this, the weights and the
+/* As max_tokens: the generation config's max_new_tokens or max_length, or else 128. */
+#define SB_LLM_MODEL_DEFAULT INT64_MIN
+
+/* Start from SB_LLM_REQUEST_INIT. The result depends on nothing but this, the model and the
  * dtype. */
 typedef struct sb_llm_request {
     size_t size;
@@ -116,7 +125,8 @@ typedef enum sb_llm_finish {
     SB_LLM_UNFINISHED = 0,
     SB_LLM_STOP = 1,   /* an end token or a stop text */
     SB_LLM_LENGTH = 2, /* max_tokens, or the context */
-    SB_LLM_CANCELLED = 3
+    SB_LLM_CANCELLED = 3,
+    SB_LLM_FAILED = 4 /* its logits were not finite */
 } sb_llm_finish;
 
 /* The library owns this struct, and may append fields. Each step may lengthen and move its arrays,
@@ -137,6 +147,7 @@ typedef struct sb_llm_sequence {
     char digest[33];              /* XXH3-128 of the f32 logits behind each log-probability */
     const float *prompt_logprobs; /* if asked for: of each prompt token after the first */
     double perplexity;            /* of those; NaN without any */
+    const char *error;            /* why it failed, or NULL. The three above are then not set */
 } sb_llm_sequence;
 
 /* Checks the request, copies it, and queues it. Sequences start in the order of their requests. */
@@ -144,7 +155,9 @@ SB_API sb_status sb_llm_submit(sb_llm *llm, const sb_llm_request *request,
                                const sb_llm_sequence **sequence);
 
 /* One pass through the model: a token for each running sequence, and a chunk of the prompts. It
- * does nothing if none is unfinished. A failure cancels those that were running. */
+ * does nothing if none is unfinished. If a sequence fails, the others go on, and the step returns
+ * that error unless `reads_sequence_errors` is set. Any other failure cancels those that were
+ * running. */
 SB_API sb_status sb_llm_step(sb_llm *llm);
 
 /* Frees a sequence, finished or not. */

@@ -23,6 +23,8 @@ class Options(ctypes.Structure):
         *((name, c_int) for name in ("dtype", "batch", "prefill_chunk", "reuses_prefixes")),
         ("cache_tokens", c_int64),
         ("mesh", c_void_p),
+        ("ignores_generation_config", c_int),
+        ("reads_sequence_errors", c_int),
     )
 
 
@@ -36,6 +38,7 @@ class Info(ctypes.Structure):
         ("weight_bytes", c_size_t),
         ("cache_bytes", c_size_t),
         *((name, c_int64) for name in ("computed_tokens", "reused_tokens", "unfinished")),
+        ("cannot_generate", c_char_p),
     )
 
 
@@ -67,10 +70,12 @@ class Sequence(ctypes.Structure):
         ("digest", c_char * 33),
         ("prompt_logprobs", POINTER(c_float)),
         ("perplexity", c_double),
+        ("error", c_char_p),
     )
 
 
 STOP = 1
+MODEL_DEFAULT = -(2**63)
 
 open_model = checked("sb_llm_open", c_void_p, c_char_p, c_void_p, c_void_p)
 load_weights = checked("sb_llm_load_weights", c_void_p, c_void_p, c_void_p, c_int)

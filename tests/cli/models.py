@@ -1,11 +1,14 @@
 """Small language models with seeded weights, and a Llama in NumPy to hold the runner to."""
 
 import json
+import os
 
 import numpy as np
 from tensors import BFloat16, random, write_safetensors
 
 WIDTH, HIDDEN, HEADS, KV_HEADS, HEAD_WIDTH, LAYERS, CONTEXT = 72, 136, 4, 2, 24, 2, 200
+DEVICE = os.environ.get("SAMEBITS_TEST_DEVICE")
+ON_DEVICE = ["--device", DEVICE] if DEVICE else []
 MERGES = ["Ġ t", "h e", "Ġt he", "i n", "Ġ a"]
 END = 256 + len(MERGES)
 VOCABULARY = END + 1

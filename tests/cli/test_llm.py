@@ -8,11 +8,15 @@ import models
 import numpy as np
 import pytest
 from conftest import BINARY
-from models import answers, mixed_requests, write_model
+from models import DEVICE, answers, mixed_requests, write_model
 
-DEVICE = os.environ.get("SAMEBITS_TEST_DEVICE")
 EMULATED = os.environ.get("SAMEBITS_TEST_EXAMPLE")
-KINDS = {"llama": {}, "llama in bf16": {"bf16": True}, "gpt2": {"config": models.GPT2}}
+KINDS = {
+    "llama": {},
+    "llama in bf16": {"bf16": True},
+    "gpt2": {"config": models.GPT2},
+    "gpt2 in bf16": {"config": models.GPT2, "bf16": True},
+}
 
 
 @pytest.fixture(params=KINDS)
@@ -163,8 +167,11 @@ def test_tokenize_merges_within_words(cli, llama):
     assert tokens["ids"] == [259, 258, 0, 0xC3, 0xA9, models.END]
 
 
-def test_the_c_interface(llama):
+def test_the_c_interface(llama, tmp_path):
+    weights = models.gpt2_weights()
+    weights["wpe.weight"][5] = np.nan
+    damaged = write_model(tmp_path / "damaged", models.GPT2, weights)
     done = subprocess.run(
-        [BINARY.parent / "tests" / "llm_api", llama], capture_output=True, text=True
+        [BINARY.parent / "tests" / "llm_api", llama, damaged], capture_output=True, text=True
     )
     assert (done.returncode, done.stderr) == (0, "")

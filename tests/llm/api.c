@@ -1,4 +1,5 @@
-/* llm_api MODEL: what only a C program can see of the engine. test_llm.py gives it a model. */
+/* llm_api MODEL DAMAGED: what only a C program can see of the engine. test_llm.py gives it a model,
+ * and one whose logits are NaN from the sixth token on. */
 #include "samebits_llm.h"
 
 #include <stdio.h>
@@ -77,10 +78,29 @@ static void text_comes_back_from_its_ids(const sb_tokenizer *tokenizer) {
     free(back);
 }
 
+static void a_sequence_fails_alone(const char *damaged, int reads_sequence_errors) {
+    sb_llm_options options = SB_LLM_OPTIONS_INIT;
+    options.reads_sequence_errors = reads_sequence_errors;
+    sb_llm *llm;
+    EXPECT(sb_llm_open(&llm, damaged, &options, NULL) == SB_OK);
+    const sb_llm_sequence *bad = submit(llm, 1, 9, 3), *good = submit(llm, 1, 1, 3);
+    EXPECT(sb_llm_step(llm) == (reads_sequence_errors ? SB_OK : SB_ERROR_INVALID));
+    EXPECT(bad->finish == SB_LLM_FAILED && strstr(bad->error, "not finite"));
+    EXPECT(reads_sequence_errors || !strcmp(sb_last_error(), bad->error));
+    step(llm, 2);
+    EXPECT(good->finish == SB_LLM_LENGTH && good->count == 3 && !good->error);
+    sb_llm_release(bad);
+    sb_llm_release(good);
+    sb_llm_close(llm);
+}
+
 int main(int argc, char **argv) {
     sb_llm *llm;
-    EXPECT(sb_llm_open(&llm, argv[argc - 1], &(sb_llm_options){0}, NULL) == SB_ERROR_INVALID);
-    EXPECT(sb_llm_open(&llm, argv[argc - 1], NULL, NULL) == SB_OK);
+    EXPECT(argc == 3);
+    a_sequence_fails_alone(argv[2], 0);
+    a_sequence_fails_alone(argv[2], 1);
+    EXPECT(sb_llm_open(&llm, argv[1], &(sb_llm_options){0}, NULL) == SB_ERROR_INVALID);
+    EXPECT(sb_llm_open(&llm, argv[1], NULL, NULL) == SB_OK);
     steady_decoding_makes_no_plans(llm);
     a_late_request_shares_an_earlier_ones_start(llm);
     text_comes_back_from_its_ids(sb_llm_tokenizer(llm));

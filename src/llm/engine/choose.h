@@ -11,12 +11,16 @@ typedef struct llm_choice {
 } llm_choice;
 
 typedef struct llm_chooser {
-    llm_twin logits, seeds, positions, tokens, temperatures, logprobs;
+    const llm_generation_config *generation;
+    llm_twin logits, seeds, counters, tokens, temperatures, logprobs;
+    llm_twin scores;   /* the logits after the processors, if the model has any */
+    void *head_output; /* the logits in the model's dtype */
 } llm_chooser;
 
-sb_status llm_prepare_chooser(llm_chooser *chooser, llm_model *model);
+sb_status llm_prepare_chooser(llm_chooser *chooser, llm_model *model,
+                              const llm_generation_config *generation);
 
-/* Hands each row's result to its sequence. */
+/* Hands each row's result to its sequence, or fails that sequence if the row is not finite. */
 sb_status llm_choose(const llm_chooser *chooser, llm_model *model, sb_tensor states,
                      const llm_choice *choices);
 

@@ -9,6 +9,7 @@ struct sb_llm {
     llm_path folder;
     sb_llm_options options;
     sb_tokenizer *tokenizer;
+    llm_generation_config generation;
     llm_model model;
     llm_cache cache;
     llm_chooser chooser;

@@ -1,5 +1,6 @@
 #include "base/sized.h"
 #include "llm/engine/engine.h"
+#include "llm/model/memory.h"
 
 #include <unistd.h>
 
@@ -19,11 +20,27 @@ static sb_status check_options(const sb_llm_options *options) {
     return options->cache_tokens < 0 ? IO_INVALID("cache_tokens is negative") : SB_OK;
 }
 
+/* The config gives one operator for gelu_new and gelu_pytorch_tanh, which round apart in bf16. */
+static sb_status find_gelu_new(const llm_path *folder, llm_model *model) {
+    json_t *file;
+    if (strcmp(model->config.activation, "gelu_tanh") != 0)
+        return SB_OK;
+    IO_TRY(llm_load_json(folder, "config.json", &file));
+    const char *name =
+        io_text_at(file, model->config.is_gpt2 ? "activation_function" : "hidden_act");
+    model->uses_gelu_new = strcmp(name, "gelu_pytorch_tanh") != 0;
+    json_decref(file);
+    return SB_OK;
+}
+
 /* The tokenizer comes first, while its passing memory adds to nothing. */
 static sb_status load(sb_llm *llm, const llm_path *folder, llm_checkpoint *checkpoint) {
     llm_model *model = &llm->model;
     IO_TRY(llm_checkpoint_open(checkpoint, folder));
     IO_TRY(llm_read_config(folder, &model->config));
+    IO_TRY(find_gelu_new(folder, model));
+    llm_read_generation_config(folder, model->config.vocabulary,
+                               llm->options.ignores_generation_config, &llm->generation);
     IO_TRY(llm_divide(&model->share, &model->config, llm->options.mesh));
     if (llm_has_file(folder, "tokenizer.json"))
         IO_TRY(llm_open_tokenizer(&llm->tokenizer, folder));
@@ -35,17 +52,27 @@ static sb_status load(sb_llm *llm, const llm_path *folder, llm_checkpoint *check
     return status;
 }
 
+/* Half the host's memory, or half of what a limit leaves beside the weights. Ranks are taken to
+ * share one host. A GPU's cache is allocated as it grows, and counts against no such limit. */
+static int64_t default_cache_bytes(const sb_llm *llm) {
+    const int ranks = llm->model.share.ranks;
+    const int64_t of_host = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / ranks;
+    if (llm->model.runner.device != SB_CPU)
+        return of_host / 2;
+    const int64_t of_group = llm_cgroup_memory_limit() / ranks - (int64_t)llm->info.weight_bytes;
+    return llm_least(llm_least(of_host, of_group), llm_address_space_left()) / 2;
+}
+
 /* A slot is a block's number times its tokens, and must fit an i32. The ranks must all schedule
  * alike, so they take the least of their sizes. */
 static sb_status open_cache(sb_llm *llm) {
     llm_runner *runner = &llm->model.runner;
-    const int64_t block_bytes = llm_most((int64_t)llm_block_bytes(&llm->model), 1),
-                  memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / llm->model.share.ranks;
+    const int64_t block_bytes = llm_most((int64_t)llm_block_bytes(&llm->model), 1);
     int64_t blocks[] = {
         llm_most((int64_t)llm->info.weight_bytes / WEIGHTS_PER_ALLOWANCE / block_bytes,
                  LEAST_ALLOWED_TOKENS / LLM_BLOCK_TOKENS),
         llm->options.cache_tokens ? llm_blocks_for(llm_least(llm->options.cache_tokens, INT32_MAX))
-                                  : llm_most(memory / 2 / block_bytes, 1)};
+                                  : llm_most(default_cache_bytes(llm) / block_bytes, 1)};
     const sb_tensor both = LLM_TENSOR(runner, blocks, SB_I64, 2);
     const sb_status status =
         runner->mesh ? sb_all_reduce(runner->mesh, "min", &both, &both, NULL) : SB_OK;
@@ -76,7 +103,7 @@ static sb_status prepare(sb_llm *llm) {
     IO_TRY(
         llm_allocate(runner, SB_CPU, (size_t)rows * sizeof *llm->choices, (void **)&llm->choices));
     IO_TRY(llm_prepare_model(&llm->model, rows));
-    IO_TRY(llm_prepare_chooser(&llm->chooser, &llm->model));
+    IO_TRY(llm_prepare_chooser(&llm->chooser, &llm->model, &llm->generation));
     return open_cache(llm);
 }
 
@@ -97,6 +124,8 @@ static sb_status open_all(sb_llm *llm, const char *name, const sb_options *setti
                               .vocabulary = model->config.vocabulary,
                               .context = model->config.context,
                               .weight_bytes = model->weights.bytes};
+    if (llm->generation.of_generating.status != SB_OK)
+        llm->info.cannot_generate = llm->generation.of_generating.message;
     return prepare(llm);
 }
 
@@ -119,6 +148,7 @@ sb_status sb_llm_open(sb_llm **llm, const char *model, const sb_llm_options *opt
     const int64_t facts[] = {made->options.batch,
                              made->options.prefill_chunk,
                              made->options.reuses_prefixes != 0,
+                             made->options.ignores_generation_config != 0,
                              made->info.dtype,
                              config->vocabulary,
                              config->context,
@@ -171,6 +201,7 @@ void sb_llm_close(sb_llm *llm) {
     llm_runner_close(&llm->model.runner);
     llm_runner_close(&llm->model.weights.owner);
     sb_tokenizer_close(llm->tokenizer);
+    llm_free_generation_config(&llm->generation);
     free(llm->model.share.lengths[0]);
     free(llm);
 }

@@ -24,7 +24,8 @@ static sb_status queue(sb_llm *llm, llm_sequence *sequence) {
     if (llm_blocks_needed(sequence) > llm->cache.limit)
         return IO_FAIL(SB_ERROR_MEMORY,
                        "the prompt and max_tokens come to %" PRId64
-                       " tokens, but the cache holds %" PRId64,
+                       " tokens, but the cache holds %" PRId64
+                       "; lower max_tokens, or raise the cache's tokens",
                        sequence->most, llm->cache.limit * LLM_BLOCK_TOKENS);
     sequence->llm = llm;
     llm->info.unfinished++;
@@ -39,6 +40,7 @@ sb_status sb_llm_submit(sb_llm *llm, const sb_llm_request *request,
     *sequence = NULL;
     sb_llm_request all = SB_LLM_REQUEST_INIT;
     IO_TRY(SB_READ_SIZED(sb_llm_request, scores_prompt, &all, request));
+    IO_TRY(llm_apply_generation_config(&llm->generation, &all));
     llm_sequence *made;
     IO_TRY(llm_sequence_make(&made, &all, &llm->model.config, llm->tokenizer));
     const sb_status status = queue(llm, made);
@@ -172,10 +174,14 @@ sb_status sb_llm_step(sb_llm *llm) {
         llm_choose(&llm->chooser, &llm->model, llm_forward(&llm->model, &llm->batch), llm->choices);
     status = llm_agree(runner, status, "the end of a step", NULL, 0);
     sb_range_pop();
-    EACH_RUNNING (sequence, llm)
+    const char *error = NULL;
+    EACH_RUNNING (sequence, llm) {
+        error = error ? error : sequence->shown.error;
         if (status != SB_OK || sequence->shown.finish != SB_LLM_UNFINISHED)
             llm_retire(sequence);
+    }
     if (status != SB_OK) /* some of the listed blocks were never filled */
         llm_cache_forget(&llm->cache);
-    return status;
+    IO_TRY(status);
+    return error && !llm->options.reads_sequence_errors ? IO_INVALID("%s", error) : SB_OK;
 }

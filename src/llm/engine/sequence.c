@@ -31,22 +31,32 @@ static sb_status check_sampling(const sb_llm_request *request) {
     return SB_OK;
 }
 
-static sb_status check_stops(const sb_llm_request *request, const sb_tokenizer *tokenizer) {
-    if (request->stop_count < 0 || request->stop_count > SB_LLM_MAX_STOPS ||
-        (request->stop_count && !request->stops))
-        return IO_INVALID("a request takes a list of at most %d stop texts", SB_LLM_MAX_STOPS);
-    if (request->stop_count && !tokenizer)
-        return IO_INVALID("stop texts need the model's tokenizer.json");
-    for (int i = 0; i < request->stop_count; i++) {
-        const char *stop = request->stops[i];
-        if (!stop || !*stop || strlen(stop) > SB_LLM_MAX_STOP_BYTES ||
-            llm_check_utf8((llm_span){stop, strlen(stop)}) != SB_OK)
-            return IO_INVALID("a stop text is 1 to %d bytes of UTF-8", SB_LLM_MAX_STOP_BYTES);
+/* Takes in the tokens from `first` on. */
+static void hash_tokens(llm_sequence *sequence, int64_t first) {
+    uint8_t bytes[256];
+    while (first < sequence->count) {
+        size_t size = 0;
+        for (; size < sizeof bytes && first < sequence->count; first++)
+            for (int shift = 0; shift < 32; shift += 8)
+                bytes[size++] = (uint8_t)(sequence->tokens[first] >> shift);
+        XXH64_update(&sequence->token_hash, bytes, size);
     }
-    return SB_OK;
 }
 
-static sb_status fill_in(llm_sequence *made, const sb_llm_request *request) {
+int64_t llm_sequence_counter(const llm_sequence *sequence) {
+    return (int64_t)XXH64_digest(&sequence->token_hash);
+}
+
+static void show_text(llm_sequence *sequence) {
+    const llm_answer *answer = &sequence->answer;
+    if (answer->tokenizer)
+        sequence->shown.text = answer->decoder.text.at ? answer->decoder.text.at : "";
+    sequence->shown.text_bytes = answer->settled;
+}
+
+static sb_status fill_in(llm_sequence *made, const sb_llm_request *request,
+                         const sb_tokenizer *tokenizer) {
+    IO_TRY(llm_answer_open(&made->answer, tokenizer, request->stops, request->stop_count));
     made->tokens = malloc((size_t)made->most * sizeof *made->tokens);
     made->logprobs = calloc((size_t)made->most, sizeof *made->logprobs);
     made->blocks = malloc((size_t)(llm_blocks_needed(made) + 1) * sizeof *made->blocks);
@@ -54,18 +64,14 @@ static sb_status fill_in(llm_sequence *made, const sb_llm_request *request) {
         return LLM_NO_MEMORY;
     XXH3_128bits_reset(made->logits);
     memcpy(made->tokens, request->prompt, (size_t)request->prompt_count * sizeof *made->tokens);
-    for (int i = 0; i < request->stop_count; i++) {
-        if (!(made->stops[i] = strdup(request->stops[i])))
-            return LLM_NO_MEMORY;
-        made->stop_ids[i] =
-            llm_added_id(made->tokenizer, (llm_span){made->stops[i], strlen(made->stops[i])});
-    }
+    XXH64_reset(&made->token_hash, 0);
+    hash_tokens(made, 0);
     made->shown = (sb_llm_sequence){.prompt = made->tokens,
                                     .prompt_count = made->count,
                                     .ids = made->tokens + made->count,
                                     .logprobs = made->logprobs + made->count,
-                                    .text = made->tokenizer ? "" : NULL,
                                     .perplexity = NAN};
+    show_text(made);
     return SB_OK;
 }
 
@@ -73,16 +79,14 @@ sb_status llm_sequence_make(llm_sequence **sequence, const sb_llm_request *reque
                             const llm_config *config, const sb_tokenizer *tokenizer) {
     IO_TRY(check_prompt(request, config));
     IO_TRY(check_sampling(request));
-    IO_TRY(check_stops(request, tokenizer));
     llm_sequence *made = calloc(1, sizeof *made);
     if (!made)
         return LLM_NO_MEMORY;
     made->request = *request;
     made->request.top_k = llm_least(request->top_k, config->vocabulary);
-    made->tokenizer = tokenizer;
     made->count = request->prompt_count;
     made->most = made->count + llm_least(request->max_tokens, config->context - made->count);
-    const sb_status status = fill_in(made, request);
+    const sb_status status = fill_in(made, request, tokenizer);
     if (status == SB_OK)
         *sequence = made;
     else
@@ -91,12 +95,10 @@ sb_status llm_sequence_make(llm_sequence **sequence, const sb_llm_request *reque
 }
 
 void llm_sequence_free(llm_sequence *sequence) {
-    for (int i = 0; i < sequence->request.stop_count; i++)
-        free(sequence->stops[i]);
+    llm_answer_close(&sequence->answer);
     free(sequence->tokens);
     free(sequence->logprobs);
     free(sequence->blocks);
-    free(sequence->decoder.text.at);
     XXH3_freeState(sequence->logits);
     free(sequence);
 }
@@ -106,49 +108,18 @@ bool llm_sequence_is_idle(const llm_sequence *sequence) {
            (!sequence->request.scores_prompt || sequence->count == 1);
 }
 
-/* Shows the text up to the first stop text, or up to what may yet become one. True for the former.
- */
-static bool show_text(llm_sequence *sequence) {
-    const char *text = sequence->shown.text = sequence->decoder.text.at;
-    const size_t end = sequence->decoder.whole;
-    size_t held_from = end;
-    for (size_t at = sequence->shown.text_bytes; at < end && sequence->request.stop_count; at++) {
-        for (int i = 0; i < sequence->request.stop_count; i++) {
-            const size_t size = strlen(sequence->stops[i]), left = end - at;
-            if (memcmp(text + at, sequence->stops[i], size < left ? size : left) != 0)
-                continue;
-            if (size <= left) {
-                sequence->decoder.whole = sequence->decoder.text.count = at;
-                return true;
-            }
-            held_from = at < held_from ? at : held_from;
-        }
-    }
-    sequence->shown.text_bytes = held_from;
-    return false;
-}
-
-static bool is_end_token(const llm_sequence *sequence, const llm_config *config, int32_t token) {
-    for (int i = 0; i < sequence->request.stop_count; i++)
-        if (sequence->stop_ids[i] == token)
-            return true;
-    for (int i = 0; i < config->end_token_count && !sequence->request.ignores_end_tokens; i++)
-        if (config->end_tokens[i] == token)
-            return true;
-    return false;
-}
-
-sb_status llm_sequence_accept(llm_sequence *sequence, const llm_config *config, int64_t position,
-                              int32_t token, float logprob) {
+sb_status llm_sequence_accept(llm_sequence *sequence, const llm_generation_config *config,
+                              int64_t position, int32_t token, float logprob) {
     sequence->logprobs[position] = logprob;
     if (position == sequence->count) {
+        const bool is_end =
+            !sequence->request.ignores_end_tokens && llm_is_end_token(config, token);
         sequence->tokens[sequence->count++] = token;
         sequence->shown.count++;
-        if (is_end_token(sequence, config, token))
-            return llm_sequence_finish(sequence, SB_LLM_STOP);
-        if (sequence->tokenizer)
-            IO_TRY(llm_decode(sequence->tokenizer, &sequence->decoder, token));
-        if (sequence->decoder.text.at && show_text(sequence))
+        hash_tokens(sequence, position);
+        IO_TRY(llm_answer_add(&sequence->answer, token, is_end));
+        show_text(sequence);
+        if (is_end || sequence->answer.has_stopped)
             return llm_sequence_finish(sequence, SB_LLM_STOP);
     }
     return position + 1 == sequence->most ? llm_sequence_finish(sequence, SB_LLM_LENGTH) : SB_OK;
@@ -167,18 +138,26 @@ static sb_status find_perplexity(sb_llm_sequence *shown) {
     return sb_call("exp", (const sb_tensor *[]){&result, &result}, 2, NULL, 0, &on_cpu, NULL);
 }
 
+static sb_status end(llm_sequence *sequence, sb_llm_finish reason) {
+    const sb_status status = llm_answer_end(&sequence->answer);
+    show_text(sequence);
+    sequence->shown.finish = reason;
+    return status;
+}
+
+sb_status llm_sequence_fail(llm_sequence *sequence, int64_t position, const char *cause) {
+    snprintf(sequence->error, sizeof sequence->error, "the logits after %" PRId64 " token%s %s",
+             position, position == 1 ? "" : "s", cause);
+    sequence->shown.error = sequence->error;
+    return end(sequence, SB_LLM_FAILED);
+}
+
 sb_status llm_sequence_finish(llm_sequence *sequence, sb_llm_finish reason) {
     sb_llm_sequence *shown = &sequence->shown;
     const XXH128_hash_t digest = XXH3_128bits_digest(sequence->logits);
     snprintf(shown->digest, sizeof shown->digest, "%016" PRIx64 "%016" PRIx64, digest.high64,
              digest.low64);
-    shown->finish = reason;
-    if (sequence->tokenizer) {
-        const sb_status ended = llm_end_decoding(&sequence->decoder);
-        shown->text = sequence->decoder.text.at ? sequence->decoder.text.at : "";
-        shown->text_bytes = sequence->decoder.whole;
-        IO_TRY(ended);
-    }
+    IO_TRY(end(sequence, reason));
     if (!sequence->request.scores_prompt || reason == SB_LLM_CANCELLED)
         return SB_OK;
     shown->prompt_logprobs = sequence->logprobs + 1;

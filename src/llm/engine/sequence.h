@@ -2,8 +2,9 @@
 #ifndef SB_LLM_ENGINE_SEQUENCE_H
 #define SB_LLM_ENGINE_SEQUENCE_H
 
+#include "llm/engine/answer.h"
 #include "llm/engine/cache.h"
-#include "llm/tokenizer/tokenizer.h"
+#include "llm/engine/generation.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -12,16 +13,15 @@ typedef struct llm_sequence {
     sb_llm_sequence shown;
     sb_llm *llm;            /* NULL once it has finished */
     sb_llm_request request; /* whose pointers are not followed again */
-    const sb_tokenizer *tokenizer;
-    char *stops[SB_LLM_MAX_STOPS];
-    int32_t stop_ids[SB_LLM_MAX_STOPS]; /* since a special token leaves no text to find */
+    llm_answer answer;
+    char error[160];
 
     /* By position. The last token never goes through the model. */
     int32_t *tokens;
     float *logprobs;
     int64_t count, most;
-    llm_decoder decoder;
     XXH3_state_t *logits;
+    XXH64_state_t token_hash; /* of all `count` tokens, each as four little-endian bytes */
 
     bool is_running;
     int64_t computed; /* the positions that are in the cache */
@@ -45,11 +45,18 @@ static inline int64_t llm_blocks_needed(const llm_sequence *sequence) {
 /* Whether there is nothing for the model to do. */
 bool llm_sequence_is_idle(const llm_sequence *sequence);
 
+/* The counter of the next token's draw. It hashes every token so far, so two prompts do not share
+ * their random numbers, while an answer that is resumed goes on as it would have. */
+int64_t llm_sequence_counter(const llm_sequence *sequence);
+
 /* Takes the token at a position, which is new unless it is the prompt's. It may finish the
  * sequence. */
-sb_status llm_sequence_accept(llm_sequence *sequence, const llm_config *config, int64_t position,
-                              int32_t token, float logprob);
+sb_status llm_sequence_accept(llm_sequence *sequence, const llm_generation_config *config,
+                              int64_t position, int32_t token, float logprob);
 
 sb_status llm_sequence_finish(llm_sequence *sequence, sb_llm_finish reason);
+
+/* `cause` says what is wrong with the logits for the token at that position. */
+sb_status llm_sequence_fail(llm_sequence *sequence, int64_t position, const char *cause);
 
 #endif

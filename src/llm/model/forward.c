@@ -1,6 +1,7 @@
-/* In f32 these are the steps of transformers' models, each as one operator. In bf16 the values
- * between operators are rounded to that, except for the residual stream. No row's bits depend on
- * another sequence, since no operator's do. */
+/* The steps of transformers' models, so that a trainer under the PyTorch mode gets the same bits.
+ * Each step rounds to the model's dtype. In f32, which operators work in, several steps are one
+ * operator; in bf16 they are taken apart wherever transformers rounds between them. No row's bits
+ * depend on another sequence, since no operator's do. */
 #include "llm/model/forward.h"
 
 #include <math.h>
@@ -12,29 +13,37 @@ typedef struct pass {
     llm_runner *run;
     const llm_config *config;
     sb_dtype dtype;
-    sb_tensor slots, starts, lengths, table, cosines, sines;
+    sb_tensor slots, starts, lengths, table;
+    sb_tensor rope_table;
 } pass;
 
 sb_status llm_prepare_model(llm_model *model, int64_t rows) {
     const llm_config *config = &model->config;
     const int64_t narrow = (int64_t)sb_dtype_size(model->weights.dtype), wide = sizeof(float);
     const int64_t queries = config->heads * config->head_width,
+                  keys = config->kv_heads * config->head_width,
                   widest = llm_most(queries, config->width);
     const struct {
         void **memory;
         int64_t row_bytes;
-    } buffers[] = {{&model->residual, wide * config->width},
-                   {&model->kept, wide * config->width},
+    } buffers[] = {{&model->residual, narrow * config->width},
+                   {&model->kept, narrow * config->width},
                    {&model->normed, narrow * widest},
-                   {&model->qkv, narrow * (queries + 2 * config->kv_heads * config->head_width)},
-                   {&model->attended, wide * widest},
+                   {&model->qkv, narrow * (queries + 2 * keys)},
+                   {&model->attended, narrow * widest},
                    {&model->raised, narrow * 2 * config->hidden},
                    {&model->activated, narrow * config->hidden},
-                   {&model->cosines, wide * config->head_width},
-                   {&model->sines, wide * config->head_width}};
+                   {&model->angles, wide * config->head_width / 2},
+                   {&model->rope_table, narrow * 2 * config->head_width},
+                   {&model->rope_products,
+                    model->weights.dtype == SB_F32 ? 0 : narrow * 2 * (queries + keys)}};
     for (int i = 0; i < LLM_COUNT(buffers); i++)
         IO_TRY(llm_allocate(&model->runner, model->runner.device,
                             (size_t)(rows * buffers[i].row_bytes), buffers[i].memory));
+    IO_TRY(llm_allocate_twin(&model->runner, sizeof(float), &model->one));
+    *(float *)model->one.host = 1;
+    LLM_SEND(&model->runner, model->one, SB_F32, 1);
+    IO_TRY(llm_wait(&model->runner));
     if (model->share.ranks == 1)
         return SB_OK;
     IO_TRY(llm_allocate_twin(&model->runner, (size_t)rows * sizeof(int32_t), &model->own_ids));
@@ -71,10 +80,17 @@ static sb_tensor cache_of(const pass *p, int layer, int of_values) {
     return llm_slice(all, 1, (2 * layer + of_values) * kv_heads, kv_heads);
 }
 
+/* transformers' RMSNorm rounds the normalised row before the weight multiplies it. */
 static void normalize_into(const pass *p, const llm_affine *norm, sb_tensor x, sb_tensor out) {
     const sb_attr eps[] = {sb_attr_scalar("eps", p->config->eps)};
-    LLM_CALL_WITH(p->run, p->config->is_gpt2 ? "layer_norm" : "rms_norm", eps, x, norm->weight,
-                  norm->bias, out);
+    if (p->config->is_gpt2) {
+        LLM_CALL_WITH(p->run, "layer_norm", eps, x, norm->weight, norm->bias, out);
+    } else if (p->dtype == SB_F32) {
+        LLM_CALL_WITH(p->run, "rms_norm", eps, x, norm->weight, out);
+    } else {
+        LLM_CALL_WITH(p->run, "rms_norm", eps, x, out);
+        LLM_CALL(p->run, "mul", out, norm->weight, out);
+    }
 }
 
 static sb_tensor normalize(const pass *p, const llm_affine *norm, sb_tensor residual) {
@@ -84,59 +100,96 @@ static sb_tensor normalize(const pass *p, const llm_affine *norm, sb_tensor resi
     return x;
 }
 
-static sb_tensor project(const pass *p, const llm_affine *linear, sb_tensor x, void *to,
-                         sb_dtype dtype) {
-    const sb_tensor out = LLM_TENSOR(p->run, to, dtype, x.shape[0], linear->weight.shape[0]);
+static sb_tensor project(const pass *p, const llm_affine *linear, sb_tensor x, void *to) {
+    const sb_tensor out = LLM_TENSOR(p->run, to, p->dtype, x.shape[0], linear->weight.shape[0]);
     LLM_CALL(p->run, "linear", x, linear->weight, linear->bias, out);
     return out;
 }
 
-/* residual += linear(x). Without a bias, the residual can take its place. */
+/* residual += linear(x). In f32 and without a bias, the residual can take the bias's place. */
 static void add_projection(const pass *p, const llm_affine *linear, sb_tensor x, void *spare,
                            sb_tensor residual) {
     const sb_tensor own = llm_own_columns(p->model, LLM_WIDTH, residual);
-    if (linear->bias.data)
-        LLM_CALL(p->run, "add", own, project(p, linear, x, spare, SB_F32), own);
+    if (linear->bias.data || p->dtype != SB_F32)
+        LLM_CALL(p->run, "add", own, project(p, linear, x, spare), own);
     else
         LLM_CALL(p->run, "linear", x, linear->weight, own, own);
     llm_gather_columns(p->model, LLM_WIDTH, residual);
 }
 
 /* [rows, width] */
-static sb_tensor embed(pass *p) {
+static sb_tensor embed(const pass *p) {
     const llm_model *model = p->model;
-    const llm_weights *weights = &model->weights;
-    const int64_t rows = p->batch->rows, width = p->config->width,
-                  pairs = p->config->head_width / 2;
-    const sb_tensor residual = LLM_TENSOR(p->run, model->residual, SB_F32, rows, width),
+    const int64_t rows = p->batch->rows, width = p->config->width;
+    const sb_tensor residual = LLM_TENSOR(p->run, model->residual, p->dtype, rows, width),
                     tokens = llm_embed_tokens(p->model, p->batch, model->kept, model->attended);
-    if (p->config->is_gpt2) {
-        const sb_tensor places =
-            LLM_TENSOR(p->run, model->attended, weights->positions.dtype, rows, width);
-        LLM_CALL(p->run, "embedding", LLM_SEND(p->run, p->batch->positions, SB_I32, rows),
-                 weights->positions, places);
-        LLM_CALL(p->run, "add", tokens, places, residual);
+    if (!p->config->is_gpt2) {
+        LLM_CALL(p->run, "cast", tokens, residual);
         return residual;
     }
-    LLM_CALL(p->run, "cast", tokens, residual);
-    p->cosines = LLM_TENSOR(p->run, model->cosines, SB_F32, rows, 1, pairs);
-    p->sines = LLM_TENSOR(p->run, model->sines, SB_F32, rows, 1, pairs);
-    LLM_CALL(p->run, "mul", LLM_SEND(p->run, p->batch->positions, SB_I32, rows, 1, 1),
-             weights->frequencies, p->sines);
-    LLM_CALL(p->run, "cos", p->sines, p->cosines);
-    LLM_CALL(p->run, "sin", p->sines, p->sines);
+    const sb_tensor table = model->weights.positions,
+                    positions = LLM_TENSOR(p->run, model->attended, table.dtype, rows, width);
+    LLM_CALL(p->run, "embedding", LLM_SEND(p->run, p->batch->positions, SB_I32, rows), table,
+             positions);
+    LLM_CALL(p->run, "add", tokens, positions, residual);
     return residual;
 }
 
-/* Stores the keys and values, and gives this rank's queries: [rows, heads, head_width]. */
-static sb_tensor remember(const pass *p, int number, sb_tensor residual) {
+/* [2, rows, 1, head_width]: what a head is multiplied by, [cos, cos] and [sin, -sin]. */
+static sb_tensor make_rope_table(const pass *p) {
+    const int64_t rows = p->batch->rows, pairs = p->config->head_width / 2;
+    const sb_tensor angles = LLM_TENSOR(p->run, p->model->angles, SB_F32, rows, 1, pairs),
+                    table =
+                        LLM_TENSOR(p->run, p->model->rope_table, p->dtype, 2, rows, 1, 2 * pairs),
+                    cosines = llm_select(table, 0), sines = llm_select(table, 1);
+    LLM_CALL(p->run, "mul", LLM_SEND(p->run, p->batch->positions, SB_I32, rows, 1, 1),
+             p->model->weights.frequencies, angles);
+    LLM_CALL(p->run, "cos", angles, llm_slice(cosines, 2, 0, pairs));
+    LLM_CALL(p->run, "sin", angles, llm_slice(sines, 2, 0, pairs));
+    if (p->dtype != SB_F32) { /* `rotary` reads only the first halves */
+        LLM_CALL(p->run, "cast", llm_slice(cosines, 2, 0, pairs),
+                 llm_slice(cosines, 2, pairs, pairs));
+        LLM_CALL(p->run, "neg", llm_slice(sines, 2, 0, pairs), llm_slice(sines, 2, pairs, pairs));
+    }
+    return table;
+}
+
+/* [rows, heads, head_width] as [rows, heads, 2, head_width / 2], with the halves either way round.
+ */
+static sb_tensor halves_of(sb_tensor x, bool swapped) {
+    const int64_t half = x.shape[2] / 2;
+    x = llm_slice(x, 2, swapped ? half : 0, 2);
+    x.rank = 4;
+    x.shape[3] = half;
+    x.strides[2] = swapped ? -half : half;
+    x.strides[3] = 1;
+    return x;
+}
+
+/* x * cos + rotate_half(x) * sin, in place. In bf16 both products are rounded before the sum. */
+static void apply_rope(const pass *p, sb_tensor x) {
+    const int64_t pairs = p->config->head_width / 2;
+    if (p->dtype == SB_F32) {
+        const sb_tensor table = llm_slice(p->rope_table, 3, 0, pairs);
+        LLM_CALL(p->run, "rotary", x, llm_select(table, 0), llm_select(table, 1), x);
+        return;
+    }
+    const sb_tensor products =
+        LLM_TENSOR(p->run, p->model->rope_products, p->dtype, 2, x.shape[0], x.shape[1], 2 * pairs);
+    LLM_CALL(p->run, "mul", x, p->rope_table, products);
+    LLM_CALL(p->run, "add", halves_of(llm_select(products, 0), false),
+             halves_of(llm_select(products, 1), true), halves_of(x, false));
+}
+
+/* Appends the keys and values to the cache, and gives this rank's queries: [rows, heads,
+ * head_width]. */
+static sb_tensor project_qkv(const pass *p, int number, sb_tensor residual) {
     const llm_layer *layer = &p->model->weights.layers[number];
     const int64_t heads = p->model->share.own[LLM_HEADS].count,
                   kv_heads = p->model->share.kv_heads.count;
     if (!heads)
         return residual; /* which attend will not read */
-    project(p, &layer->qkv, normalize(p, &layer->attention_norm, residual), p->model->qkv,
-            p->dtype);
+    project(p, &layer->qkv, normalize(p, &layer->attention_norm, residual), p->model->qkv);
     const sb_tensor qkv = LLM_TENSOR(p->run, p->model->qkv, p->dtype, p->batch->rows,
                                      heads + 2 * kv_heads, p->config->head_width);
     const sb_tensor q = llm_slice(qkv, 1, 0, heads), k = llm_slice(qkv, 1, heads, kv_heads),
@@ -148,7 +201,7 @@ static sb_tensor remember(const pass *p, int number, sb_tensor residual) {
         normalize_into(p, &layer->k_norm, k, k);
     }
     if (!p->config->is_gpt2)
-        LLM_CALL(p->run, "rotary", q_and_k, p->cosines, p->sines, q_and_k);
+        apply_rope(p, q_and_k);
     LLM_CALL(p->run, "paged_append", k, v, keys, values, p->slots, keys, values);
     return q;
 }
@@ -182,19 +235,54 @@ static sb_tensor attend(const pass *p, int number, sb_tensor q) {
     return all;
 }
 
+/* 0.5 * x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))), rounded after each step. */
+static void gelu_new(const pass *p, sb_tensor x, sb_tensor out) {
+    const sb_attr cube[] = {sb_attr_text("inner", "mul"), sb_attr_text("outer", "mul")},
+                  by_coefficient[] = {sb_attr_scalar("alpha", 0.044715)},
+                  by_root[] = {sb_attr_scalar("alpha", sqrt(2 / M_PI))},
+                  by_half[] = {sb_attr_scalar("alpha", 0.5)};
+    const sb_tensor one = LLM_TENSOR(p->run, p->model->one.device, SB_F32, 1);
+    LLM_CALL_WITH(p->run, "ternary", cube, x, x, x, out);
+    LLM_CALL_WITH(p->run, "mul", by_coefficient, out, one, out);
+    LLM_CALL(p->run, "add", x, out, out);
+    LLM_CALL_WITH(p->run, "mul", by_root, out, one, out);
+    LLM_CALL(p->run, "tanh", out, out);
+    LLM_CALL(p->run, "add", out, one, out);
+    LLM_CALL_WITH(p->run, "mul", by_half, x, out, out);
+}
+
+/* In f32, gelu_new is the one operator gelu_tanh, whose last bits differ from those of its steps.
+ */
+static void activate(const pass *p, sb_tensor x, sb_tensor out) {
+    if (p->model->uses_gelu_new && p->dtype != SB_F32)
+        gelu_new(p, x, out);
+    else
+        LLM_CALL(p->run, p->config->activation, x, out);
+}
+
+/* activation(gate) * up, where `gate_and_up` has the two side by side. */
+static void apply_gate(const pass *p, sb_tensor gate_and_up, sb_tensor out) {
+    const sb_tensor gate = llm_slice(gate_and_up, 1, 0, out.shape[1]),
+                    up = llm_slice(gate_and_up, 1, out.shape[1], out.shape[1]);
+    const sb_attr of_gate[] = {sb_attr_text("f", p->config->activation)};
+    if (p->dtype == SB_F32) {
+        LLM_CALL_WITH(p->run, "mul", of_gate, gate, up, out);
+    } else {
+        activate(p, gate, out);
+        LLM_CALL(p->run, "mul", out, up, out);
+    }
+}
+
 static void add_mlp(const pass *p, const llm_layer *layer, sb_tensor residual) {
     const sb_tensor raised = project(p, &layer->up, normalize(p, &layer->mlp_norm, residual),
-                                     p->model->raised, p->dtype),
+                                     p->model->raised),
                     activated = LLM_TENSOR(p->run, p->model->activated, p->dtype, residual.shape[0],
                                            p->config->hidden),
                     own = llm_own_columns(p->model, LLM_HIDDEN, activated);
-    const int64_t hidden = own.shape[1];
-    const sb_attr of_gate[] = {sb_attr_text("f", p->config->activation)};
     if (p->config->is_gpt2)
-        LLM_CALL(p->run, p->config->activation, raised, own);
+        activate(p, raised, own);
     else
-        LLM_CALL_WITH(p->run, "mul", of_gate, llm_slice(raised, 1, 0, hidden),
-                      llm_slice(raised, 1, hidden, hidden), own);
+        apply_gate(p, raised, own);
     llm_gather_columns(p->model, LLM_HIDDEN, activated);
     add_projection(p, &layer->down, activated, p->model->attended, residual);
 }
@@ -210,7 +298,7 @@ static void run_layer(const pass *p, int number, sb_tensor *residual) {
     const llm_model *model = p->model;
     const llm_layer *layer = &model->weights.layers[number];
     const bool narrows = number + 1 == p->config->layers && p->batch->wanted_count < p->batch->rows;
-    const sb_tensor q = remember(p, number, *residual);
+    const sb_tensor q = project_qkv(p, number, *residual);
     if (narrows && !p->batch->wanted_count)
         return;
     sb_tensor attended = attend(p, number, q);
@@ -236,6 +324,8 @@ sb_tensor llm_forward(llm_model *model, const llm_batch *batch) {
     if (batch->rows > batch->sequences)
         p.starts = LLM_SEND(run, batch->starts, SB_I32, batch->sequences + 1);
     sb_tensor residual = embed(&p);
+    if (!model->config.is_gpt2)
+        p.rope_table = make_rope_table(&p);
     for (int number = 0; number < model->config.layers; number++) {
         char range[32];
         snprintf(range, sizeof range, "layer %d", number);

@@ -1,5 +1,7 @@
 #include "llm/model/runner.h"
 
+#include "llm/model/memory.h"
+
 #include <sys/mman.h>
 
 enum { ALIGNMENT = 64, WEIGHT_REGION_BYTES = 256 << 20 };
@@ -26,7 +28,10 @@ sb_status llm_region_open(llm_region *region, sb_device device, size_t bytes) {
         IO_TRY(sb_device_alloc(device, bytes, &start));
     else if ((start = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) == MAP_FAILED)
-        return IO_FAIL(SB_ERROR_MEMORY, "out of memory for %zu bytes", bytes);
+        return IO_FAIL(SB_ERROR_MEMORY, "out of memory for %zu bytes%s", bytes,
+                       (int64_t)bytes > llm_address_space_left()
+                           ? ", which is more than ulimit -v or -d leaves"
+                           : "");
     *region = (llm_region){start, bytes, device};
     return SB_OK;
 }
@@ -52,8 +57,10 @@ sb_status llm_allocate_weights(llm_runner *runner, size_t bytes, void **memory) 
         return llm_allocate(runner, runner->device, bytes, memory);
     bytes += -bytes % ALIGNMENT;
     if (bytes >= spare->bytes) {
-        IO_TRY(llm_allocate(runner, SB_CPU, bytes + WEIGHT_REGION_BYTES, memory));
-        *spare = (llm_region){*memory, bytes + WEIGHT_REGION_BYTES, SB_CPU};
+        const size_t size =
+            bytes + (size_t)llm_least(WEIGHT_REGION_BYTES, llm_address_space_left() / 16);
+        IO_TRY(llm_allocate(runner, SB_CPU, size, memory));
+        *spare = (llm_region){*memory, size, SB_CPU};
 #ifdef MADV_HUGEPAGE
         madvise(spare->start, spare->bytes, MADV_HUGEPAGE);
 #endif
@@ -83,6 +90,16 @@ sb_tensor llm_slice(sb_tensor tensor, int axis, int64_t first, int64_t count) {
     tensor.data =
         (char *)tensor.data + first * tensor.strides[axis] * (int64_t)sb_dtype_size(tensor.dtype);
     tensor.shape[axis] = count;
+    return tensor;
+}
+
+sb_tensor llm_select(sb_tensor tensor, int64_t index) {
+    tensor = llm_slice(tensor, 0, index, 1);
+    tensor.rank--;
+    for (int axis = 0; axis < tensor.rank; axis++) {
+        tensor.shape[axis] = tensor.shape[axis + 1];
+        tensor.strides[axis] = tensor.strides[axis + 1];
+    }
     return tensor;
 }
 

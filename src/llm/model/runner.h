@@ -55,6 +55,9 @@ sb_tensor llm_tensor(const llm_runner *runner, void *data, sb_dtype dtype, int r
 /* `count` slices along an axis, from `first` on. */
 sb_tensor llm_slice(sb_tensor tensor, int axis, int64_t first, int64_t count);
 
+/* One slice along the first axis, without that axis. */
+sb_tensor llm_select(sb_tensor tensor, int64_t index);
+
 /* Queues the copy of the host's array, which must then stay as it is until the next wait. */
 #define LLM_SEND(runner, twin, dtype, ...)                                                         \
     llm_send((runner), (twin).host, LLM_TENSOR(runner, (twin).device, dtype, __VA_ARGS__))

@@ -43,12 +43,13 @@ static sb_status take(const loader *from, const char *name, form kind, int64_t r
     return SB_OK;
 }
 
-/* In f32, narrower weights stay as they are, since a matmul widens them exactly. */
+/* In bf16 every weight is rounded to that, as transformers loads it. In f32, narrower matrices stay
+ * as they are, since a matmul widens them exactly. */
 static sb_dtype dtype_for(const loader *from, form kind, const sb_tensor *stored, int count) {
     sb_dtype dtype = stored->dtype;
     for (int i = 1; i < count; i++)
         dtype = stored[i].dtype == dtype ? dtype : SB_F32;
-    return kind == VECTOR ? SB_F32 : from->weights->dtype == SB_BF16 ? SB_BF16 : dtype;
+    return from->weights->dtype == SB_BF16 ? SB_BF16 : kind == VECTOR ? SB_F32 : dtype;
 }
 
 /* `plain` describes the staged values, and `*placed` gets their place on the device. */

@@ -21,7 +21,7 @@ typedef struct llm_layer {
 /* Starts zeroed. Close its owner after a failure too. */
 typedef struct llm_weights {
     llm_runner owner; /* of all the memory */
-    sb_dtype dtype;   /* of what the matmuls read */
+    sb_dtype dtype;   /* of the values between operators */
     size_t bytes;
     sb_tensor embedding, positions, frequencies, head;
     llm_layer *layers;
