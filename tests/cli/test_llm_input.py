@@ -1,6 +1,7 @@
 """Model folders and files of prompts: the forms that are read, and those that are refused."""
 
 import json
+import re
 
 import models
 import numpy as np
@@ -120,6 +121,11 @@ BAD_LINES = {
     '{"prompt_ids": [1.5]}': "list of token ids",
     '{"prompt_ids": [99999]}': "99999",
     '{"prompt": "a", "temperature": -1}': "temperature",
+    '{"prompt": "a", "max_new_tokens": 3, "temprature": 1}': "max_tokens?), 'temprature' (did",
+    '{"prompt": "a", "topP": 0.5}': "mean top_p?",
+    '{"prompt": "a", "sede": 5}': "mean seed?",
+    '{"prompt": "a", "stop_sequence": "b"}': "mean stop?",
+    '{"input_ids": [1]}': "mean prompt_ids?",
     json.dumps({"prompt_ids": [1] * (models.CONTEXT + 1)}): "context length",
 }
 
@@ -135,6 +141,27 @@ def test_a_bad_line_fails_alone(cli, llama, command):
     for i, (failure, cause) in enumerate(zip(printed[::2], BAD_LINES.values(), strict=True)):
         assert failure["line"] == 2 * i + 1 and cause in failure["error"]
         assert f"line {2 * i + 1}: {failure['error']}" in result.stderr
+
+
+def test_each_key_that_is_not_read_is_named_once(cli, llama):
+    own = [{"id": 1, "prompt_id": 2}, {"id": 3, "step": 4, "text": "b"}, {"step": 5, "idx": 6}]
+    file = models.write_lines(cli, [{"prompt": "a"} | keys for keys in own])
+    done = cli.run("generate", llama, "--prompts", file, "-n", 1)
+    named = re.findall(r"line (\d): warning: the key '(\w+)'", done.stderr)
+    assert named == [("1", "id"), ("1", "prompt_id"), ("2", "step"), ("2", "text"), ("3", "idx")]
+    assert done.returncode == 0
+
+
+def test_score_drops_no_text(cli, llama):
+    line = {"prompt": "a", "ids": list(b"bcd")}
+    (expected,) = answers(cli, "score", llama, [line])
+    assert answers(cli, "score", llama, [line | {"text": "bc"}]) == [expected]  # d was a stop text
+    for wrong, cause in [
+        ({"prompt": "a", "text": "bcd"}, "text is not scored"),
+        (line | {"text": "bed"}, "do not spell its text"),
+        ({"prompt": "a", "output_ids": [1]}, "mean ids?"),
+    ]:
+        assert cause in cli.fails("score", llama, "--prompts=-", input=json.dumps(wrong))
 
 
 def test_prompts_are_read_as_people_save_them(cli, llama):

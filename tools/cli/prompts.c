@@ -1,5 +1,6 @@
 #include "cli/prompts.h"
 
+#include "cli/prompt_keys.h"
 #include "io/failure.h"
 #include "io/text.h"
 
@@ -31,7 +32,8 @@ cli_exit cli_open_prompts(const cli_arguments *arguments, cli_prompts *prompts) 
                                "give either --prompt TEXT or one --prompts FILE");
     if (path && strcmp(path, "-") != 0 && (prompts->file = open(path, O_RDONLY | O_CLOEXEC)) < 0)
         return CLI_FAIL(CLI_FAILURE, "cannot read %s: %s", path, strerror(errno));
-    if (path && !(prompts->line = malloc(MOST_LINE_BYTES)))
+    if (path &&
+        (!(prompts->line = malloc(MOST_LINE_BYTES)) || !(prompts->named_keys = json_object())))
         return CLI_FAIL(CLI_FAILURE, "out of memory");
     return CLI_SUCCESS;
 }
@@ -40,6 +42,7 @@ void cli_close_prompts(cli_prompts *prompts) {
     if (prompts->file > STDIN_FILENO)
         close(prompts->file);
     free(prompts->line);
+    json_decref(prompts->named_keys);
 }
 
 bool cli_prompt_is_at_hand(const cli_prompts *prompts) {
@@ -116,6 +119,14 @@ static sb_status read_number(const cli_prompt *prompt, const char *key, double *
     return json_is_number(field(prompt, key)) ? SB_OK : IO_INVALID("%s must be a number", key);
 }
 
+static sb_status read_switch(const cli_prompt *prompt, const char *key, int *is_on) {
+    if (!field(prompt, key))
+        return SB_OK;
+    *is_on = json_is_true(field(prompt, key));
+    return json_is_boolean(field(prompt, key)) ? SB_OK
+                                               : IO_INVALID("%s must be true or false", key);
+}
+
 static sb_status append_ids(cli_prompt *prompt, const char *key) {
     const json_t *list = field(prompt, key);
     const size_t earlier = (size_t)prompt->request.prompt_count, count = json_array_size(list);
@@ -133,6 +144,38 @@ static sb_status append_ids(cli_prompt *prompt, const char *key) {
     return are_ids ? SB_OK : IO_INVALID("%s must be a list of token ids", key);
 }
 
+/* generate's text is that of its ids, up to any end token or stop text. It is compared only up to a
+ * U+FFFD, since the end token's bytes may complete the character that was cut short there. */
+static sb_status check_answer_text(const json_t *text, const sb_tokenizer *tokenizer,
+                                   const int32_t *ids, int64_t count) {
+    char *spelt;
+    size_t spelt_size;
+    if (!json_is_string(text))
+        return IO_INVALID("text must be text");
+    IO_TRY(sb_detokenize(tokenizer, ids, count, &spelt, &spelt_size));
+    const char *given = json_string_value(text),
+               *cut = memmem(given, json_string_length(text), "\xef\xbf\xbd", 3);
+    const size_t size = cut ? (size_t)(cut - given) : json_string_length(text);
+    const bool agree = size <= spelt_size && !memcmp(given, spelt, size);
+    free(spelt);
+    return agree ? SB_OK
+                 : IO_INVALID("its ids, which are what is scored, do not spell its text; remove "
+                              "text, or put the whole text in prompt");
+}
+
+static sb_status read_answer(cli_prompt *prompt, const sb_tokenizer *tokenizer) {
+    const json_t *text = field(prompt, "text");
+    const int64_t first = prompt->request.prompt_count;
+    if (!field(prompt, "ids"))
+        return text ? IO_INVALID("text is not scored without its ids; add them, or put the whole "
+                                 "text in prompt")
+                    : SB_OK;
+    IO_TRY(append_ids(prompt, "ids"));
+    return text && tokenizer ? check_answer_text(text, tokenizer, prompt->ids + first,
+                                                 prompt->request.prompt_count - first)
+                             : SB_OK;
+}
+
 static sb_status read_tokens(cli_prompt *prompt, const sb_tokenizer *tokenizer) {
     const json_t *text = field(prompt, "prompt");
     if (!text == !field(prompt, "prompt_ids"))
@@ -142,8 +185,7 @@ static sb_status read_tokens(cli_prompt *prompt, const sb_tokenizer *tokenizer) 
     IO_TRY(text ? sb_tokenize(tokenizer, json_string_value(text), json_string_length(text), 1,
                               &prompt->ids, &prompt->request.prompt_count)
                 : append_ids(prompt, "prompt_ids"));
-    return prompt->request.scores_prompt && field(prompt, "ids") ? append_ids(prompt, "ids")
-                                                                 : SB_OK;
+    return prompt->request.scores_prompt ? read_answer(prompt, tokenizer) : SB_OK;
 }
 
 static sb_status read_stops(cli_prompt *prompt) {
@@ -164,25 +206,6 @@ static sb_status read_stops(cli_prompt *prompt) {
     return SB_OK;
 }
 
-/* Files of prompts often carry keys of their own, so this is said once, and is no failure. */
-static void warn_of_keys(cli_prompts *prompts, json_t *fields) {
-    static const char *const known[] = {
-        "prompt", "prompt_ids", "seed", "temperature",   "max_tokens", "top_k",  "top_p",
-        "stop",   "ids",        "text", "finish_reason", "logprobs",   "digest", NULL};
-    const char *key;
-    json_t *value;
-    json_object_foreach (fields, key, value) {
-        const char *const *name = known;
-        while (*name && strcmp(*name, key) != 0)
-            name++;
-        if (!*name && !prompts->has_warned)
-            cli_complain(
-                "%s, line %ld: warning: the key '%.60s' is ignored, as is any other unknown one",
-                prompts->path, prompts->line_number, key);
-        prompts->has_warned |= !*name;
-    }
-}
-
 static sb_status read_request(cli_prompts *prompts, size_t size, const sb_tokenizer *tokenizer,
                               cli_prompt *prompt) {
     sb_llm_request *request = &prompt->request;
@@ -195,8 +218,8 @@ static sb_status read_request(cli_prompts *prompts, size_t size, const sb_tokeni
                    : IO_INVALID("it is not JSON: %s", error.text);
     if (!json_is_object(prompt->fields))
         return IO_INVALID("it must be an object, such as {\"prompt\": \"Hello\"}");
+    IO_TRY(cli_check_prompt_keys(prompts, prompt->fields, request->scores_prompt));
     IO_TRY(read_tokens(prompt, tokenizer));
-    warn_of_keys(prompts, prompt->fields);
     IO_TRY(read_number(prompt, "temperature", &request->temperature));
     if (request->scores_prompt)
         return SB_OK;
@@ -204,6 +227,7 @@ static sb_status read_request(cli_prompts *prompts, size_t size, const sb_tokeni
     IO_TRY(read_integer(prompt, "max_tokens", &request->max_tokens));
     IO_TRY(read_integer(prompt, "top_k", &request->top_k));
     IO_TRY(read_number(prompt, "top_p", &request->top_p));
+    IO_TRY(read_switch(prompt, "ignore_eos", &request->ignores_end_tokens));
     return read_stops(prompt);
 }
 

@@ -19,8 +19,8 @@ typedef struct cli_prompts {
     bool has_ended, after_return;
     long line_number;
     char *line;
-    bool has_warned;
-    bool has_failed; /* on some line, or in reading */
+    json_t *named_keys; /* the unknown ones that have had their warning */
+    bool has_failed;    /* on some line, or in reading */
 } cli_prompts;
 
 /* Close them after a failure too. */
@@ -40,7 +40,8 @@ typedef struct cli_prompt {
 } cli_prompt;
 
 /* Reads the next one over the defaults in `prompt->request`. False at the end. `*status` is that of
- * the line alone. A request that is scored takes in the `ids` that generate printed. */
+ * the line alone. A request that is scored takes in the `ids` that generate printed, and fails if
+ * they do not spell its `text`. */
 bool cli_next_prompt(cli_prompts *prompts, const sb_tokenizer *tokenizer, cli_prompt *prompt,
                      sb_status *status);
 void cli_release_prompt(cli_prompt *prompt);

@@ -14,7 +14,7 @@ static json_t *as_json(const sb_llm_sequence *sequence) {
 
 static void print(const sb_llm_sequence *sequence, size_t *printed) {
     (void)printed;
-    if (sequence->finish != SB_LLM_UNFINISHED)
+    if (sequence->finish != SB_LLM_UNFINISHED && !sequence->error)
         printf("tokens %lld  perplexity %.9g  digest %s\n", (long long)sequence->prompt_count,
                sequence->perplexity, sequence->digest);
 }
@@ -23,7 +23,7 @@ static cli_exit run(const cli_arguments *arguments) {
     sb_llm_request request = SB_LLM_REQUEST_INIT;
     request.max_tokens = 0;
     request.scores_prompt = 1;
-    return cli_serve(arguments, (cli_service){request, as_json, print, false});
+    return cli_serve(arguments, (cli_service){request, as_json, print, .generates = false});
 }
 
 const cli_command cli_score = {

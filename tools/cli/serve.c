@@ -12,7 +12,7 @@ const cli_option
     cli_option_temperature = {"temperature", 0, "T",
                               "divides the logits (default 0: greedy, and scored as with 1)"},
     cli_option_model_dtype = {"dtype", 0, "f32|bf16",
-                              "what the matmuls read (default: as the checkpoint)"},
+                              "of the activations (default: as the checkpoint)"},
     cli_option_batch = {"batch", 0, "N", "the most prompts that run at once (default 16)"},
     cli_option_prefill_chunk = {"prefill-chunk", 0, "N",
                                 "the most prompt tokens in one step (default 512)"},
@@ -22,10 +22,15 @@ const cli_option
                            "compute a start that prompts share for each of them"},
     cli_option_tp = {"tp", 0, "N", "under mpirun -n N: split the model over the ranks"};
 
+/* Results are printed in order, so those behind a slow prompt are held. Reading pauses at this
+ * many, which is enough to keep the largest batch full. */
+enum { MOST_PENDING = 2 * SB_LLM_MAX_BATCH };
+
 /* A prompt whose result has not been printed yet. It has a sequence, or else a failure. */
 typedef struct pending {
     const sb_llm_sequence *sequence;
     json_t *failure;
+    long line_number;
     size_t printed;
     STAILQ_ENTRY(pending) link;
 } pending;
@@ -36,7 +41,7 @@ typedef struct server {
     sb_llm_options options;
     sb_llm *llm;
     bool as_json, has_read_all, shows_progress;
-    long done;
+    long read, done;
     double began, shown_at;
     STAILQ_HEAD(, pending) queue;
 } server;
@@ -56,6 +61,8 @@ static cli_exit read_options(const cli_arguments *arguments, server *self) {
         (sb_dtype_parse(dtype, &parsed) != SB_OK || (parsed != SB_F32 && parsed != SB_BF16)))
         return CLI_FAIL(CLI_USAGE, "--dtype: '%s' is neither f32 nor bf16", dtype);
     self->options.dtype = dtype ? (int)parsed : SB_INHERIT;
+    self->options.reads_sequence_errors = true;
+    self->options.ignores_generation_config = self->service.ignores_generation_config;
     self->options.reuses_prefixes = !cli_value(arguments, &cli_option_no_reuse);
     CLI_TRY(cli_number(arguments, &cli_option_temperature, 0, 1e30, temperature));
     CLI_TRY(cli_count(arguments, &cli_option_batch, SB_LLM_MAX_BATCH, &self->options.batch));
@@ -88,8 +95,11 @@ static cli_exit submit_next(server *self) {
              !cli_next_prompt(&self->prompts, sb_llm_tokenizer(self->llm), &prompt, &status)))
         return CLI_SUCCESS;
     pending *added = calloc(1, sizeof *added);
-    if (added)
+    if (added) {
+        added->line_number = prompt.line_number;
         STAILQ_INSERT_TAIL(&self->queue, added, link);
+        self->read++;
+    }
     cli_exit code = added ? CLI_SUCCESS : CLI_FAIL(CLI_FAILURE, "out of memory");
     if (added && status == SB_OK &&
         sb_llm_submit(self->llm, &prompt.request, &added->sequence) == SB_OK) {
@@ -117,11 +127,16 @@ static cli_exit print_ready(server *self) {
         const bool is_done = !sequence || sequence->finish != SB_LLM_UNFINISHED;
         if (is_done)
             clear_progress(self);
-        if (self->as_json && is_done)
-            CLI_TRY(cli_print_exact_json(sequence ? self->service.as_json(sequence)
-                                                  : json_incref(first->failure)));
-        else if (!self->as_json && sequence)
+        if (!self->as_json && sequence)
             self->service.print(sequence, &first->printed);
+        if (sequence && sequence->error) {
+            sb_fail(SB_ERROR_INVALID, "%s", sequence->error);
+            first->failure = cli_fail_prompt(&self->prompts, first->line_number);
+        }
+        if (self->as_json && is_done)
+            CLI_TRY(cli_print_exact_json(sequence && !sequence->error
+                                             ? self->service.as_json(sequence)
+                                             : json_incref(first->failure)));
         if (!is_done)
             break;
     }
@@ -152,14 +167,17 @@ static cli_exit serve(const cli_arguments *arguments, server *self) {
     if (mesh)
         CLI_TRY(cli_impose(&settings));
     CLI_TRY(cli_check(sb_llm_open(&self->llm, arguments->operands[0], &self->options, &settings)));
+    const sb_llm_info *info = sb_llm_describe(self->llm);
+    if (self->service.generates && info->cannot_generate)
+        return CLI_FAIL(CLI_FAILURE, "%s", info->cannot_generate);
     if (!cli_leads(mesh))
         return cli_check(cli_follow_orders(mesh, self->llm));
-    const sb_llm_info *info = sb_llm_describe(self->llm);
     self->shows_progress = isatty(STDERR_FILENO) &&
-                           (self->as_json || !self->service.streams || !isatty(STDOUT_FILENO));
+                           (self->as_json || !self->service.generates || !isatty(STDOUT_FILENO));
     self->shown_at = self->began = sb_clock();
     while (!self->has_read_all || info->unfinished) {
         if (!self->has_read_all && info->unfinished < self->options.batch &&
+            self->read - self->done < MOST_PENDING &&
             (!info->unfinished || cli_prompt_is_at_hand(&self->prompts))) {
             CLI_TRY(submit_next(self));
         } else if (cli_give_order(mesh, CLI_STEP, NULL) != SB_OK ||

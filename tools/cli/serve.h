@@ -17,9 +17,10 @@ typedef struct cli_service {
     sb_llm_request defaults; /* whose temperature is read here */
     json_t *(*as_json)(const sb_llm_sequence *sequence);
     /* Is called after each step for the earliest sequence that is left, and last when it has
-     * finished. `*printed` starts at 0 for each. */
+     * finished or failed. `*printed` starts at 0 for each. */
     void (*print)(const sb_llm_sequence *sequence, size_t *printed);
-    bool streams; /* then a terminal needs no other sign of progress */
+    bool generates; /* and streams its text, so a terminal needs no other sign of progress */
+    bool ignores_generation_config;
 } cli_service;
 
 cli_exit cli_serve(const cli_arguments *arguments, cli_service service);
