@@ -2,8 +2,13 @@
 
 import dataclasses
 import json
+import subprocess
+import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
+import models
+import numpy as np
 import pytest
 import samebits as sb
 from models import END, mixed_requests, write_model
@@ -62,6 +67,81 @@ def test_threads_take_turns(llm):
     requests = mixed_requests(8)
     with ThreadPoolExecutor(4) as pool:
         assert [one for [one] in pool.map(llm.generate, requests)] == llm.generate(requests)
+
+
+FORKS = """
+import os, signal, sys, threading, samebits
+llm = samebits.LLM(sys.argv[1])
+expected = llm.generate("a", max_tokens=40)
+started, ended, wrong = threading.Event(), threading.Event(), []
+def keep_generating():
+    while not ended.is_set():
+        started.set()
+        wrong.append(llm.generate(["a"] * 40, max_tokens=40) != expected * 40)
+thread = threading.Thread(target=keep_generating)
+thread.start()
+started.wait()
+for _ in range(8):
+    if not (child := os.fork()):
+        signal.alarm(60)
+        os._exit(llm.generate("a", max_tokens=40) != expected or llm._info.unfinished)
+    wrong.append(os.waitpid(child, 0)[1])
+    if wrong[-1]:
+        break
+ended.set()
+thread.join()
+sys.exit(any(wrong))
+"""
+
+
+def test_a_child_that_is_forked_while_a_thread_generates_goes_on(folder):
+    subprocess.run([sys.executable, "-c", FORKS, folder], check=True, timeout=200)
+
+
+def test_a_call_holds_little_beside_its_answers(llm, monkeypatch):
+    step, unfinished = sb._llm_library.step, []
+
+    def watched_step(model):
+        unfinished.append(llm._info.unfinished)
+        step(model)
+
+    monkeypatch.setattr(sb._llm_library, "step", watched_step)
+    prompts = [{"prompt": "a", "max_tokens": 150}] + ["b"] * 2000
+    tracemalloc.start()
+    answers = llm.generate(prompts, max_tokens=1)
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert [len(one.ids) for one in answers] == [150] + [1] * 2000
+    assert max(unfinished) == 16 and peak < 1.6 * kept
+
+
+def test_a_draw_is_keyed_by_the_seed_and_the_tokens_before_it(llm):
+    """At this temperature the logits do not matter. The counter is XXH64 of 00 00 00 00."""
+    [answer] = llm.generate(prompt_ids=[0], temperature=1e30, seed=11, max_tokens=1)
+    logits = np.zeros((1, models.VOCABULARY), np.float32)
+    drawn = sb.sample(logits, np.array([11]), np.array([0x3AEFA6FD5CF2DEB4]))
+    assert answer.ids == drawn.tolist()
+
+
+def test_a_request_that_meets_nan_fails_and_the_others_are_kept(tmp_path):
+    weights = models.gpt2_weights()
+    llm = sb.LLM(write_model(tmp_path / "model", models.GPT2, weights))
+    expected = llm.generate("a", max_tokens=3)
+    weights["wpe.weight"][5, 0] = np.nan
+    llm.load_weights(weights)
+    with pytest.raises(ValueError, match="prompt 1: the logits after 6 tokens") as raised:
+        llm.generate(["a", "12345", "a"], max_tokens=3)
+    assert raised.value.results == [*expected, None, *expected]
+    with pytest.raises(ValueError, match="not finite"):
+        llm.score("12345678")
+
+
+def test_a_refused_generation_config_still_scores(folder):
+    (folder / "generation_config.json").write_text('{"num_beams": 2}')
+    with pytest.raises(Exception, match="num_beams"):
+        sb.LLM(folder).generate("a")
+    [answer] = sb.LLM(folder, ignore_generation_config=True).generate("a", max_tokens=3)
+    assert sb.LLM(folder).score(answer)[0].logprobs == answer.logprobs
 
 
 def test_text_goes_there_and_back(llm):
