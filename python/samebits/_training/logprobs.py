@@ -1,11 +1,38 @@
 """A transformers model's log-probabilities, as samebits.LLM computes them."""
 
+import contextlib
+import functools
+from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from .._mode import switch
+
+_ROPE_CLASSES = ("LlamaRotaryEmbedding", "Qwen2RotaryEmbedding", "Qwen3RotaryEmbedding")
+
+
+def _answer_with(exact: nn.Module, _: nn.Module, args: Any, kwargs: Any, output: Any) -> Any:
+    return exact(*args, **kwargs)
+
+
+@contextlib.contextmanager
+def _exact_rope(model: Any) -> Iterator[None]:
+    """Casting a model to 16 bits rounds its rope frequencies too, which no checkpoint holds and
+    which the runner keeps in f32. For the time being, a new module answers for one that is rounded.
+    Frequencies that are further off than that were changed on purpose, and stay."""
+    with contextlib.ExitStack() as hooks:
+        for module in model.modules() if isinstance(model, nn.Module) else ():
+            if type(module).__name__ not in _ROPE_CLASSES:
+                continue
+            exact = type(module)(module.config).to(module.inv_freq.device)
+            own, wanted = module.inv_freq.float(), exact.inv_freq
+            error = (own - wanted).abs()
+            if error.any() and (error <= wanted * 2**-7 + 2**-24).all():
+                answer = functools.partial(_answer_with, exact)
+                hooks.enter_context(module.register_forward_hook(answer, with_kwargs=True))
+        yield
 
 
 def token_logprobs(
@@ -13,8 +40,8 @@ def token_logprobs(
 ) -> Tensor:
     """Of each token after the first, as [rows, tokens - 1], with gradients. Padding gets 0.
 
-    Rows may be padded on either side. A temperature of 0 is scored as 1. For a Llama in f32, these
-    are the bits that `samebits.LLM` reports.
+    Rows may be padded on either side. A temperature of 0 is scored as 1. For a Llama or a Qwen in
+    f32 or bf16, these are the bits that `samebits.LLM` reports in that dtype.
     """
     if not switch.is_enabled():
         raise RuntimeError("token_logprobs needs the mode: call samebits.torch.enable() first")
@@ -23,7 +50,14 @@ def token_logprobs(
     mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
     positions = (mask.cumsum(-1) - 1).clamp(min=0)
     inputs = {"input_ids": input_ids, "attention_mask": mask, "position_ids": positions}
-    logits = model(**inputs, use_cache=False).logits[:, :-1].float()
+    with _exact_rope(model):
+        logits = model(**inputs, use_cache=False).logits
+    if logits.dtype is torch.float16:
+        raise ValueError(
+            "samebits.LLM runs f16 weights in f32, so it cannot equal a model that computes in "
+            "f16; load the model with dtype=torch.float32"
+        )
+    logits = logits[:, :-1].float()
     scaled = logits if temperature in (0, 1) else logits / temperature
     found = scaled.log_softmax(-1).gather(-1, input_ids[:, 1:, None])[..., 0]
     return found.where(mask[:, 1:].bool() & mask[:, :-1].bool(), 0)
