@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from benches import Run, contenders_of, infer, metrics_of
-from models import answers, llama_weights, write_model
+from models import LLAMA, answers, llama_weights, write_model
 from tensors import write_safetensors
 
 HEADER = "request_id,arrival_timestamp_ms,input_token_num,output_token_num"
@@ -80,6 +80,32 @@ def test_a_service_that_leaves_a_request_unanswered_fails(cli):
     assert "3 of 4 requests were answered" in run.failed(2) and "context" in run.stderr
     assert metrics_of(run.results[0])["infer.success_rate"]["value"] == 75
     assert "3 ran past" in Run(cli, infer("Service", timeout_ms=0)).failed(2)
+
+
+def test_logits_that_are_not_finite_fail_each_kind_of_test(cli, model):
+    weights = llama_weights()
+    weights["lm_head.weight"] = weights["model.embed_tokens.weight"].copy()
+    write_model(model, LLAMA | {"tie_word_embeddings": False}, weights)
+    (cli.directory / "trace.csv").write_text(f"{HEADER}\na,0,1,1")
+    (cli.directory / "texts.json").write_text('["~~"]')
+    small = {"prompt_token_num": 1, "output_token_num": 1}
+    tests = [
+        infer("Direct", {"test_dataset": "texts.json"}, **small),
+        infer("Service", {"warmup_iterations": 0}, request_trace="trace.csv"),
+    ]
+    Run(cli, tests).passed()
+
+    weights["model.embed_tokens.weight"][ord("~")] = math.nan  # which only the dataset meets
+    write_safetensors(model / "model.safetensors", weights)
+    message = Run(cli, tests).failed(2)
+    assert message.startswith("texts.json: ") and "finite" in message
+
+    weights["model.norm.weight"][0] = math.nan
+    write_safetensors(model / "model.safetensors", weights)
+    direct, service = Run(cli, tests).results
+    assert direct["result_code"] == service["result_code"] == 2
+    assert "finite" in direct["error_msg"] and "texts.json" not in direct["error_msg"]
+    assert "finite" in service["error_msg"] and "0 of 1 requests" in service["error_msg"]
 
 
 def test_a_trace_reads_the_same_however_it_was_saved(cli):

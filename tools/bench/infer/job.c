@@ -60,6 +60,8 @@ sb_bench_code bench_read_job(bench_job *job, const char *const *own_keys) {
                                 &dtype));
     job->options.dtype = dtype < 0 ? SB_INHERIT : dtype % 2 ? SB_BF16 : SB_F32;
     job->options.reuses_prefixes = false;
+    job->options.ignores_generation_config = true; /* infer_args alone says how to sample */
+    job->options.reads_sequence_errors = true;
     job->sampling.ignores_end_tokens = true;
     BENCH_TRY(bench_read_integer(config, "seed", 0, INT32_MAX, &job->sampling.seed));
     BENCH_TRY(bench_read_object(config, "infer_args", &job->arguments));
@@ -124,10 +126,8 @@ sb_bench_code bench_submit(bench_job *job, int64_t number, int64_t prompt_count,
     return sb_bench_code_of(status);
 }
 
-/* The tests ignore end tokens and set no stop text, so only max_tokens ends a sound request. */
 sb_bench_code bench_check_finish(const sb_llm_sequence *sequence) {
-    return sequence->finish == SB_LLM_LENGTH ? SB_BENCH_OK
-                                             : BENCH_FAIL(SB_BENCH_BACKEND, "a request failed");
+    return sequence->error ? BENCH_FAIL(SB_BENCH_BACKEND, "%s", sequence->error) : SB_BENCH_OK;
 }
 
 sb_bench_code bench_digest_bytes(void *bytes, size_t size, io_digest *digest) {

@@ -52,7 +52,7 @@ int32_t bench_prompt_token(const bench_job *job, int64_t number, int64_t positio
 sb_bench_code bench_submit(bench_job *job, int64_t number, int64_t prompt_count,
                            int64_t output_count, const sb_llm_sequence **sequence);
 
-/* Fails if a finished request did not get all its tokens. */
+/* Fails with the error of a finished request, if it has one. */
 sb_bench_code bench_check_finish(const sb_llm_sequence *sequence);
 
 sb_bench_code bench_digest_bytes(void *bytes, size_t size, io_digest *digest);
