@@ -12,6 +12,10 @@ extern void cblas_xerbla(int position, const char *name, const char *format, ...
     __attribute__((weak));
 extern int RowMajorStrg __attribute__((weak));
 
+/* MKL's cblas_xerbla takes the name first, so it would follow our position as a pointer. This
+ * function is defined wherever that one is, and nowhere else. */
+extern void cblas_xerbla_malloc_error(void) __attribute__((weak));
+
 static bool is_layout(int layout) { return layout == ROW_MAJOR || layout == COLUMN_MAJOR; }
 static bool is_form(int form) { return form >= AS_IS && form <= CONJUGATED; }
 
@@ -25,7 +29,7 @@ static int shifted(int position) { return position ? position + 1 : 0; }
 static void report(const char *name, int position) {
     if (position && &RowMajorStrg)
         RowMajorStrg = 0;
-    if (position && cblas_xerbla)
+    if (position && cblas_xerbla && !cblas_xerbla_malloc_error)
         cblas_xerbla(position, name, "");
     else if (position)
         fprintf(stderr, "libsamebits_blas: %s: argument %d is invalid\n", name, position);

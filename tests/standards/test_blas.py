@@ -103,3 +103,30 @@ for found, expected in [
 def test_lapack_works_on_top(tmp_path):
     np.save(tmp_path / "a.npy", operands("f8")[0])
     assert {"dgemv_", "dgemm_"} <= preloaded(tmp_path, "/usr/bin/python3", "-c", LAPACK)[1]
+
+
+BAD_CALL = """
+void cblas_dgemv(int, int, int, int, double, double *, int, double *, int, double, double *, int);
+int main(void) {
+    double a[4] = {0};
+    cblas_dgemv(101, 111, 2, 2, 1, a, 1, a, 1, 0, a + 2, 1);
+}
+"""
+HANDLERS = {
+    "none": "",
+    "netlib": "void cblas_xerbla(int at, const char *name, const char *format, ...) "
+    '{ fprintf(stderr, "handled %s: argument %d", name, at); }',
+    # MKL's takes its arguments in the other order.
+    "mkl": "void cblas_xerbla(const char *name, int at) { fputs(name, stderr); }"
+    "void cblas_xerbla_malloc_error(void) {}",
+}
+
+
+@pytest.mark.parametrize("handler", HANDLERS)
+def test_a_bad_argument_is_reported_beside_any_handler(tmp_path, handler):
+    source = f"#include <stdio.h>\n{HANDLERS[handler]}{BAD_CALL}"
+    (tmp_path / "bad.c").write_text(source)
+    linking = [LIBRARY, f"-Wl,-rpath,{LIBRARY.parent}", "-rdynamic"]
+    subprocess.run(["cc", "bad.c", "-o", "bad", *linking], cwd=tmp_path, check=True)
+    told = subprocess.run([tmp_path / "bad"], capture_output=True, text=True, check=True).stderr
+    assert "cblas_dgemv: argument 7" in told and ("handled" in told) == (handler == "netlib")
