@@ -1,5 +1,6 @@
 #include "dist/mpi.h"
 
+#include "dist/launcher.h"
 #include "samebits_dist.h"
 
 #include <dlfcn.h>
@@ -96,9 +97,7 @@ static sb_status start(void (*ending)(void)) {
         return SB_INVALID("MPI has been finalized, or was started before a fork");
     if (owner)
         return SB_OK;
-    if (getenv("PMI_SIZE") && !getenv("PMIX_RANK") && !getenv("OMPI_COMM_WORLD_SIZE"))
-        return SB_FAIL(SB_ERROR_UNSUPPORTED,
-                       "another MPI's launcher started this process; use Open MPI's mpirun");
+    SB_TRY(dist_check_launcher());
     dist_mpi.MPI_Initialized(&is_running);
     if (!is_running) {
         SB_TRY(
@@ -116,5 +115,8 @@ sb_status dist_start_mpi(void (*ending)(void)) {
     pthread_mutex_lock(&lock);
     const sb_status status = start(ending);
     pthread_mutex_unlock(&lock);
-    return status;
+    SB_TRY(status);
+    int size = 0;
+    SB_TRY(dist_check_mpi(dist_mpi.MPI_Comm_size(dist_mpi.MPI_COMM_WORLD, &size)));
+    return dist_check_world(size);
 }

@@ -76,7 +76,8 @@ typedef struct dist_mpi_table {
 extern dist_mpi_table dist_mpi;
 #endif
 
-/* Loads MPI, and starts it unless the program has. `ending` is called as MPI is finalized. */
+/* Loads MPI, and starts it unless the program has. `ending` is called as MPI is finalized.
+ * It fails if MPI has not joined the launcher's job. */
 sb_status dist_start_mpi(void (*ending)(void));
 
 /* For what an MPI function returned. */
