@@ -214,11 +214,14 @@ PyObject *py_call_for_torch(PyObject *module, PyObject *const *arguments, Py_ssi
             PyErr_SetString(PyExc_TypeError, "a complex dtype is not supported");
             return finish(&call, NULL, false);
         }
+        if (!py_check_torch_address(call.operands.tensors[i], PyTuple_GetItem(arguments[1], i)))
+            return finish(&call, NULL, false);
     }
     PyObject *out = arguments[2], *result = NULL;
     if (PyCallable_Check(out))
         result = allocate_outputs(&call, out);
-    else if (py_add_operand(&call.operands, out, true))
+    else if (py_add_operand(&call.operands, out, true) &&
+             py_check_torch_address(call.operands.tensors[call.operands.count - 1], out))
         result = Py_NewRef(out);
     return finish(&call, result, result && py_check(compute_for_torch(&call)));
 }

@@ -44,6 +44,9 @@ bool py_add_operand(py_operands *operands, PyObject *object, bool is_output);
 bool py_add_operands(py_operands *operands, PyObject *tuple, bool are_outputs);
 void py_release_operands(py_operands *operands);
 
+/* PyTorch gives a view of storage that was freed the address 0 plus its offset. This refuses it. */
+bool py_check_torch_address(const sb_tensor *view, PyObject *object);
+
 /* Appends a view if it is a plain array that needs no conversion. It never raises. */
 bool py_add_plain_array(py_operands *operands, PyObject *object, bool is_output);
 

@@ -122,22 +122,27 @@ static bool view_dlpack(py_operand *view, const dl_tensor *from) {
     return true;
 }
 
-/* The table with which a type describes its tensors without a call of Python, if it has one. */
+/* The table with which a type describes its tensors without a call of Python, if it has one. The
+ * last two types are remembered, since a model's calls alternate between tensors and parameters. */
 static const dl_exchange *exchange_of(PyObject *object) {
-    static PyObject *last_type;
-    static const dl_exchange *last_found;
+    static struct {
+        PyObject *type;
+        const dl_exchange *exchange;
+    } known[2];
     PyObject *type = (PyObject *)Py_TYPE(object);
-    if (type == last_type)
-        return last_found;
+    for (int i = 0; i < 2; i++)
+        if (type == known[i].type)
+            return known[i].exchange;
     PyObject *capsule = PyObject_GetAttrString(type, "__dlpack_c_exchange_api__");
     const dl_exchange *found =
         capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
     Py_XDECREF(capsule);
     PyErr_Clear();
-    PyObject *earlier = last_type;
-    last_type = Py_NewRef(type);
-    found = last_found = found && found->major == 1 && found->describe ? found : NULL;
-    Py_XDECREF(earlier);
+    PyObject *dropped = known[1].type;
+    known[1] = known[0];
+    known[0].type = Py_NewRef(type);
+    found = known[0].exchange = found && found->major == 1 && found->describe ? found : NULL;
+    Py_XDECREF(dropped);
     return found;
 }
 
@@ -211,6 +216,30 @@ bool py_add_operands(py_operands *operands, PyObject *tuple, bool are_outputs) {
         if (!py_add_operand(operands, PyTuple_GetItem(tuple, i), are_outputs))
             return false;
     return count >= 0;
+}
+
+/* Asking PyTorch costs a tenth of a small call, so it is asked only about an address that is low
+ * enough to be an offset. Real memory is that low only in the heap of a Python that is not position
+ * independent, and a small tensor is trusted within the part of it that has been seen. */
+bool py_check_torch_address(const sb_tensor *view, PyObject *object) {
+    enum { OFFSET_BITS = 38, SMALL = 1 << 14 };
+    static uintptr_t heap_low = UINTPTR_MAX, heap_high;
+    const uintptr_t address = (uintptr_t)view->data;
+    if (!address || address >> OFFSET_BITS || PyArray_Check(object))
+        return true;
+    const int64_t count = sb_tensor_count(view);
+    if (!count || (count < SMALL && heap_low <= address && address <= heap_high))
+        return true;
+    PyObject *offset = PyObject_CallMethod(object, "storage_offset", NULL);
+    const size_t elements = offset ? PyLong_AsSize_t(offset) : 0;
+    Py_XDECREF(offset);
+    if (!PyErr_Occurred() && elements * sb_dtype_size(view->dtype) == address)
+        PyErr_SetString(PyExc_RuntimeError, "a tensor is a view of storage that has been freed");
+    if (PyErr_Occurred())
+        return false;
+    heap_low = address < heap_low ? address : heap_low;
+    heap_high = address > heap_high ? address : heap_high;
+    return true;
 }
 
 bool py_add_plain_array(py_operands *operands, PyObject *object, bool is_output) {

@@ -11,7 +11,9 @@ import numpy as np
 
 from . import _native, _settings, _tensor
 from ._library import DEVICES, DTYPES, Layout
-from ._tensor import BF16, CPU, LONG_DTYPES, Tensor, as_operand, is_torch, layout_of
+from ._queueing import announce, await_numbers, queued_operand
+from ._tensor import BF16, CPU, LONG_DTYPES, Tensor, as_output, is_foreign, layout_of_checked
+from ._torch_tensors import check_memory, is_torch, uncompiled
 
 _FLOATS = {DTYPES.index(name) for name in ("f32", "f64", "f16", "bf16", "c64", "c128")}
 _WIDE = {DTYPES.index("f64"), DTYPES.index("c128")}
@@ -73,10 +75,10 @@ def _place_number(value: Any, arrays: list[Layout], wants_f64: bool) -> tuple[An
 
 def prepare(inputs: Sequence[Any], wants_f64: bool) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     """The operands to compute with, and those to infer the outputs from."""
-    operands = tuple(value if _is_number(value) else as_operand(value) for value in inputs)
+    operands = tuple(value if _is_number(value) else queued_operand(value) for value in inputs)
     if not any(map(_is_number, operands)):
         return operands, operands
-    arrays = [layout_of(operand) for operand in operands if not _is_number(operand)]
+    arrays = [layout_of_checked(operand) for operand in operands if not _is_number(operand)]
     pairs = [_place_number(x, arrays, wants_f64) if _is_number(x) else (x, x) for x in operands]
     return tuple(pair[0] for pair in pairs), tuple(pair[1] for pair in pairs)
 
@@ -86,7 +88,7 @@ def leader_of(inputs: Sequence[Any]) -> Any:
     for value in inputs:
         if isinstance(value, Tensor) and value.packed:
             continue
-        if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
+        if is_foreign(value):
             return value
     return None
 
@@ -96,7 +98,9 @@ def allocate(layout: Layout, leader: Any, numpy_bf16: Any) -> Any:
         return Tensor(layout)
     if is_torch(leader):
         dtype = getattr(sys.modules["torch"], LONG_DTYPES[layout.dtype])
-        return leader.new_empty(layout.shape, dtype=dtype)
+        made = leader.new_empty(layout.shape, dtype=dtype)
+        check_memory(made)  # Under a fake mode or a transform, a plain input's gives no memory.
+        return made
     if leader is not None or layout.device != CPU or (layout.dtype == BF16 and numpy_bf16 is None):
         return Tensor(layout)
     return np.empty(layout.shape, numpy_bf16 if layout.dtype == BF16 else LONG_DTYPES[layout.dtype])
@@ -115,15 +119,21 @@ def infer(name: str, operands: tuple[Any, ...], attrs: dict[str, Any]) -> list[L
     return [Layout.from_buffer_copy(found, at) for at in range(0, len(found), size)]
 
 
+def outputs_in(out: Any) -> tuple[Any, ...]:
+    if isinstance(out, tuple):
+        return tuple(as_output("out", x) for x in out)
+    return (as_output("out", out),)
+
+
 def resolve(
     name: str, inputs: Sequence[Any], out: Any, dtype: Any, attrs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     """A call's inputs as operands, and its outputs."""
+    await_numbers(attrs)
     wanted = None if dtype is None else _tensor.dtype_number(dtype)
     if out is not None:
-        outputs = out if isinstance(out, tuple) else (out,)
-        _tensor.refuse_lazy("out", outputs)
-        found = layout_of(outputs[0]).dtype if outputs else None
+        outputs = outputs_in(out)
+        found = layout_of_checked(outputs[0]).dtype if outputs else None
         if wanted is not None and found is not None and wanted != found:
             raise TypeError(f"{name}: dtype is {DTYPES[wanted]}, but out is {DTYPES[found]}")
         operands, stand_ins = prepare(inputs, found in _WIDE)
@@ -138,7 +148,7 @@ def resolve(
     if wanted is not None:
         layouts[0].dtype = wanted
     if operands:
-        device = layout_of(operands[0]).device
+        device = layout_of_checked(operands[0]).device
     else:
         device = DEVICES.index(_settings.current_settings().device)
     for layout in layouts:
@@ -156,13 +166,15 @@ def hand_over(outputs: tuple[Any, ...], inputs: Sequence[Any]) -> Any:
     return outputs[0] if len(outputs) == 1 else outputs
 
 
+@uncompiled
 def general(name: str, inputs: Sequence[Any], out: Any, dtype: Any, attrs: dict[str, Any]) -> Any:
     for value in inputs:
         if isinstance(value, Spread):
             return value._apply(name, inputs, out, dtype, attrs)
     operands, outputs = resolve(name, inputs, out, dtype, attrs)
-    stream = _native.current_stream()
-    _native.call(name, operands, outputs, stream._hold(operands, outputs) if stream else 0, **attrs)
+    # Nobody needs to hear of a new output that is filled at once.
+    stream = announce(operands, outputs) if out is not None or _native.current_stream() else 0
+    _native.call(name, operands, outputs, stream, **attrs)
     return hand_over(outputs, inputs) if out is None else out
 
 

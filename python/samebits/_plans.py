@@ -8,7 +8,9 @@ from typing import Any
 
 from . import _calls, _native
 from ._library import DEVICES, DTYPES, ISAS, Layout, checked, function, scalars_of
-from ._tensor import Operand, Tensor, as_operand, empty, layout_of, refuse_lazy
+from ._queueing import announce, await_numbers, queued_operand
+from ._tensor import Operand, Tensor, empty, layout_of
+from ._torch_tensors import uncompiled
 
 _release = function("sb_plan_release", None, c_void_p)
 _describe = checked("sb_plan_describe", c_void_p, c_void_p)
@@ -67,15 +69,16 @@ class Workspaces:
         self._idle: list[Tensor] = []
         self._of_streams: weakref.WeakKeyDictionary[Any, Tensor] = weakref.WeakKeyDictionary()
 
-    def take(self, stream: Any) -> Tensor:
+    def take(self) -> Tensor:
+        block = _native.current_stream()
         try:
-            return self._of_streams[stream] if stream else self._idle.pop()
+            return self._of_streams[block.stream] if block else self._idle.pop()
         except LookupError:
             return empty(self._size, "u8", self._device)
 
-    def give_back(self, workspace: Tensor, stream: Any) -> None:
-        if stream:
-            self._of_streams[stream] = workspace
+    def give_back(self, workspace: Tensor) -> None:
+        if block := _native.current_stream():
+            self._of_streams[block.stream] = workspace
         else:
             self._idle.append(workspace)
 
@@ -89,6 +92,7 @@ class Plan:
         y = plan(x, w, alpha=2)
     """
 
+    @uncompiled
     def __init__(
         self, operator: str, *inputs: Operand, out: Any = None, dtype: Any = None, **attrs: Any
     ) -> None:
@@ -126,6 +130,7 @@ class Plan:
     def __reduce__(self) -> Any:
         raise TypeError("a samebits.Plan cannot be pickled or copied")
 
+    @uncompiled
     def __call__(self, *inputs: Operand, out: Any = None, **scalars: float) -> Any:
         """Runs it on operands laid out like the planned ones, with any new scalars."""
         if scalars and not scalars.keys() <= self._scalars.keys():
@@ -134,23 +139,21 @@ class Plan:
             raise TypeError(
                 f"{self.info.op}: a run cannot change {unknown}; its scalars are {known}"
             )
+        await_numbers(scalars)
         values = (self._scalars | scalars).values() if scalars else ()
         if out is None or not all(hasattr(value, "__dlpack__") for value in inputs):
             operands, outputs = _calls.resolve(self.info.op, inputs, out, self._dtype, self._attrs)
         else:
-            operands = tuple(map(as_operand, inputs))
-            outputs = out if isinstance(out, tuple) else (out,)
-            refuse_lazy("out", outputs)
-        stream = _native.current_stream()
-        workspace = self._workspaces.take(stream)
+            operands, outputs = tuple(map(queued_operand, inputs)), _calls.outputs_in(out)
+        workspace = self._workspaces.take()
         try:
-            queue = stream._hold(operands, outputs, workspace) if stream else 0
+            queue = announce(operands, outputs, workspace)
             memory = workspace._layout.data
             ran = _native.run(
                 self._address, operands, outputs, self._layouts, memory, queue, *values
             )
         finally:
-            self._workspaces.give_back(workspace, stream)
+            self._workspaces.give_back(workspace)
         if not ran:
             raise ValueError(self._name_mismatch(operands, outputs))
         return _calls.hand_over(outputs, inputs) if out is None else out

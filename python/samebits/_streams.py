@@ -1,15 +1,17 @@
 """Work that is queued on a stream, or captured once as a graph."""
 
-import ctypes
 import weakref
 from ctypes import byref, c_char_p, c_double, c_int, c_size_t, c_void_p
 from types import TracebackType
 from typing import Any
 
 from . import _native, _settings
-from ._library import Layout, c_integer, c_text, checked, function, tensor_bytes
+from ._footprints import Footprint, Region, union
+from ._library import Layout, c_integer, c_text, checked, function
 from ._plans import Workspaces
-from ._tensor import layout_of, refuse_lazy
+from ._queueing import Block, await_numbers
+from ._tensor import as_output, in_place, layout_of
+from ._torch_tensors import refuse_tracing, uncompiled
 
 _create = checked("sb_stream_create", c_void_p, c_int, c_int)
 _wait = checked("sb_stream_wait", c_void_p)
@@ -22,7 +24,7 @@ _workspace = function("sb_graph_workspace", c_size_t, c_void_p)
 _replay = checked("sb_graph_run", c_void_p, c_void_p, c_int, c_void_p, c_int, c_void_p, c_void_p)
 
 
-def _close(address: int, held: list[object]) -> None:
+def _close(address: int, held: dict[int, list[Footprint]]) -> None:
     _destroy(address)
     held.clear()
 
@@ -40,42 +42,70 @@ class Stream:
         limit = 0 if threads is None else c_integer("threads", threads, 32)
         _create(byref(address), _settings.parse("device", self.device), limit)
         self._address = address.value or 0
-        self._held: list[object] = []
-        self._outer: list[Any] = []
+        # The tasks of each open block. They outlive it if an interrupt keeps it from waiting.
+        self._held: dict[int, list[Footprint]] = {}
         weakref.finalize(self, _close, self._address, self._held)
 
     def __reduce__(self) -> Any:
         raise TypeError("a samebits.Stream cannot be pickled or copied")
 
-    def _hold(self, *used: object) -> int:
-        """Keeps a task's memory alive until it has run. Returns the stream's address."""
-        self._held.append(used)
-        return self._address
-
     def wait(self) -> None:
-        _wait(self._address)
-        self._held.clear()
+        current = _native.current_stream()
+        blocks = [one for one in (current.and_outer() if current else ()) if one.stream is self]
+        if not blocks:
+            _wait(self._address)
+        for block in blocks:
+            block.wait()
 
     def __enter__(self) -> "Stream":
-        self._outer.append(_native.swap_stream(self))
+        block = Block(self, is_capturing=False)
+        if block.outer and block.outer.is_capturing:
+            raise ValueError(
+                "a stream within a graph's block would run before the graph has; open it outside, "
+                "and replay the graph on it"
+            )
+        self._held[id(block.pending)] = block.pending
+        _native.swap_stream(block)
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
-        _native.swap_stream(self._outer.pop())
-        self.wait()
+        block = _leave(self)
+        try:
+            block.wait()
+        finally:
+            if not block.pending:
+                del self._held[id(block.pending)]
 
 
-def _span(layout: Layout) -> tuple[int, int]:
-    """Its lowest address, and the bytes from there."""
-    size = tensor_bytes(byref(layout))
-    reaches = [
-        (length - 1) * step for length, step in zip(layout.shape, layout.strides, strict=True)
-    ]
-    below = 0 if layout.packed or not size else -sum(reach for reach in reaches if reach < 0)
-    element = size // (1 + sum(map(abs, reaches))) if below else 0
-    return (layout.data or 0) - below * element, size
+def _leave(stream: Stream) -> Block:
+    """Ends this thread's innermost block on the stream. A generator may leave it out of order."""
+    blocks: list[Block] = _native.current_stream().and_outer()
+    depth = [block.stream for block in blocks].index(stream)
+    if depth:
+        blocks[depth - 1].outer = blocks[depth].outer
+    else:
+        _native.swap_stream(blocks[0].outer)
+    return blocks[depth]
+
+
+@uncompiled
+def _split_by_buffer(captured: Footprint, buffers: list[Region]) -> list[Footprint]:
+    """The operands that move with each buffer, and last those that stay as captured."""
+    reads: list[list[Any]] = [[] for _ in range(len(buffers) + 1)]
+    writes: list[list[Any]] = [[] for _ in range(len(buffers) + 1)]
+    for operands, lists in ((captured.reads, reads), (captured.writes, writes)):
+        for operand in operands:
+            region = Region.of(operand)
+            index = next((at for at, one in enumerate(buffers) if one.spans(region)), len(buffers))
+            if index < len(buffers) and not buffers[index].owns(region):
+                raise ValueError(
+                    f"an operand lies in the gaps between the elements of buffer {index}, and "
+                    "would move with it; make a contiguous array the buffer"
+                )
+            lists[index].append(operand)
+    return [Footprint(*pair, captured) for pair in zip(reads, writes, strict=True)]
 
 
 class Graph:
@@ -90,13 +120,13 @@ class Graph:
     """
 
     def __init__(self, *buffers: Any) -> None:
-        refuse_lazy("a buffer", buffers)
         self._buffers = buffers
-        self._layouts = [layout_of(buffer) for buffer in buffers]
+        self._layouts = [layout_of(in_place("a buffer", buffer)) for buffer in buffers]
+        self._regions = [Region(layout) for layout in self._layouts]
+        self._read_only = [_native.describe(buffer)[1] for buffer in buffers]
         self._stream: Stream | None = Stream()
         self._address: int | None = None
         self._scalars: dict[str, int] = {}
-        self._held: list[object] = []
 
     def __reduce__(self) -> Any:
         raise TypeError("a samebits.Graph cannot be pickled or copied")
@@ -104,9 +134,9 @@ class Graph:
     def __enter__(self) -> "Graph":
         if not self._stream:
             raise ValueError("a graph is captured once")
-        spans = [number for layout in self._layouts for number in _span(layout)]
+        spans = [number for one in self._regions for number in (one.low, one.high - one.low)]
         _begin(self._stream._address, (c_size_t * len(spans))(*spans), len(self._layouts))
-        self._outer = _native.swap_stream(self._stream)
+        _native.swap_stream(Block(self._stream, is_capturing=True))
         return self
 
     def scalar(self, attribute: str, name: str | None = None) -> None:
@@ -121,44 +151,61 @@ class Graph:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
-        _native.swap_stream(self._outer)
         stream, self._stream = self._stream, None
         assert stream
-        address = c_void_p()
+        block, address = _leave(stream), c_void_p()
         _end(stream._address, None if error else byref(address))
-        self._address, self._held = address.value, list(stream._held)
-        if self._address:
-            weakref.finalize(self, _release, self._address).atexit = False
-            self._workspaces = Workspaces(_workspace(self._address), stream.device)
+        if address.value:
+            weakref.finalize(self, _release, address.value).atexit = False
+            self._footprints = _split_by_buffer(union(block.pending), self._regions)
+            self._workspaces = Workspaces(_workspace(address.value), stream.device)
+            self._address = address.value
 
-    def _addresses(self, buffers: tuple[Any, ...]) -> "ctypes.Array[c_void_p]":
-        if len(buffers) > len(self._layouts):
-            raise TypeError(f"the graph has {len(self._layouts)} buffers, not {len(buffers)}")
-        refuse_lazy("a buffer", buffers)
-        addresses = (c_void_p * len(buffers))()
-        for index, buffer in enumerate(buffers):
-            described, read_only, _ = _native.describe(buffer)
-            layout, captured = Layout.from_buffer_copy(described), self._layouts[index]
-            if str(layout) != str(captured):
-                raise ValueError(f"buffer {index} was captured as {captured}, but is {layout}")
-            if read_only and not _native.describe(self._buffers[index])[1]:
-                raise ValueError(f"buffer {index} is read-only, but the captured one was not")
-            addresses[index] = _span(layout)[0]
-        return addresses
+    def _replace(self, index: int, buffer: Any) -> tuple[int, Footprint]:
+        """The lowest address of a buffer's replacement, and what the replay does with it."""
+        used = self._footprints[index]
+        in_place("a buffer", as_output("a buffer", buffer) if used.writes else buffer)
+        described, read_only, _ = _native.describe(buffer)
+        layout, captured = Layout.from_buffer_copy(described), self._layouts[index]
+        if str(layout) != str(captured):
+            raise ValueError(f"buffer {index} was captured as {captured}, but is {layout}")
+        if read_only and not self._read_only[index]:
+            raise ValueError(f"buffer {index} is read-only, but the captured one was not")
+        region, moved_by = self._regions[index], (layout.data or 0) - (captured.data or 0)
+        if moved_by and region.low < region.high and not (used.reads or used.writes):
+            raise ValueError(
+                f"no captured call uses buffer {index}, so replacing it would change nothing. A "
+                "graph captures only samebits' calls, not copies or arithmetic of other libraries"
+            )
+        return region.low + moved_by, Footprint((buffer,), (buffer,) if used.writes else ())
 
+    @uncompiled
     def __call__(self, *buffers: Any, **scalars: float) -> None:
         """Replays it. Buffers that are left out stay as captured; give all scalars or none."""
         if not self._address:
             raise ValueError("the graph has not been captured")
         if scalars and scalars.keys() != self._scalars.keys():
             raise TypeError(f"the graph's scalars are {list(self._scalars)}, not {list(scalars)}")
-        addresses = self._addresses(buffers)
+        if len(buffers) > len(self._layouts):
+            raise TypeError(f"the graph has {len(self._layouts)} buffers, not {len(buffers)}")
+        addresses, footprints = (c_void_p * len(buffers))(), self._footprints.copy()
+        for index, buffer in enumerate(buffers):
+            addresses[index], footprints[index] = self._replace(index, buffer)
+        for footprint in footprints[len(buffers) :]:
+            if footprint.pins:
+                refuse_tracing()
+            for pin in footprint.pins:
+                pin.check()
+        await_numbers(scalars)
         values = (c_double * len(scalars))(*(scalars[name] for name in self._scalars if scalars))
-        stream = _native.current_stream()
-        workspace = self._workspaces.take(stream)
+        workspace, queue = self._workspaces.take(), None
         try:
-            queue = stream._hold(self, buffers, workspace) if stream else None
+            if block := _native.current_stream():
+                queue = block.admit([*footprints, Footprint((), (), (self, workspace))])
+            else:
+                for footprint in footprints:
+                    footprint.mark_written()
             memory = workspace._layout.data
             _replay(self._address, addresses, len(buffers), values, len(values), memory, queue)
         finally:
-            self._workspaces.give_back(workspace, stream)
+            self._workspaces.give_back(workspace)

@@ -1,9 +1,8 @@
 """Operands: what counts as one, and the library's own tensor for what NumPy cannot hold."""
 
 import ctypes
-import sys
 import types
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any, Protocol, TypeAlias
 
@@ -12,6 +11,14 @@ import numpy.typing as npt
 
 from . import _native, _settings
 from ._library import DEVICES, DTYPES, Layout, c_integer, c_text, checked, function, tensor_bytes
+from ._torch_tensors import (
+    check_memory,
+    is_torch,
+    refuse_lazy,
+    refuse_tangent,
+    refuse_tracing,
+    uncompiled,
+)
 
 CPU, CUDA = DEVICES.index("cpu"), DEVICES.index("cuda")
 BF16 = DTYPES.index("bf16")
@@ -22,6 +29,7 @@ LONG_DTYPES = tuple(
 )
 _DLPACK_DEVICES = {CPU: 1, CUDA: 2}
 _TO_DEVICE, _TO_HOST, _WITHIN_DEVICE = range(3)
+_LITERALS = (bool, int, float, complex, str, type(None), range, np.generic)
 
 _init = checked("sb_tensor_init", c_void_p, c_void_p, c_int, c_int, c_void_p)
 _allocate = checked("sb_device_alloc", c_int, c_size_t, c_void_p)
@@ -166,36 +174,96 @@ def export(operand: Any) -> object:
         return operand.__dlpack__(**stream)
 
 
-def is_torch(operand: object) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(operand, torch.Tensor)
+def is_foreign(value: object) -> bool:
+    """Whether it is a DLPack tensor of any library but NumPy."""
+    return not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__")
 
 
-def refuse_lazy(role: str, values: Sequence[Any]) -> None:
-    """DLPack does not show that PyTorch has yet to conjugate or negate a tensor."""
-    if any(is_torch(x) and (x.is_conj() or x.is_neg()) for x in values):
-        raise ValueError(f"{role} is a lazy conjugate or negation; use a clone of it")
+def arrays_in(value: Any) -> Iterator[Any]:
+    """Whatever is no plain number or text, within lists of any depth."""
+    if not isinstance(value, list | tuple):
+        if not isinstance(value, _LITERALS):
+            yield value
+    elif not all(issubclass(kind, _LITERALS) for kind in set(map(type, value))):
+        for item in value:
+            yield from arrays_in(item)
+
+
+def _check_source(value: Any) -> None:
+    if is_torch(value):
+        refuse_tracing()
+        check_memory(value)
+    elif hasattr(value, "mask") and isinstance(value, np.ndarray):
+        raise TypeError("a masked array would lose its mask; pass its filled() instead")
+
+
+def as_array(value: Any) -> npt.NDArray[Any]:
+    if type(value) is np.ndarray:
+        return value
+    for array in arrays_in(value):
+        _check_source(array)
+    return np.asarray(value)
+
+
+def is_readable(array: npt.NDArray[Any]) -> bool:
+    """Whether the library can read it where it lies."""
+    steps_evenly = array.dtype.kind != "c" or not any(s % array.itemsize for s in array.strides)
+    return array.dtype.isnative and array.flags.aligned and steps_evenly
+
+
+def wait_for_stream() -> None:
+    if block := _native.current_stream():
+        block.wait_to_read(
+            "a graph that is being captured has no results to read, and this call cannot be "
+            "captured; make it outside the graph's block"
+        )
+
+
+def inspected(value: Any) -> Any:
+    """As `as_operand`, for a call that gives no tensor, so that a trace does not depend on it."""
+    wait_for_stream()
+    if is_torch(value):
+        check_memory(value)
+        return value.resolve_neg().resolve_conj()
+    if is_foreign(value):
+        return value
+    array = as_array(value)
+    return array if is_readable(array) else array.astype(array.dtype.newbyteorder("="))
 
 
 def as_operand(value: Any) -> Any:
-    """The value itself if the library can read it where it lies, and else a NumPy copy."""
+    """The value, ready to be read now: where it lies if the library can, and else as a copy."""
     if is_torch(value):
-        if _native.current_stream():  # a copy would be made ahead of its turn
-            refuse_lazy("an input on a stream", (value,))
-        return value.resolve_neg().resolve_conj()
-    if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
-        return value
-    if hasattr(value, "mask") and isinstance(value, np.ndarray):
-        raise TypeError("a masked array would lose its mask; pass its filled() instead")
-    array = np.asarray(value)
-    steps_evenly = array.dtype.kind != "c" or not any(s % array.itemsize for s in array.strides)
-    if array.dtype.isnative and array.flags.aligned and steps_evenly:
-        return array
-    return array.astype(array.dtype.newbyteorder("="))
+        refuse_tracing()
+    return inspected(value)
+
+
+def in_place(role: str, value: Any) -> Any:
+    """Checks a value that is to be used where it lies, so that no copy can stand in for it."""
+    _check_source(value)
+    if is_torch(value):
+        refuse_lazy(role, value)
+    return value
+
+
+def as_output(role: str, value: Any) -> Any:
+    if is_torch(value):
+        refuse_tracing()
+        check_memory(value)
+        refuse_lazy(role, value)
+        refuse_tangent(role, value)
+    return value
+
+
+def layout_of_checked(operand: object) -> Layout:
+    """As `layout_of`, for what one of the functions above has returned."""
+    return Layout.from_buffer_copy(_native.describe(operand)[0])
 
 
 def layout_of(operand: object) -> Layout:
-    return Layout.from_buffer_copy(_native.describe(operand)[0])
+    if is_torch(operand):
+        check_memory(operand)
+    return layout_of_checked(operand)
 
 
 def compact(operand: Any) -> tuple[Any, Layout]:
@@ -207,11 +275,6 @@ def compact(operand: Any) -> tuple[Any, Layout]:
     copy = Tensor(wanted)
     _native.call("cast", (operand,), (copy,), 0)
     return copy, copy._layout
-
-
-def wait_for_stream() -> None:
-    if stream := _native.current_stream():
-        stream.wait()
 
 
 def _transfer(to: int, target_device: int, source: Layout) -> None:
@@ -242,16 +305,16 @@ def copy_to(operand: Any, device: int) -> Tensor:
     return copy
 
 
+@uncompiled
 def to_device(x: Operand, device: str) -> Tensor:
     """A copy on "cpu", "cuda" or "opencl". It first waits for the current stream."""
-    wait_for_stream()
     return copy_to(as_operand(x), _settings.parse("device", device))
 
 
+@uncompiled
 def bits_of(x: Operand) -> npt.NDArray[Any]:
     """A row-major copy of the elements, as unsigned integers: two for each c128."""
-    wait_for_stream()
-    _source, layout = compact(as_operand(x))
+    _source, layout = compact(inspected(x))
     if layout.packed:
         raise ValueError("packed weights have no elements to read; keep the unpacked ones")
     size = 2 if layout.dtype == BF16 else np.dtype(LONG_DTYPES[layout.dtype]).itemsize
@@ -264,10 +327,10 @@ def widen_bf16(bits: npt.NDArray[Any]) -> npt.NDArray[np.float32]:
     return np.asarray(bits.astype(np.uint32) << np.uint32(16)).view(np.float32)
 
 
+@uncompiled
 def digest(x: Operand) -> str:
     """XXH3-128 of the elements in row-major order, in hex: what the command prints."""
-    wait_for_stream()
-    operand = as_operand(x)
+    operand = inspected(x)
     if layout_of(operand).device != CPU:
         operand = copy_to(operand, CPU)
     text = ctypes.create_string_buffer(33)

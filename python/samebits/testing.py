@@ -1,8 +1,10 @@
 """Regression tests that compare bits."""
 
+import errno
 import json
 import os
 import platform
+import shutil
 import sys
 import tempfile
 import warnings
@@ -19,6 +21,8 @@ __all__ = ["GoldenWritten", "assert_same"]
 
 _FORMAT = 1
 _PACKAGES = ("numpy", "torch", "transformers", "sentence_transformers", "tokenizers")
+# The digest that this process has vouched for in each file, under SAMEBITS_GOLDEN=update.
+_accepted: dict[str, str] = {}
 
 
 class GoldenWritten(UserWarning):
@@ -42,11 +46,24 @@ def _versions() -> dict[str, str]:
 
 
 def _write(path: Path, bits: npt.NDArray[Any], dtype: str) -> None:
+    """Writes whole or not at all, through any link. Permissions and other arrays are kept."""
     about = json.dumps({"format": _FORMAT, "dtype": dtype, "versions": _versions()})
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        np.savez(Path(folder, "golden.npz"), bits=bits, about=about)
-        Path(folder, "golden.npz").replace(path)
+    target = Path(os.path.realpath(path))
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        made = Path(folder, "golden.npz")
+        np.savez(made, bits=bits, about=about)
+        if target.exists():
+            with zipfile.ZipFile(target) as old, zipfile.ZipFile(made, "a") as new:
+                for name in sorted({*old.namelist()} - {*new.namelist()}):
+                    new.writestr(old.getinfo(name), old.read(name))
+        with made.open("rb") as file:
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, made)
+        made.replace(target)
 
 
 def _read(path: Path) -> tuple[npt.NDArray[Any], str, dict[str, str]]:
@@ -55,7 +72,7 @@ def _read(path: Path) -> tuple[npt.NDArray[Any], str, dict[str, str]]:
             about = json.loads(str(archive["about"]))
             if about["format"] == _FORMAT:
                 return archive["bits"], about["dtype"], about["versions"]
-    except (zipfile.BadZipFile, KeyError, ValueError) as error:
+    except (zipfile.BadZipFile, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is not a golden file of assert_same: {error}") from None
     raise ValueError(f"{path} has format {about['format']}; it needs a newer samebits")
 
@@ -81,6 +98,15 @@ def _difference(bits: npt.NDArray[Any], dtype: str, golden: npt.NDArray[Any], wa
     )
 
 
+def _identity(bits: npt.NDArray[Any], dtype: str) -> str:
+    return f"{dtype}{bits.shape} {_tensor.digest(bits.reshape(-1).view(np.uint8))}"
+
+
+def _accept(path: Path, policy: str, bits: npt.NDArray[Any], dtype: str) -> None:
+    if policy == "update":
+        _accepted[os.path.realpath(path)] = _identity(bits, dtype)
+
+
 def assert_same(x: _tensor.Operand, golden_path: str | os.PathLike[str]) -> None:
     """Fails unless `x` has the dtype, shape and bits that `golden_path` holds.
 
@@ -91,12 +117,20 @@ def assert_same(x: _tensor.Operand, golden_path: str | os.PathLike[str]) -> None
     path, policy = Path(golden_path), os.environ.get("SAMEBITS_GOLDEN", "")
     if policy not in ("", "require", "update"):
         raise ValueError(f"SAMEBITS_GOLDEN is {policy!r}, but must be require or update")
-    operand = _tensor.as_operand(x)
+    operand = _tensor.inspected(x)
     bits, dtype = _tensor.bits_of(operand), _library.DTYPES[_tensor.layout_of(operand).dtype]
     if path.exists():
         golden, golden_dtype, earlier = _read(path)
         if not (difference := _difference(bits, dtype, golden, golden_dtype)):
+            _accept(path, policy, bits, dtype)
             return
+        if policy == "update" and _accepted.get(os.path.realpath(path)) == _identity(
+            golden, golden_dtype
+        ):
+            raise AssertionError(
+                f"{path} is given two tensors in one run, and can hold only one: {difference}\n"
+                "Give each its own file. If the second is the right one, remove the file first."
+            )
         if policy != "update":
             now = _versions()
             changes = [
@@ -112,4 +146,5 @@ def assert_same(x: _tensor.Operand, golden_path: str | os.PathLike[str]) -> None
     elif policy == "require":
         raise AssertionError(f"{path} does not exist, and SAMEBITS_GOLDEN=require")
     _write(path, bits, dtype)
+    _accept(path, policy, bits, dtype)
     warnings.warn(f"wrote {path}; later runs are compared with it", GoldenWritten, stacklevel=2)

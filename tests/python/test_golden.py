@@ -75,3 +75,29 @@ def test_a_file_that_cannot_be_read_is_left_alone(golden, monkeypatch):
     with pytest.raises(ValueError, match="not a golden file"):
         assert_same(X, golden)
     assert golden.read_text() == "notes"
+
+
+def test_an_update_keeps_links_permissions_and_other_arrays(golden, monkeypatch):
+    with np.load(golden) as archive, golden.with_name("kept.npz").open("wb") as file:
+        np.savez(file, **archive, inputs=X[1])
+    target, link = golden.with_name("kept.npz"), golden.with_name("link.npz")
+    target.chmod(0o640)
+    link.symlink_to(target.name)
+    monkeypatch.setenv("SAMEBITS_GOLDEN", "update")
+    with pytest.warns(GoldenWritten):
+        assert_same(X + 1, link)
+    assert link.is_symlink() and target.stat().st_mode & 0o777 == 0o640
+    with np.load(target) as archive:
+        assert archive["inputs"].tolist() == [3, 4, 5] and archive["bits"].view("f4")[1, 0] == 4
+
+
+@pytest.mark.filterwarnings("ignore::samebits.testing.GoldenWritten")
+@pytest.mark.parametrize("first", [X, X + 1], ids=["matched", "rewritten"])
+def test_an_update_refuses_two_tensors_for_one_file(golden, monkeypatch, first):
+    monkeypatch.setenv("SAMEBITS_GOLDEN", "update")
+    assert_same(first, golden)
+    with pytest.raises(AssertionError, match="two tensors in one run"):
+        assert_same(X + 2, golden.parent / ".." / "new" / golden.name)
+    assert_same(first, golden)
+    golden.unlink()
+    assert_same(X + 2, golden)

@@ -9,7 +9,9 @@ from typing import Any
 
 from .. import _calls, _native, _tensor
 from .._library import Layout, c_integer, c_text
-from .._tensor import Operand, as_operand, layout_of
+from .._queueing import announce, await_numbers, queued_operand
+from .._tensor import Operand, as_output, in_place, layout_of, wait_for_stream
+from .._torch_tensors import mark_written
 from . import library as c
 
 Lengths = Sequence[int] | None
@@ -36,16 +38,24 @@ class Counters:
         return Counters(*(value - vars(earlier)[name] for name, value in vars(self).items()))
 
 
-def writable(out: Any) -> Layout:
-    described, is_read_only, _ = _native.describe(out)
+def _output_layout(out: Any) -> Layout:
+    described, is_read_only, _ = _native.describe(as_output("the output", out))
     if is_read_only:
         raise ValueError("the output is read-only")
     return Layout.from_buffer_copy(described)
 
 
-def _queue(*used: object) -> int | None:
-    stream = _native.current_stream()
-    return stream._hold(*used) if stream else None
+def writable(out: Any) -> Layout:
+    """The layout of an output that the caller is about to write, on no stream."""
+    wait_for_stream()
+    layout = _output_layout(out)
+    mark_written((out,))
+    return layout
+
+
+def _integer(name: str, value: Any) -> int:
+    await_numbers({name: value})
+    return c_integer(name, value, 32)
 
 
 def _like(x: Any, axis: int = 0, length: int | None = None, dtype: Any = None) -> Any:
@@ -145,6 +155,7 @@ class Mesh:
     def _lengths(self, lengths: Lengths) -> "ctypes.Array[c_int64] | None":
         if lengths is None:
             return None
+        await_numbers({"lengths": lengths})
         if len(lengths) != self.size:
             raise ValueError(f"there are {len(lengths)} lengths for {self.size} ranks")
         return (c_int64 * self.size)(*(c_integer("a length", length) for length in lengths))
@@ -158,10 +169,10 @@ class Mesh:
     ) -> Any:
         """The "sum", "mean", "prod", "max" or "min" of the ranks' x. `out` may be x."""
         with self._preparing() as mesh:
-            x = as_operand(x)
+            x = queued_operand(x)
             out = _like(x, dtype=dtype) if out is None else out
-            arguments = c_text(reduction), byref(layout_of(x)), byref(writable(out))
-        c.all_reduce(mesh, *arguments, _queue(x, out))
+            arguments = c_text(reduction), byref(layout_of(x)), byref(_output_layout(out))
+        c.all_reduce(mesh, *arguments, announce((x,), (out,)))
         return out
 
     def reduce_scatter(
@@ -176,11 +187,17 @@ class Mesh:
     ) -> Any:
         """This rank's share of the all-reduce. By default, the shares are as in `array_split`."""
         with self._preparing() as mesh:
-            x, shares, axis = as_operand(x), self._lengths(lengths), c_integer("axis", axis, 32)
+            x, shares, axis = queued_operand(x), self._lengths(lengths), _integer("axis", axis)
             if out is None:
                 out = _like(x, axis, self._own_share(_length(x, axis), lengths), dtype)
-            arguments = c_text(reduction), byref(layout_of(x)), axis, shares, byref(writable(out))
-        c.reduce_scatter(mesh, *arguments, _queue(x, out))
+            arguments = (
+                c_text(reduction),
+                byref(layout_of(x)),
+                axis,
+                shares,
+                byref(_output_layout(out)),
+            )
+        c.reduce_scatter(mesh, *arguments, announce((x,), (out,)))
         return out
 
     def all_gather(
@@ -188,11 +205,11 @@ class Mesh:
     ) -> Any:
         """The ranks' x, joined along `axis`. Unless they are equally long, give `lengths`."""
         with self._preparing() as mesh:
-            x, shares, axis = as_operand(x), self._lengths(lengths), c_integer("axis", axis, 32)
+            x, shares, axis = queued_operand(x), self._lengths(lengths), _integer("axis", axis)
             if out is None:
                 out = _like(x, axis, sum(shares) if shares else self.size * _length(x, axis))
-            arguments = byref(layout_of(x)), axis, shares, byref(writable(out))
-        c.all_gather(mesh, *arguments, _queue(x, out))
+            arguments = byref(layout_of(x)), axis, shares, byref(_output_layout(out))
+        c.all_gather(mesh, *arguments, announce((x,), (out,)))
         return out
 
     def all_to_all(
@@ -206,37 +223,39 @@ class Mesh:
     ) -> Any:
         """Share r of x goes to rank r, and share r of the result comes from it."""
         with self._preparing() as mesh:
-            x, axis = as_operand(x), c_integer("axis", axis, 32)
+            x, axis = queued_operand(x), _integer("axis", axis)
             sent, received = self._lengths(sent_lengths), self._lengths(received_lengths)
             if out is None:
                 even = self.size * self._own_share(_length(x, axis), sent_lengths)
                 out = _like(x, axis, sum(received) if received else even)
-            arguments = byref(layout_of(x)), axis, sent, received, byref(writable(out))
-        c.all_to_all(mesh, *arguments, _queue(x, out))
+            arguments = byref(layout_of(x)), axis, sent, received, byref(_output_layout(out))
+        c.all_to_all(mesh, *arguments, announce((x,), (out,)))
         return out
 
     def broadcast(self, x: Any, root: int = 0) -> Any:
         """Overwrites x with the root's, and returns it."""
         with self._preparing() as mesh:
-            root = c_integer("root", root, 32)
-            layout = layout_of(x) if root == self.rank else writable(x)
-        c.broadcast(mesh, byref(layout), root, _queue(x))
+            root = _integer("root", root)
+            is_root = root == self.rank
+            layout = layout_of(in_place("x", x)) if is_root else _output_layout(x)
+        c.broadcast(mesh, byref(layout), root, announce((x,), () if is_root else (x,)))
         return x
 
     def send(self, x: Operand, to: int) -> None:
         """It waits for the receiver, unless it is on a stream."""
-        x = as_operand(x)
-        c.send(self._address, byref(layout_of(x)), c_integer("to", to, 32), _queue(x))
+        x = queued_operand(x)
+        c.send(self._address, byref(layout_of(x)), _integer("to", to), announce((x,), ()))
 
     def receive(self, out: Any, source: int) -> Any:
-        c.receive(self._address, byref(writable(out)), c_integer("source", source, 32), _queue(out))
+        receiving = byref(_output_layout(out)), _integer("source", source)
+        c.receive(self._address, *receiving, announce((), (out,)))
         return out
 
     def send_receive(self, x: Operand, to: int, source: int, *, out: Any = None) -> Any:
         """Both at once, as a ring needs. By default, what is received is shaped like x."""
-        x = as_operand(x)
+        x = queued_operand(x)
         out = _like(x) if out is None else out
-        sending = byref(layout_of(x)), c_integer("to", to, 32)
-        receiving = byref(writable(out)), c_integer("source", source, 32)
-        c.send_receive(self._address, *sending, *receiving, _queue(x, out))
+        sending = byref(layout_of(x)), _integer("to", to)
+        receiving = byref(_output_layout(out)), _integer("source", source)
+        c.send_receive(self._address, *sending, *receiving, announce((x,), (out,)))
         return out

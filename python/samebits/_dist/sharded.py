@@ -9,7 +9,8 @@ import numpy as np
 
 from .. import _calls, _native, _tensor
 from .._library import DTYPES, Layout, c_integer
-from .._tensor import Operand, as_operand, layout_of, wait_for_stream
+from .._tensor import Operand, as_operand, in_place, layout_of, wait_for_stream
+from .._torch_tensors import Pin, is_torch
 from . import library as c
 from .mesh import Mesh, writable
 from .placements import Placement, Placements, from_c, to_c
@@ -20,7 +21,8 @@ class ShardedTensor(_calls.Spread):
 
     def __init__(self, mesh: Mesh, address: int | None, viewed: object = None) -> None:
         assert address
-        self.mesh, self._open_address, self._viewed = mesh, address, viewed
+        self.mesh, self._address, self._viewed = mesh, address, viewed
+        self._pin = Pin(viewed) if is_torch(viewed) else None
         weakref.finalize(self, c.release, address).atexit = False
         self._shown = c.Sharded.from_address(address)
         self.shape: tuple[int, ...] = self._shown.whole.shape
@@ -28,6 +30,15 @@ class ShardedTensor(_calls.Spread):
         self.offsets: tuple[int, ...] = tuple(self._shown.offsets[: len(self.shape)])
         placements = self._shown.placements[: len(mesh.shape)]
         self.placements: tuple[Placement, ...] = tuple(map(from_c, placements))
+
+    def _check_view(self) -> None:
+        if self._pin:
+            self._pin.check()
+
+    @property
+    def _open_address(self) -> int:
+        self._check_view()
+        return self._address
 
     def __repr__(self) -> str:
         return f"<samebits.dist.ShardedTensor {self.dtype}{list(self.shape)} {self.placements}>"
@@ -41,6 +52,7 @@ class ShardedTensor(_calls.Spread):
     @property
     def local(self) -> Any:
         """A view of this rank's part. If the tensor is partial, its first axis is of subtrees."""
+        self._check_view()
         may_write = self._viewed is None or not _native.describe(self._viewed)[1]
         return _tensor.view_of(self._shown.local, self, may_write)
 
@@ -48,19 +60,21 @@ class ShardedTensor(_calls.Spread):
         """The whole tensor, on every rank; or on `root` alone, with None on the others."""
         with self.mesh._preparing():
             wait_for_stream()
+            self._check_view()
             number = c.EVERY_RANK if root is None else c_integer("root", root, 32)
             if out is None and root in (None, self.mesh.rank):
                 out = _calls.allocate(self._shown.whole, None, None)
             place = None if out is None else byref(writable(out))
-        c.gather(self._open_address, number, place)
+        c.gather(self._address, number, place)
         return out
 
     def redistribute(self, placements: Placements) -> "ShardedTensor":
         """A copy in another layout."""
         with self.mesh._preparing():
             wait_for_stream()
+            self._check_view()
             wanted, made = to_c(placements, [*self.mesh.shape]), c_void_p()
-        c.redistribute(self._open_address, wanted, byref(made))
+        c.redistribute(self._address, wanted, byref(made))
         return ShardedTensor(self.mesh, made.value)
 
     def _apply(
@@ -71,6 +85,9 @@ class ShardedTensor(_calls.Spread):
             wait_for_stream()
             if out is not None:
                 raise TypeError(f"{name}: an operator on sharded tensors takes no out")
+            for x in inputs:
+                if isinstance(x, ShardedTensor):
+                    x._check_view()
             wholes = [
                 _tensor.Borrowed(x._shown.whole, x) if isinstance(x, ShardedTensor) else x
                 for x in inputs
@@ -82,7 +99,7 @@ class ShardedTensor(_calls.Spread):
             x if isinstance(x, ShardedTensor) else from_local(operand, self.mesh, {})
             for x, operand in zip(inputs, operands, strict=True)
         ]
-        addresses = tuple(x._open_address for x in sharded)
+        addresses = tuple(x._address for x in sharded)
         made = _native.call_sharded(name, addresses, usual if wanted is None else wanted, **attrs)
         outputs = tuple(ShardedTensor(self.mesh, address) for address in made)
         return outputs[0] if len(outputs) == 1 else outputs
@@ -108,8 +125,13 @@ def distribute(
 def from_local(local: Operand, mesh: Mesh, placements: Placements) -> ShardedTensor:
     """A view of the ranks' parts, of any lengths. Along partial axes it is their sum."""
     with mesh._preparing() as address:
-        wait_for_stream()
-        operand, made = as_operand(local), c_void_p()
+        operand, made = as_operand(in_place("the local part", local)), c_void_p()
+        is_changeable = isinstance(local, np.ndarray) and local.flags.writeable
+        if is_changeable and not _tensor.is_readable(np.asarray(local)):
+            raise ValueError(
+                "the local part is misaligned or byte-swapped, so it cannot be viewed; pass an "
+                "aligned copy in the machine's byte order"
+            )
         arguments = byref(layout_of(operand)), to_c(placements, [*mesh.shape])
     c.from_local(address, *arguments, byref(made))
     return ShardedTensor(mesh, made.value, operand)
