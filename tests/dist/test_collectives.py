@@ -27,6 +27,7 @@ def test_ranks_on_different_instruction_sets(execute, name):
 
 def test_streams(on_ranks):
     on_ranks(3, "collectives.on_streams")
+    on_ranks(2, "readiness.queued")
 
 
 @pytest.mark.parametrize("count", [2, 5])

@@ -4,10 +4,11 @@ import csv
 import json
 import sqlite3
 
+import models
 import numpy as np
 import pytest
-import models
 from conftest import COMMAND, RANK_COUNTS, program
+from tensors import read_safetensors, write_safetensors
 
 
 @pytest.fixture
@@ -39,7 +40,19 @@ def test_shard(command, operands, tmp_path, count):
         assert shares.sum() == length and np.abs(shares - length / count).max() <= leaf
 
 
-def test_a_failure_is_told_once(command, execute, operands):
+def test_shard_keeps_the_other_tensors_of_its_output(command, operands, tmp_path):
+    write_safetensors(tmp_path / "m.safetensors", {"a": np.ones(2, "f4"), "b": np.ones(3, "f4")})
+    command(2, *operands, "--shard", "k", "-o", "m.safetensors")
+    found = read_safetensors(tmp_path / "m.safetensors")
+    assert {name: x.sum() if x.ndim == 1 else x.shape for name, x in found.items()} == {
+        "a": 2,
+        "b": 3,
+        "output": (2, 5, 12),
+    }
+
+
+def test_a_failure_is_told_once(command, execute, operands, tmp_path):
+    np.save(tmp_path / "other.npy", np.zeros((12, 1000), "f4"))
     for words, code, message in [
         (["--shard", "z"], 2, "'z' is not a label"),
         (["--shard", "k", "-o", "absent/y.npy"], 1, "cannot write"),
@@ -50,6 +63,7 @@ def test_a_failure_is_told_once(command, execute, operands):
     for second, message in [
         ([*first, "--level", 2], "level 3, numerics version 2; but rank 1"),
         ([str(word).replace("w.npy", "absent.npy") for word in first], "on rank 1: "),
+        ([str(word).replace("w.npy", "other.npy") for word in first], "input 1, whose digest"),
     ]:
         done = execute("mpirun", "-n", 1, *first, ":", "-n", 1, *second, code=1)
         assert done.stderr.count("samebits: ") == 1 and message in done.stderr
@@ -88,7 +102,8 @@ def untied_qwen():
 
 
 @pytest.mark.parametrize(
-    ("model", "dtype"), [((models.LLAMA,), "f32"), ((models.GPT2,), "bf16"), (untied_qwen(), "bf16")]
+    ("model", "dtype"),
+    [((models.LLAMA,), "f32"), ((models.GPT2,), "bf16"), (untied_qwen(), "bf16")],
 )
 def test_tp_gives_the_answers_of_one_process(command, tmp_path, model, dtype):
     folder = models.write_model(tmp_path / "model", *model)

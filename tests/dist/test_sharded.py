@@ -18,6 +18,10 @@ def test_mistakes_fail_on_every_rank(on_ranks):
     on_ranks(3, "operators.mistakes")
 
 
+def test_replicas_that_differ_fail_on_every_rank(on_ranks):
+    on_ranks(4, "readiness.replicas")
+
+
 def test_a_checkpoint_loads_on_another_mesh(on_ranks, tmp_path):
     on_ranks(4, "checkpoints.saves", "runs/a", 1)
     on_ranks(3, "checkpoints.loads", "runs/a", 1)

@@ -2,6 +2,7 @@
 
 #include "base/base.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -52,6 +53,16 @@ static sb_status share_counts(sb_mesh *mesh, const sb_mesh_counters *before, jso
     return status;
 }
 
+/* On several machines, one path may name files that differ. */
+static sb_status compare_input(sb_mesh *mesh, int index, const sb_tensor *input) {
+    if (sb_mesh_describe(mesh)->size == 1)
+        return SB_OK;
+    char digest[33] = "", what[96];
+    const sb_status status = sb_tensor_digest(input, digest);
+    snprintf(what, sizeof what, "the reading of input %d, whose digest is %s,", index, digest);
+    return sb_mesh_agree(mesh, status, what, NULL, 0);
+}
+
 static sb_status run(const cli_request *request, const sb_tensor *inputs,
                      const sb_sharded **sharded, const sb_tensor *output, double *seconds,
                      json_t **counts) {
@@ -60,6 +71,7 @@ static sb_status run(const cli_request *request, const sb_tensor *inputs,
     for (int i = 0; i < request->file_count; i++) {
         sb_placement placement = place(&term, request->shard, &inputs[i]);
         placement.unit = is_contracted(spec, request->shard) ? LEAF : 1;
+        SB_TRY(compare_input(request->mesh, i, &inputs[i]));
         SB_TRY(sb_distribute(request->mesh, &inputs[i], SB_EVERY_RANK, &placement, &sharded[i]));
     }
     for (int repeat = 0; repeat < request->repeat; repeat++) {

@@ -1,6 +1,7 @@
 /* A sharded tensor from the parts that the ranks already have. */
 #include "dist/exchange.h"
 #include "dist/sharded/redistribute.h"
+#include "dist/sharded/replicas.h"
 #include "io/array.h"
 
 #include <string.h>
@@ -82,7 +83,7 @@ static sb_status assemble(dist_job *job, const sb_tensor *local, const sb_placem
                               io_shape_of(&has).text, io_shape_of(&needs).text);
     }
     dist_attach(x, &stacked);
-    return SB_OK;
+    return dist_compare_replicas(job, x);
 }
 
 sb_status sb_sharded_from_local(sb_mesh *mesh, const sb_tensor *local,

@@ -1,5 +1,6 @@
 #include "dist/sharded/redistribute.h"
 
+#include "dist/sharded/replicas.h"
 #include "io/array.h"
 
 #include <string.h>
@@ -161,7 +162,8 @@ static sb_status distribute(dist_job *job, const sb_tensor *x, int root,
     dist_tensor *source;
     SB_TRY(wrap(job, "x", x, x, root, &source));
     SB_TRY(dist_place(job, x, placements, NULL, made));
-    return fill(job, source, *made);
+    SB_TRY(fill(job, source, *made));
+    return root == SB_EVERY_RANK ? dist_compare_replicas(job, *made) : SB_OK;
 }
 
 sb_status sb_distribute(sb_mesh *mesh, const sb_tensor *x, int root, const sb_placement *placements,
