@@ -1,7 +1,8 @@
 #include "base/cpu.h"
 
+#include "base/cores.h"
+
 #include <pthread.h>
-#include <sched.h>
 #include <unistd.h>
 
 static sb_cpu cpu;
@@ -38,19 +39,10 @@ static void detect_instruction_sets(void) { cpu.isa[SB_ISA_NEON] = true; }
 static void detect_instruction_sets(void) {}
 #endif
 
-static int count_cores(void) {
-#ifdef __linux__
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        return CPU_COUNT(&allowed);
-#endif
-    return (int)sysconf(_SC_NPROCESSORS_ONLN);
-}
-
 static void detect(void) {
     cpu.isa[SB_ISA_SCALAR] = true;
     detect_instruction_sets();
-    cpu.cores = (int)sb_min(sb_max(count_cores(), 1), SB_MAX_THREADS);
+    cpu.cores = (int)sb_min(sb_max(sb_usable_cores(), 1), SB_MAX_THREADS);
 #ifdef _SC_LEVEL2_CACHE_SIZE
     cpu.level2_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
 #endif

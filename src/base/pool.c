@@ -1,6 +1,7 @@
 #include "base/pool.h"
 
 #include "base/base.h"
+#include "base/cores.h"
 
 #include <sched.h>
 #include <signal.h>
@@ -154,6 +155,8 @@ int sb_start_thread(pthread_t *thread, void *(*main)(void *), void *argument) {
     pthread_sigmask(SIG_SETMASK, &all, &before);
     const int error = pthread_create(thread, NULL, main, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!error)
+        sb_unbind_thread(*thread);
     return error;
 }
 
