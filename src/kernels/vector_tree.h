@@ -3,7 +3,7 @@
 #ifndef SB_KERNELS_VECTOR_TREE_H
 #define SB_KERNELS_VECTOR_TREE_H
 
-#include "base/cpu.h"
+#include "base/tuning.h"
 #include "kernels/tree.h"
 #include "simd/simd.h"
 
@@ -26,7 +26,7 @@ SB_INLINE real identity(sb_fold_kind kind) {
 #endif
 }
 
-enum { FAN = LANES > 1 ? LANES : 8, SQUARE = FAN * LANES, PREFETCH_BYTES = 2048 };
+enum { FAN = LANES > 1 ? LANES : 8, SQUARE = FAN * LANES };
 
 /* The first n lanes, and the identity in the rest. */
 SB_INLINE vec load_padded(sb_fold_kind kind, const real *x, int64_t n) {
@@ -70,15 +70,15 @@ SB_INLINE vec join_square(sb_fold_kind kind, const real *x, int64_t count, int v
 SB_INLINE real tree_of_run(sb_fold_kind kind, const real *x, int64_t count, real *levels) {
     if (count == 1)
         return x[0];
-    /* AMD's own prefetcher does better alone. */
-    const bool fetches = count >= SQUARE && x != levels && sb_this_cpu()->intel;
+    const int fetch_bytes =
+        count >= SQUARE && x != levels ? sb_tuning_in_force()->sum_fetch_bytes : 0;
     /* A level that we wrote is already padded to a whole vector. */
     for (int64_t readable = count;; readable = sb_round_up(count, LANES)) {
         vec joined = vec_zero();
         for (int64_t at = 0; at < readable; at += SQUARE) {
             const int64_t left = readable - at;
-            for (int line = 0; line < SQUARE && fetches && x != levels; line += LINE)
-                prefetch((uintptr_t)(x + at) + line * sizeof(real) + PREFETCH_BYTES);
+            for (int line = 0; line < SQUARE && fetch_bytes && x != levels; line += LINE)
+                prefetch((uintptr_t)(x + at) + line * sizeof(real) + fetch_bytes);
             joined = left >= SQUARE  ? join_square(kind, x + at, SQUARE, FAN)
                      : left <= LANES ? join_square(kind, x + at, left, 1)
                      : left <= 4 * LANES && FAN > 4

@@ -3,6 +3,7 @@
  * them, and once after. Each length goes to one role of one case, in turn; with --all, to every
  * role in f32, f64 and bf16. */
 #include "base/thresholds.h"
+#include "base/tuning.h"
 #include "hardening/resize.h"
 #include "runtime/table.h"
 
@@ -100,6 +101,7 @@ static sb_status run_everywhere(const check_case *call, const char *text, sb_dty
         check_case_fill(call, false);
     sb_options options = {sizeof options, SB_LEVEL_BATCH, choices % 8 ? 1 : 3, .device = SB_CPU};
     sb_bypass_cache_bytes = choices >> 3 & 1 ? INT64_MAX : 0;
+    sb_override_tuning((int)(choices % SB_FAMILY_COUNT));
     for (; sb_isa_name((sb_isa)options.isa); options.isa++) {
         snprintf(report, sizeof report,
                  "FAIL %s '%s' in %s, on %s, touched a guard page\n0 passed, 1 failed\n", call->op,

@@ -1,6 +1,7 @@
 /* property [COUNT [FIRST]]: draws that many calls, and holds each to the reference bit for bit.
  * A case depends on its number alone, so `property 1 N` repeats case N. */
 #include "base/thresholds.h"
+#include "base/tuning.h"
 #include "hardening/resize.h"
 
 #include <inttypes.h>
@@ -81,6 +82,7 @@ static bool holds(int64_t number, int op_count) {
     while (!sb_isa_available((sb_isa)options.isa));
     sb_cycles_per_worker = below(&seed, 2) ? 0.01 : 100;
     sb_bypass_cache_bytes = below(&seed, 2) ? INT64_MAX : 0;
+    sb_override_tuning((int)below(&seed, SB_FAMILY_COUNT));
     const sb_status status = check_case_compare(&call, &options, below(&seed, 3) ? &seed : NULL);
     if (status != SB_OK)
         printf("FAIL case %" PRId64 ": %s '%s' in %s: %s\n", number, op->name, text,

@@ -1,5 +1,6 @@
 /* Holds one call to its reference under every setting that must not matter. */
 #include "base/thresholds.h"
+#include "base/tuning.h"
 #include "check/case.h"
 #include "core/reference.h"
 
@@ -126,10 +127,10 @@ static sb_status compare(const sweep *with, const sb_tensor *operands, uint64_t 
         return SB_FAIL(status, "on %s, planned for %" PRId64 " blocks, with %s: %s",
                        sb_device_name((sb_device)with->options.device), sb_gpu_blocks_wanted,
                        variation, sb_last_error());
-    return SB_FAIL(status, "on %s, %d thread%s, level %d, with %s: %s",
-                   sb_isa_name((sb_isa)with->options.isa), with->options.threads,
-                   with->options.threads == 1 ? "" : "s", with->options.level, variation,
-                   sb_last_error());
+    return SB_FAIL(status, "on %s, tuned for %s, %d thread%s, level %d, with %s: %s",
+                   sb_isa_name((sb_isa)with->options.isa), sb_tuning_in_force()->name,
+                   with->options.threads, with->options.threads == 1 ? "" : "s",
+                   with->options.level, variation, sb_last_error());
 }
 
 sb_status check_case_compare(const check_case *call, const sb_options *options, uint64_t *seed) {
@@ -174,6 +175,7 @@ static sb_status compare_rows(const sweep *with, int axis) {
 
 static sb_status compare_settings(sweep *with, int64_t usual_bypass) {
     static const int thread_counts[] = {1, 2, 3, 7};
+    _Static_assert(SB_COUNT(thread_counts) == SB_FAMILY_COUNT + 1, "a round for each tuning");
     const sb_tensor *operands = with->call->tensors, *output = &operands[with->call->input_count];
     uint64_t seed = (uint64_t)sb_tensor_bytes(output);
     for (int isa = 0; sb_isa_name((sb_isa)isa); isa++) {
@@ -183,7 +185,10 @@ static sb_status compare_settings(sweep *with, int64_t usual_bypass) {
         for (int i = 0; i < SB_COUNT(thread_counts); i++) {
             with->options.threads = thread_counts[i];
             sb_bypass_cache_bytes = i % 2 ? 0 : usual_bypass;
+            /* The four rounds take this processor's own tuning, and then each family's. */
+            sb_override_tuning(i - 1);
             SB_TRY(compare(with, operands, NULL, "row-major operands"));
+            sb_override_tuning(SB_FAMILY_COUNT - 1 - i);
             SB_TRY(compare(with, operands, &seed, "odd strides and alignment"));
         }
         with->options.threads = 2;
@@ -240,6 +245,7 @@ sb_status check_case_sweep(const check_case *call, sb_stream *stream, int64_t *r
     const sb_status status = info->level < SB_LEVEL_STRONG   ? compare_repeats(&with)
                              : with.options.device == SB_CPU ? compare_settings(&with, usual_bypass)
                                                              : compare_on_device(&with);
+    sb_override_tuning(-1);
     sb_gpu_blocks_wanted = usual_blocks;
     sb_cycles_per_worker = usual_cycles;
     sb_bypass_cache_bytes = usual_bypass;

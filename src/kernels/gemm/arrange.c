@@ -1,5 +1,4 @@
 /* Picks the cheapest way to lay a contraction on the kernels, by a rough count of cycles. */
-#include "base/cpu.h"
 #include "kernels/gemm/gemm.h"
 #include "kernels/tree.h"
 
@@ -87,15 +86,15 @@ static double thin_cost(const sb_gemm_problem *problem, int lanes) {
 }
 
 /* Both inputs have to stay in the nearer caches; the more so if a is read across its lines. But
- * where a tile takes whole lines of b in place, a few rows may pass over a b of any size. That is
- * measured on AMD's cores only. Under the fewest, a sweep reads memory faster. */
+ * where a tile takes whole lines of b in place, a few rows may pass over a b of any size. Under the
+ * fewest, a sweep reads memory faster. */
 static bool suits_direct_tiles(const sb_gemm_problem *problem, int lanes) {
     const int64_t rows = sb_axes_count(&problem->rows), columns = sb_axes_count(&problem->columns),
                   depth = sb_axes_count(&problem->depth), bytes = sb_work_bytes(problem->work);
-    const int64_t room = sb_this_cpu()->level2_bytes / bytes;
+    const int64_t room = sb_tuning_in_force()->level2_bytes / bytes;
     const bool along_a = sb_axes_dense(&problem->depth, A);
     const bool streams = along_a && sb_axes_dense(&problem->columns, B) &&
-                         lanes * bytes == SB_CACHE_LINE && !sb_this_cpu()->intel;
+                         lanes * bytes == SB_CACHE_LINE && sb_tuning_in_force()->streams;
     if (streams && rows <= 48 && columns >= 256 && depth <= SB_DIRECT_DEPTH &&
         (rows > SB_THIN_ROWS || (rows > 2 && columns <= 4 * room / depth)))
         return true;

@@ -1,5 +1,4 @@
 /* Cuts an arranged contraction into tasks for the threads and blocks for the caches. */
-#include "base/cpu.h"
 #include "core/packed.h"
 #include "kernels/gemm/gemm.h"
 #include "kernels/tree.h"
@@ -33,27 +32,27 @@ static int packed_a_bytes(const sb_gemm *gemm) {
     return !gemm->pair_dot ? wide : widens(gemm, A) ? wide + 2 : 2;
 }
 
-static bool is_intels_one_pass(const sb_gemm *gemm) {
-    return gemm->intel && gemm->problem.packed && gemm->rows == gemm->tile_rows;
-}
-
-/* Intel's cores read packed weights fastest in one pass; and from memory, two panels at a time. */
+/* Some cores read packed weights fastest in one pass; and from memory, a few panels at a time. */
 static void choose_tile(sb_gemm *gemm) {
     const sb_gemm_problem *problem = &gemm->problem;
     const int lanes = gemm->kernel->lanes, accumulators = gemm->kernel->accumulators;
-    const bool tall = gemm->intel && problem->packed && gemm->rows <= SB_TALL_ROWS &&
+    const sb_tuning *tuning = &gemm->tuning;
+    const bool tall = problem->packed &&
+                      gemm->rows <= sb_min(tuning->one_pass_rows, SB_TALL_ROWS) &&
                       2 * gemm->rows <= accumulators;
     gemm->tile_rows = tall ? gemm->rows : sb_min(gemm->rows, SB_TILE_ROWS);
     gemm->tile_columns =
         lanes * (accumulators / gemm->tile_rows >= SB_TILE_VECTORS ? SB_TILE_VECTORS : 2);
-    if (is_intels_one_pass(gemm) && gemm->columns * gemm->depth > sb_this_cpu()->level2_bytes)
-        gemm->tile_columns = sb_min(gemm->tile_columns, 2 * sb_panel_width(problem->dtypes[B]));
+    if (tuning->one_pass_panels && problem->packed && gemm->rows == gemm->tile_rows &&
+        gemm->columns * gemm->depth > tuning->level2_bytes)
+        gemm->tile_columns = sb_min(gemm->tile_columns,
+                                    tuning->one_pass_panels * sb_panel_width(problem->dtypes[B]));
 }
 
-/* Intel's cores, and narrow ones with more rows, fetch ahead in grid_kernel.c instead. */
+/* Other cores, and narrow ones with more rows, fetch ahead in grid_kernel.c instead. */
 static bool gains_from_streams(const sb_gemm *gemm) {
     const int bytes = sb_work_bytes(gemm->problem.work);
-    return !gemm->intel && gemm->tile_columns * bytes % SB_CACHE_LINE == 0 &&
+    return gemm->tuning.streams && gemm->tile_columns * bytes % SB_CACHE_LINE == 0 &&
            (gemm->kernel->lanes * bytes == SB_CACHE_LINE || gemm->rows <= 2);
 }
 
@@ -65,8 +64,8 @@ static void choose_block(sb_gemm *gemm) {
     const int share =
         gemm->rows > 2 * SB_TILE_ROWS && gemm->rows <= 128 && !problem->packed ? 4 : 2;
     /* Pairs are small, but the scratch may have to hold their widened form too. */
-    const int64_t budget = sb_min(
-        sb_this_cpu()->level2_bytes / share / (gemm->pair_dot ? 2 : bytes), BLOCK_BYTES / bytes);
+    const int64_t budget = sb_min(gemm->tuning.level2_bytes / share / (gemm->pair_dot ? 2 : bytes),
+                                  BLOCK_BYTES / bytes);
     const int64_t unit = sb_max(gemm->tile_columns, 16);
 
     int64_t columns;
@@ -253,7 +252,7 @@ static void divide_direct(sb_gemm *gemm, int workers) {
     gemm->task_rows =
         sb_min(sb_round_up(sb_divide_up(gemm->rows, shares), SB_TILE_ROWS), gemm->rows);
     gemm->fetches_b = gemm->depth * gemm->columns * sb_work_bytes(gemm->problem.work) >
-                      sb_this_cpu()->level2_bytes / 4;
+                      gemm->tuning.level2_bytes / 4;
     if (in_place)
         return;
     int64_t *used = &gemm->scratch.bytes;

@@ -28,8 +28,7 @@ static void describe(const sb_gemm *gemm, sb_planner *planner) {
 sb_status sb_gemm_plan(sb_gemm *gemm, const sb_gemm_problem *problem, sb_planner *planner) {
     *gemm = (sb_gemm){.problem = *problem,
                       .kernel = sb_gemm_kernels[planner->settings.isa][problem->work],
-                      .intel = sb_this_cpu()->intel,
-                      .zen5 = sb_this_cpu()->zen5};
+                      .tuning = *sb_tuning_in_force()};
     if (problem->packed && problem->work == SB_WORK_F64 && problem->dtypes[SB_GEMM_B] != SB_F64)
         return SB_FAIL(SB_ERROR_UNSUPPORTED, "packed %s weights cannot be used with f64 operands",
                        sb_dtype_name(problem->dtypes[SB_GEMM_B]));
@@ -41,7 +40,8 @@ sb_status sb_gemm_plan(sb_gemm *gemm, const sb_gemm_problem *problem, sb_planner
     sb_gemm_arrange(gemm);
     gemm->pair_dot = gemm->method == SB_GEMM_TILES && problem->dtypes[SB_GEMM_A] == SB_BF16 &&
                      problem->dtypes[SB_GEMM_B] == SB_BF16 && sb_this_cpu()->pair_dot &&
-                     gemm->kernel->pair_dot_is_exact && gemm->kernel->pair_dot_is_exact();
+                     gemm->tuning.pair_dot && gemm->kernel->pair_dot_is_exact &&
+                     gemm->kernel->pair_dot_is_exact();
     sb_gemm_divide(gemm, planner->settings.threads);
 
     int64_t workspace = gemm->workers * gemm->scratch.bytes;

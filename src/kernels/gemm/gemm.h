@@ -8,6 +8,7 @@
 #define SB_KERNELS_GEMM_GEMM_H
 
 #include "base/parallel.h"
+#include "base/tuning.h"
 #include "core/op.h"
 #include "kernels/strided/axes.h"
 
@@ -84,6 +85,7 @@ typedef struct sb_gemm_kernel {
 typedef struct sb_gemm {
     sb_gemm_problem problem; /* as the planner arranged it */
     const sb_gemm_kernel *kernel;
+    sb_tuning tuning;
     sb_gemm_method method;
     bool swapped;
     bool stores_along_rows; /* the output is adjacent along them, and not along the columns */
@@ -94,9 +96,8 @@ typedef struct sb_gemm {
 
     /* Within it: a is packed `a_depth` at a time, or read in place; b a block at a time. */
     bool a_in_place, pair_dot;
-    bool streams;     /* see stream_kernel.c */
-    bool fetches_b;   /* the direct method reads a b that is too large for the nearer caches */
-    bool intel, zen5; /* see sb_cpu */
+    bool streams;   /* see stream_kernel.c */
+    bool fetches_b; /* the direct method reads a b that is too large for the nearer caches */
     int64_t a_depth, block_depth, block_columns, tile_rows, tile_columns;
     int64_t held_columns; /* the width of the stack of unfinished trees */
 
@@ -133,9 +134,9 @@ void sb_gemm_arrange(sb_gemm *gemm);
 void sb_gemm_divide(sb_gemm *gemm, int threads);
 
 /* Up to this many rows, b is taken a tile's width at a time; and if it is packed, the next tile's
- * is fetched meanwhile. The higher limit is measured on AMD's cores only. */
+ * is fetched meanwhile. */
 static inline int64_t sb_gemm_few_rows(const sb_gemm *gemm) {
-    return !gemm->problem.packed ? 2 * SB_TILE_ROWS : gemm->intel ? 32 : 96;
+    return !gemm->problem.packed ? 2 * SB_TILE_ROWS : gemm->tuning.few_packed_rows;
 }
 
 /* The row length of packed a. The extra line keeps rows out of each other's cache sets. */

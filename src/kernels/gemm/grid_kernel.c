@@ -15,17 +15,18 @@ SB_INLINE int64_t tile_columns(const sb_gemm *gemm, int64_t left) {
     return left <= full + LANES && full == SB_TILE_VECTORS * LINE ? full - LANES : full;
 }
 
-/* AMD's own prefetcher soon follows a long row, or one that was just packed, and ours then only
- * takes cycles from the tile. But Zen 5 outruns it where a block takes only a piece of each row. */
 SB_INLINE bool rows_need_fetching(const gemm_task *task, int64_t depth) {
-    const sb_gemm *gemm = task->gemm;
-    const bool outruns = gemm->zen5 && sizeof(vec) == SB_CACHE_LINE && depth < task->depth;
-    return gemm->intel || (!gemm->pair_dot && (depth * REAL_BYTES <= 2048 || outruns));
+    const sb_tuning *tuning = &task->gemm->tuning;
+    const int least_vector = tuning->fetched_piece_vector_bytes;
+    const bool fetches_piece =
+        least_vector && (int)sizeof(vec) >= least_vector && depth < task->depth;
+    return !task->gemm->pair_dot &&
+           (depth * REAL_BYTES <= tuning->fetched_row_bytes || fetches_piece);
 }
 
 /* While one tile runs, it fetches a share of what later ones would wait for. Mostly that is the
  * next rows of a. With a few tiles of rows, each fetches a part of the next block of packed
- * weights, so that memory is busy during all. A single pass needs help on Intel's cores, whose
+ * weights, so that memory is busy during all. A single pass needs help on cores whose
  * own prefetcher stops at the end of each page. On narrower ones, a tile that computes for longer
  * than it reads fetches half of the next block. */
 SB_INLINE void look_ahead(gemm_tile *tile, const gemm_task *task, const rows_of_a *a,
@@ -33,8 +34,10 @@ SB_INLINE void look_ahead(gemm_tile *tile, const gemm_task *task, const rows_of_
     const int64_t fetched = 2 * sb_divide_up(task->gemm->tile_columns, LINE); /* by one tile */
     const int64_t next = row + rows + fetched * tile_in_row;
     const int64_t step = b->kind == TILE_BF16 || b->kind == TILE_F16 ? 64 : 128;
-    if (b->next && task->rows <= task->gemm->tile_rows && task->gemm->intel) {
-        tile->ahead = (tile_lookahead){(uintptr_t)tile->b + 4096, step, b->panel_bytes, 2 * step};
+    const uintptr_t distance = (uintptr_t)task->gemm->tuning.one_pass_fetch_bytes;
+    if (b->next && task->rows <= task->gemm->tile_rows && distance) {
+        tile->ahead =
+            (tile_lookahead){(uintptr_t)tile->b + distance, step, b->panel_bytes, 2 * step};
     } else if (b->next && task->rows <= SB_TILE_ROWS && sizeof(vec) < SB_CACHE_LINE &&
                (b->kind != TILE_REAL || rows > 2)) {
         tile->ahead = (tile_lookahead){(uintptr_t)b->next, step / 2, b->panel_bytes, step};

@@ -17,7 +17,7 @@ const bench_loops *bench_widest_loops(sb_dtype dtype) {
 
 const bench_peak *bench_find_peak(sb_dtype *dtype) {
     const bench_loops *loops = bench_widest_loops(*dtype);
-    if (*dtype == SB_BF16 && sb_this_cpu()->pair_dot)
+    if (*dtype == SB_BF16 && sb_this_cpu()->pair_dot && sb_tuning_in_force()->pair_dot)
         return &loops->pair_dot;
     *dtype = *dtype == SB_F64 ? SB_F64 : SB_F32;
     return &loops->fma;
