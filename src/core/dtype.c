@@ -2,36 +2,30 @@
 
 #include <string.h>
 
-static const struct {
-    const char *name;
-    const char *numpy_name;
-} names[SB_DTYPE_COUNT] = {
-    {"f32", "float32"},   {"f64", "float64"},     {"f16", "float16"}, {"bf16", "bfloat16"},
-    {"i8", "int8"},       {"i16", "int16"},       {"i32", "int32"},   {"i64", "int64"},
-    {"u8", "uint8"},      {"u16", "uint16"},      {"u32", "uint32"},  {"bool", "bool"},
-    {"c64", "complex64"}, {"c128", "complex128"},
-};
+#define IS_IN_PLACE(constant, ...) &&(int)SB_##constant == (int)SB_PLACE_OF_##constant
+_Static_assert(true SB_DTYPE_LIST(IS_IN_PLACE), "the list is in the order of sb_dtype");
+
+#define LISTED_NAME(constant, name, ...) " " name
 
 size_t sb_dtype_size(sb_dtype dtype) {
     return (unsigned)dtype < SB_DTYPE_COUNT ? (size_t)sb_element_bytes(dtype) : 0;
 }
 
 const char *sb_dtype_name(sb_dtype dtype) {
-    return (unsigned)dtype < SB_DTYPE_COUNT ? names[dtype].name : NULL;
+    return (unsigned)dtype < SB_DTYPE_COUNT ? sb_facts_of(dtype)->name : NULL;
 }
 
 sb_status sb_dtype_parse(const char *name, sb_dtype *dtype) {
     if (!name || !dtype)
         return SB_INVALID("sb_dtype_parse was given NULL");
     for (int i = 0; i < SB_DTYPE_COUNT; i++) {
-        if (!strcmp(name, names[i].name) || !strcmp(name, names[i].numpy_name)) {
+        const sb_dtype_facts *facts = sb_facts_of((sb_dtype)i);
+        if (!strcmp(name, facts->name) || !strcmp(name, facts->numpy_name)) {
             *dtype = (sb_dtype)i;
             return SB_OK;
         }
     }
-    return SB_INVALID("unknown dtype '%s': use f32, f64, f16, bf16, i8, i16, i32, i64, u8, u16, "
-                      "u32, bool, c64 or c128",
-                      name);
+    return SB_INVALID("unknown dtype '%s': use one of" SB_DTYPE_LIST(LISTED_NAME), name);
 }
 
 bool sb_any_complex(const sb_tensor *const *tensors, int count) {
@@ -64,11 +58,13 @@ static sb_dtype promote(sb_dtype a, sb_dtype b) {
         return sb_is_float(a) ? a : b;
     if (sb_is_float(a))
         return a == SB_F64 || b == SB_F64 ? SB_F64 : SB_F32;
-    /* Both families of integers are listed by rising width. */
-    if ((a >= SB_U8) == (b >= SB_U8))
-        return a > b ? a : b;
-    const int64_t signed_above_unsigned = SB_I16 + (sb_max(a, b) - SB_U8);
-    return (sb_dtype)sb_max(sb_min(a, b), signed_above_unsigned);
+    if (sb_is_signed_integer(a) == sb_is_signed_integer(b))
+        return sb_element_bytes(a) > sb_element_bytes(b) ? a : b;
+    /* A signed integer holds an unsigned one of half its size. */
+    const int a_bytes = sb_element_bytes(a) * (sb_is_signed_integer(a) ? 1 : 2);
+    const int b_bytes = sb_element_bytes(b) * (sb_is_signed_integer(b) ? 1 : 2);
+    sb_dtype wide;
+    return sb_find_dtype(SB_SIGNED, (int)sb_max(a_bytes, b_bytes), &wide) ? wide : SB_I64;
 }
 
 sb_dtype sb_common_dtype(const sb_tensor *const *tensors, int count) {

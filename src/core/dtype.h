@@ -3,30 +3,65 @@
 #define SB_CORE_DTYPE_H
 
 #include "base/base.h"
+#include "core/dtype_list.h"
 
-enum {
-    SB_DTYPE_COUNT = SB_C128 + 1,
-    SB_FLOAT_DTYPES = 1 << SB_F32 | 1 << SB_F64 | 1 << SB_F16 | 1 << SB_BF16,
-    SB_COMPLEX_DTYPES = 1 << SB_C64 | 1 << SB_C128,
-    SB_ALL_DTYPES = (1 << SB_DTYPE_COUNT) - 1,
-    SB_REAL_DTYPES = SB_ALL_DTYPES & ~SB_COMPLEX_DTYPES,
-    SB_NUMBER_DTYPES = SB_REAL_DTYPES & ~(1 << SB_BOOL)
-};
+typedef struct sb_dtype_facts {
+    const char *name, *numpy_name, *safetensors_name;
+    char kind;
+    unsigned char bytes, part, fraction_bits;
+    double largest;
+} sb_dtype_facts;
+
+/* Of a valid dtype. The table is in each file's sight, so a constant dtype's facts fold away. */
+static inline const sb_dtype_facts *sb_facts_of(sb_dtype dtype) {
+#define SB_FACTS(constant, name, numpy, kind, bytes, part, fraction_bits, largest)                 \
+    [SB_##constant] = {name, numpy, #constant, kind, bytes, SB_##part, fraction_bits, largest},
+    static const sb_dtype_facts table[] = {SB_DTYPE_LIST(SB_FACTS)};
+    return &table[dtype];
+}
 
 /* The type in which an operator does its arithmetic. */
 typedef enum sb_work { SB_WORK_F32, SB_WORK_F64, SB_WORK_I64, SB_WORK_COUNT } sb_work;
 
-static inline bool sb_is_float(sb_dtype dtype) { return dtype <= SB_BF16; }
-static inline bool sb_is_complex(sb_dtype dtype) { return dtype == SB_C64 || dtype == SB_C128; }
+static inline bool sb_is_among(sb_dtype dtype, uint32_t dtypes) {
+    return (unsigned)dtype < SB_DTYPE_COUNT && dtypes >> dtype & 1;
+}
+
+static inline bool sb_is_float(sb_dtype dtype) { return sb_is_among(dtype, SB_FLOAT_DTYPES); }
+static inline bool sb_is_complex(sb_dtype dtype) { return sb_is_among(dtype, SB_COMPLEX_DTYPES); }
+static inline bool sb_is_integer(sb_dtype dtype) { return sb_is_among(dtype, SB_INTEGER_DTYPES); }
+static inline bool sb_is_signed_integer(sb_dtype dtype) {
+    return sb_is_among(dtype, SB_SIGNED_DTYPES);
+}
 
 /* Of a complex number's two parts. Any other dtype is its own. */
 static inline sb_dtype sb_part_dtype(sb_dtype dtype) {
-    return dtype == SB_C64 ? SB_F32 : dtype == SB_C128 ? SB_F64 : dtype;
+    return sb_is_complex(dtype) ? (sb_dtype)sb_facts_of(dtype)->part : dtype;
 }
 
-static inline int sb_element_bytes(sb_dtype dtype) {
-    static const unsigned char bytes[SB_DTYPE_COUNT] = {4, 8, 2, 2, 1, 2, 4, 8, 1, 2, 4, 1, 8, 16};
-    return bytes[dtype];
+static inline int sb_element_bytes(sb_dtype dtype) { return sb_facts_of(dtype)->bytes; }
+
+/* A float's lowest finite value, and 0 for any other dtype. */
+static inline double sb_lowest_finite(sb_dtype dtype) { return 0 - sb_facts_of(dtype)->largest; }
+
+/* The bit pattern of a float's infinity, which is also the mask of its exponent. */
+static inline uint64_t sb_infinity_bits(sb_dtype dtype) {
+    const uint64_t sign = (uint64_t)1 << (8 * sb_element_bytes(dtype) - 1);
+    return sign - ((uint64_t)1 << sb_facts_of(dtype)->fraction_bits);
+}
+
+/* Finds the first dtype of that kind and size, so f16 rather than bf16. */
+static inline bool sb_find_dtype(int kind, int bytes, sb_dtype *found) {
+    for (*found = 0; (int)*found < SB_DTYPE_COUNT; ++*found)
+        if (sb_facts_of(*found)->kind == kind && sb_element_bytes(*found) == bytes)
+            return true;
+    return false;
+}
+
+/* An integer of 1, 2, 4 or 8 bytes, in which to move any element's bits. */
+static inline sb_dtype sb_integer_of_size(int bytes) {
+    sb_dtype found;
+    return sb_find_dtype(SB_UNSIGNED, bytes, &found) ? found : SB_I64;
 }
 
 static inline sb_dtype sb_work_dtype(sb_work work) {

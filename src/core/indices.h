@@ -5,8 +5,6 @@
 #include "core/tensor.h"
 #include "samebits_op.h"
 
-static inline bool sb_is_integer(sb_dtype dtype) { return dtype >= SB_I8 && dtype < SB_BOOL; }
-
 SB_INLINE int64_t sb_read_integer(const void *data, sb_dtype dtype, int64_t offset) {
     if (dtype == SB_I64)
         return ((const int64_t *)data)[offset];

@@ -221,7 +221,7 @@ static double integer_for_narrowing(int64_t value) {
 }
 
 static int64_t saturate(double value, sb_dtype dtype) {
-    const bool is_signed = dtype <= SB_I64;
+    const bool is_signed = sb_is_signed_integer(dtype);
     const int digits = 8 * sb_element_bytes(dtype) - is_signed;
     const int64_t highest = (int64_t)(((uint64_t)1 << digits) - 1);
     const int64_t lowest = is_signed ? -highest - 1 : 0;

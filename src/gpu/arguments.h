@@ -3,6 +3,8 @@
 #ifndef SB_GPU_ARGUMENTS_H
 #define SB_GPU_ARGUMENTS_H
 
+#include "core/dtype_list.h"
+
 #if defined(__CUDACC__) || defined(__OPENCL_VERSION__)
 #include "simd/gpu.h"
 #else
@@ -18,20 +20,8 @@ enum {
 };
 
 /* sb_dtype. */
-enum {
-    GPU_F32,
-    GPU_F64,
-    GPU_F16,
-    GPU_BF16,
-    GPU_I8,
-    GPU_I16,
-    GPU_I32,
-    GPU_I64,
-    GPU_U8,
-    GPU_U16,
-    GPU_U32,
-    GPU_BOOL
-};
+#define GPU_DTYPE(constant, ...) GPU_##constant,
+enum { SB_DTYPE_LIST(GPU_DTYPE) };
 
 /* sb_fold_kind. */
 enum { GPU_SUM, GPU_PROD, GPU_MAX, GPU_MIN };

@@ -73,7 +73,10 @@ SB_INLINE uint64_t order_of(real x) {
 
 /* ---- One element. Offsets count elements. ---- */
 
-SB_INLINE int size_of(int dtype) { return (int)((uint64_t)0x142184212284 >> 4 * dtype) & 15; }
+/* A hexadecimal digit for each real dtype. */
+#define SIZE_DIGIT(constant, name, numpy, kind, bytes, ...)                                        \
+    | (uint64_t)((bytes) % 16) << 4 * GPU_##constant
+SB_INLINE int size_of(int dtype) { return (int)((0 SB_DTYPE_LIST(SIZE_DIGIT)) >> 4 * dtype) & 15; }
 
 SB_RARE int64_t load_integer(GLOBAL const char *data, int dtype, int64_t at) {
     switch (dtype) {
@@ -148,7 +151,7 @@ SB_INLINE int64_t to_integer(real x, int dtype) {
 #ifdef SB_IN_I64
     return x;
 #else
-    const int is_signed = dtype <= GPU_I64;
+    const int is_signed = SB_SIGNED_DTYPES >> dtype & 1;
     const uint64_t end = (uint64_t)1 << (8 * size_of(dtype) - is_signed);
     const int64_t highest = (int64_t)(end - 1), lowest = is_signed ? -highest - 1 : 0;
     return is_nan(x) ? 0 : x >= (real)end ? highest : x <= (real)lowest ? lowest : (int64_t)x;
@@ -244,7 +247,7 @@ SB_INLINE void store_wide(GLOBAL char *data, int dtype, int64_t at, quad x) {
 
 SB_INLINE bool is_wide(GLOBAL const char *data, int dtype, int64_t at, int64_t stride,
                        int64_t count) {
-    return count >= 4 && stride == 1 && dtype <= GPU_BF16 && dtype != GPU_F64 &&
+    return count >= 4 && stride == 1 && (SB_FLOAT_DTYPES & ~(1 << GPU_F64)) >> dtype & 1 &&
            is_aligned(data, dtype == GPU_F32 ? 4 : 2, at);
 }
 

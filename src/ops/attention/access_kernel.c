@@ -4,8 +4,6 @@
 #ifndef SB_IN_I64
 #include "ops/attention/tile.h"
 
-#include <float.h>
-
 /* Of the head, the row and the column. */
 static const int64_t *strides_of(const tile *of, sb_role role) {
     const sb_tensor *view = &of->plan->call.views[role];
@@ -51,11 +49,6 @@ const char *SB_KERNEL(sb_mask_row)(const tile *of, int64_t row) {
     return sb_has_role(&of->plan->call, SB_MASK) ? row_of(of, SB_MASK, row) : NULL;
 }
 
-static real lowest_finite(sb_dtype dtype) {
-    static const double lowest[] = {-FLT_MAX, -DBL_MAX, -65504, -0x1.fep127};
-    return (real)lowest[dtype];
-}
-
 key_list SB_KERNEL(sb_visible_keys)(const tile *of, int64_t row, int64_t *positions) {
     const sb_attention *call = &of->plan->call;
     const int64_t past = of->first_query + row / of->heads + of->shift + 1;
@@ -76,7 +69,7 @@ key_list SB_KERNEL(sb_visible_keys)(const tile *of, int64_t row, int64_t *positi
         return (key_list){0, count, positions, NULL};
     }
     real *biases = scratch_at(of, of->plan->scratch.biases);
-    const real lowest = lowest_finite(dtype);
+    const real lowest = (real)sb_lowest_finite(dtype);
     bool any = false;
     widen(biases, mask, dtype, stride, span);
     for (int64_t i = 0; i < span; i++) {

@@ -2,7 +2,6 @@
 #include "ops/attention/attention.h"
 #include "ops/attention/gpu_arguments.h"
 
-#include <float.h>
 #include <math.h>
 
 extern sb_gpu_program sb_program_attention;
@@ -44,8 +43,6 @@ static void describe_batch(const sb_attention *call, attention_arguments *p) {
 }
 
 static attention_arguments describe(const sb_attention *call) {
-    static const double lowest[SB_DTYPE_COUNT] = {
-        [SB_F32] = -FLT_MAX, [SB_F64] = -DBL_MAX, [SB_F16] = -65504, [SB_BF16] = -0x1.fep127};
     attention_arguments p = {
         .views = {view_of(call, SB_Q), view_of(call, SB_K), view_of(call, SB_V),
                   view_of(call, SB_ATTENDED)},
@@ -69,7 +66,7 @@ static attention_arguments describe(const sb_attention *call) {
         .offset = call->offset,
         .window = call->window,
         .usual_scale = sb_attention_scale(call, NAN),
-        .lowest_bias = lowest[call->views[SB_MASK].dtype],
+        .lowest_bias = sb_lowest_finite(call->views[SB_MASK].dtype),
         .strip = sb_round_up(call->keys + 1, SB_GPU_HELD),
         .columns = sb_min(sb_power_of_two_at_least(call->value_depth), SB_GPU_THREADS)};
     describe_batch(call, &p);

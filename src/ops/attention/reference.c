@@ -3,8 +3,6 @@
 #include "kernels/elementary/elementary.h"
 #include "ops/attention/attention.h"
 
-#include <float.h>
-
 /* One sequence under one head of the keys. */
 typedef struct sequence {
     const sb_attention *call;
@@ -61,8 +59,6 @@ static sb_number cached(const sequence *of, sb_role role, int64_t head, int64_t 
 
 static bool is_visible(const sequence *of, int64_t head, int64_t query, int64_t key,
                        sb_number *bias) {
-    static const double lowest[] = {
-        [SB_F32] = -FLT_MAX, [SB_F64] = -DBL_MAX, [SB_F16] = -65504, [SB_BF16] = -0x1.fep127};
     const sb_attention *call = of->call;
     const sb_tensor *mask = &call->views[SB_MASK];
     const int64_t position =
@@ -76,7 +72,7 @@ static bool is_visible(const sequence *of, int64_t head, int64_t query, int64_t 
     if (mask->dtype == SB_BOOL)
         return value.real != 0;
     *bias = value;
-    return !(value.real <= lowest[mask->dtype]);
+    return !(value.real <= sb_lowest_finite(mask->dtype));
 }
 
 static void attend(const sequence *of, int64_t head, int64_t query) {

@@ -31,9 +31,6 @@ typedef struct sb_scores_kernel {
 /* For a problem that `infer` accepted. */
 sb_scores sb_read_scores(const sb_problem *problem);
 
-/* A float mask hides a key at or below this. */
-double sb_hiding_bias(sb_dtype dtype);
-
 sb_status sb_attention_backward_plan(const sb_problem *problem, sb_planner *planner);
 sb_runner sb_attention_backward_run;
 sb_status sb_attention_backward_reference(const sb_problem *problem);

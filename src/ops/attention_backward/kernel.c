@@ -17,7 +17,7 @@ static bool find_scores(const sb_scores_job *job, int64_t row, int64_t count, re
     const sb_dtype dtype = job->mask_lines->dtypes[0];
     const bool masked = *job->mask != NULL;
     const real *mask = masked ? line_read(job->mask_lines, &line, 0, 0, count, shows) : shows;
-    const vec hiding = vec_splat(masked ? (real)sb_hiding_bias(dtype) : 0), one = vec_splat(1);
+    const vec hiding = vec_splat(masked ? (real)sb_lowest_finite(dtype) : 0), one = vec_splat(1);
     vec any = vec_zero();
     for (int64_t i = 0; i < count; i += LANES) {
         const vec given = masked ? vec_load_up_to(mask + i, count - i) : one;

@@ -1,6 +1,5 @@
 #include "ops/attention_backward/attention_backward.h"
 
-#include <float.h>
 #include <math.h>
 
 sb_scores sb_read_scores(const sb_problem *problem) {
@@ -8,15 +7,6 @@ sb_scores sb_read_scores(const sb_problem *problem) {
     return (sb_scores){k[1] ? q[1] / k[1] : 0, q[2], k[2], sb_attr_integer(problem, "causal") != 0,
                        sb_attr_value(problem, "offset")->given ? sb_attr_integer(problem, "offset")
                                                                : k[2] - q[2]};
-}
-
-double sb_hiding_bias(sb_dtype dtype) {
-    static const double lowest[] = {[SB_F32] = -FLT_MAX,
-                                    [SB_F64] = -DBL_MAX,
-                                    [SB_F16] = -65504,
-                                    [SB_BF16] = -0x1.fep127,
-                                    [SB_BOOL] = 0};
-    return lowest[dtype];
 }
 
 static sb_status check_shapes(const sb_tensor *const *inputs) {

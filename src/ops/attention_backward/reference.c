@@ -46,7 +46,7 @@ static bool shows(const head *of, int64_t row, int64_t key, sb_number *bias) {
     const sb_tensor mask = sb_with_rank(of->problem->operands[SB_BIAS], 4);
     const sb_number value = sb_element_read(&mask, index_in(of, true, row, key).at, of->work);
     *bias = mask.dtype == SB_BOOL ? *bias : value;
-    return !(value.real <= sb_hiding_bias(mask.dtype));
+    return !(value.real <= sb_lowest_finite(mask.dtype));
 }
 
 static void fill_row(const head *of, int64_t row) {

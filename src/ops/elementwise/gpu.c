@@ -38,10 +38,7 @@ static sb_status add_move(sb_planner *planner, const sb_axes *axes, formula_argu
         return sb_gpu_move(planner, &copy, step);
     }
     step.work = SB_WORK_I64;
-    formula.dtypes[0] = formula.dtypes[2] = formula.dtypes[3] = bytes == 1   ? SB_U8
-                                                                : bytes == 2 ? SB_U16
-                                                                : bytes == 4 ? SB_U32
-                                                                             : SB_I64;
+    formula.dtypes[0] = formula.dtypes[2] = formula.dtypes[3] = sb_integer_of_size(bytes);
     return sb_gpu_add(planner, &step, &formula, sizeof formula);
 }
 

@@ -7,9 +7,6 @@
 
 #include <string.h>
 
-static const uint64_t infinities[] = {
-    [SB_F32] = 0x7f800000, [SB_F64] = 0x7ff0000000000000, [SB_F16] = 0x7c00, [SB_BF16] = 0x7f80};
-
 typedef struct search {
     sb_dtype dtype;
     bool is_mask;
@@ -18,7 +15,7 @@ typedef struct search {
 } search;
 
 SB_INLINE bool scan(search *state, const char *elements, size_t bytes, size_t size) {
-    const uint64_t infinity = infinities[state->dtype],
+    const uint64_t infinity = sb_infinity_bits(state->dtype),
                    allowed = state->is_mask ? infinity | (uint64_t)1 << (8 * size - 1) : 0;
     for (size_t at = 0; at < bytes; at += size) {
         uint64_t bits = 0;
@@ -72,9 +69,9 @@ sb_status sb_check_outputs_finite(const sb_plan *plan, const sb_launch *launch) 
         sb_unravel(state.passed / (1 + sb_is_complex(output->dtype)), output->rank, output->shape,
                    index.shape);
         const uint64_t sign = (uint64_t)1 << (8 * sb_element_bytes(state.dtype) - 1);
-        const char *value = (state.found & ~sign) != infinities[state.dtype] ? "NaN"
-                            : state.found & sign                             ? "-infinity"
-                                                                             : "infinity";
+        const char *value = (state.found & ~sign) != sb_infinity_bits(state.dtype) ? "NaN"
+                            : state.found & sign                                   ? "-infinity"
+                                                                                   : "infinity";
         const char *range = sb_thread_ranges.path;
         return sb_blame(plan->op,
                         SB_FAIL(SB_ERROR_OVERFLOW,
