@@ -168,6 +168,21 @@ SB_API sb_status sb_get(sb_scope scope, sb_setting setting, int *value);
  * the range; whether the machine has that instruction set or device is checked on use. */
 SB_API sb_status sb_setting_parse(sb_setting setting, const char *text, int *value);
 
+/* The library owns this struct, and may append fields. */
+typedef struct sb_setting_info {
+    const char *name;     /* as in Python, and as its field of sb_options */
+    const char *variable; /* of the environment; NULL if it has none */
+    int lowest;
+    int highest;
+    const char *(*value_name)(int value); /* NULL if its values are plain numbers */
+    const char *choices;                  /* for people, as is the next */
+    const char *default_text;
+    size_t offset; /* of its field in sb_options; 0 if it has none */
+} sb_setting_info;
+
+/* NULL for a value past the last setting. */
+SB_API const sb_setting_info *sb_setting_describe(sb_setting setting);
+
 /* Replaces each SB_INHERIT in `options` by the value in force on the calling thread. */
 SB_API sb_status sb_options_resolve(sb_options *options);
 

@@ -33,13 +33,14 @@ typedef struct sb_value {
 
 typedef struct sb_op sb_op;
 
-/* One call, with each tensor and attribute checked on its own. */
+/* One call, with each tensor and attribute checked on its own. The library may append fields. */
 typedef struct sb_problem {
     const sb_op *op;
     int input_count;
     const sb_tensor *const *operands; /* inputs, then outputs (absent during `infer`) */
     sb_value values[SB_MAX_ATTRS];    /* by position in the descriptor; unused for scalars */
     double scalars[SB_MAX_SCALARS];   /* the scalar attributes, in order; then 1s */
+    const sb_options *settings;       /* in force, for a planner or a reference; else NULL */
 } sb_problem;
 
 static inline const sb_tensor *sb_output(const sb_problem *problem) {

@@ -3,13 +3,13 @@
 import contextlib
 import ctypes
 import dataclasses
+import itertools
 from collections.abc import Iterator
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 
 from ._library import DEVICES, INHERIT, ISAS, c_text, checked, function
 
 THREAD, PROCESS = 0, 1
-_NUMBERS = {"level": 0, "threads": 1, "isa": 2, "device": 3, "dump": 5, "overflow": 6}
 
 _set = checked("sb_set", c_int, c_int, c_int)
 _get = checked("sb_get", c_int, c_int, c_void_p)
@@ -20,11 +20,29 @@ _device_available = function("sb_device_available", c_int, c_int)
 _last_error = function("sb_last_error", c_char_p)
 
 
-class _Options(ctypes.Structure):
+class _Info(ctypes.Structure):
+    """sb_setting_info."""
+
     _fields_ = (
-        ("size", c_size_t),
-        *((name, c_int) for name in ("level", "threads", "isa", "device")),
+        ("name", c_char_p),
+        ("variable", c_char_p),
+        ("lowest", c_int),
+        ("highest", c_int),
+        ("value_name", ctypes.CFUNCTYPE(c_char_p, c_int)),
+        ("choices", c_char_p),
+        ("default_text", c_char_p),
+        ("offset", c_size_t),
     )
+
+
+_describe = function("sb_setting_describe", ctypes.POINTER(_Info), c_int)
+_INFOS = [info.contents for info in itertools.takewhile(bool, map(_describe, itertools.count()))]
+_NUMBERS = {info.name.decode(): number for number, info in enumerate(_INFOS)}
+_OF_A_CALL = {info.name.decode(): info for info in _INFOS if info.offset}
+
+
+class _Options(ctypes.Structure):
+    _fields_ = (("size", c_size_t), *((name, c_int) for name in _OF_A_CALL))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,9 +55,13 @@ class Settings:
 
 def current_settings() -> Settings:
     """What a call on this thread would use now."""
-    found = _Options(ctypes.sizeof(_Options), INHERIT, INHERIT, INHERIT, INHERIT)
+    found = _Options(ctypes.sizeof(_Options), *[INHERIT] * len(_OF_A_CALL))
     _resolve(byref(found))
-    return Settings(found.level, found.threads, ISAS[found.isa], DEVICES[found.device])
+    values = {name: getattr(found, name) for name in _OF_A_CALL}
+    for name, info in _OF_A_CALL.items():
+        if info.value_name:
+            values[name] = info.value_name(values[name]).decode()
+    return Settings(**values)
 
 
 def parse(name: str, value: object) -> int:

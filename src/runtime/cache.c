@@ -74,13 +74,9 @@ static uint64_t *append_value(uint64_t *word, int position, const sb_value *valu
 
 static void make_key(key *made, const sb_problem *problem, const sb_settings *settings) {
     const sb_op_info *info = &problem->op->info;
-    const sb_options *options = &settings->options;
     uint64_t *word = made->words;
     *word++ = (uintptr_t)problem->op;
-    *word++ = (uint64_t)settings->overflow << 49 | (uint64_t)settings->dump << 48 |
-              (uint64_t)options->threads << 32 | (uint64_t)problem->input_count << 24 |
-              (uint64_t)options->device << 16 | (uint64_t)options->isa << 8 |
-              (uint64_t)options->level;
+    *word++ = settings->key * (SB_MAX_INPUTS + 1) + (uint64_t)problem->input_count;
     for (int i = 0; i < sb_operand_count(problem); i++)
         word = append_tensor(word, problem->operands[i]);
     for (int i = 0; i < info->attr_count; i++)

@@ -20,6 +20,7 @@ sb_status sb_call(const char *name, const sb_tensor *const *operands, int operan
     void *data[SB_MAX_OPERANDS];
     SB_TRY(sb_problem_read(&problem, name, operands, operand_count, attrs, attr_count));
     SB_TRY(sb_resolve_settings(options, &settings));
+    problem.settings = &settings.options;
     SB_TRY(sb_cached_plan(&plan, &problem, &settings, &missed));
     if (missed && entry.ticks) {
         sb_prof_leave((sb_entry){entry.ticks, SB_CALLED_CACHE_MISS}, plan);
@@ -43,6 +44,7 @@ sb_status sb_infer_flops(const char *name, const sb_tensor *const *operands, int
         return SB_INVALID("sb_infer_flops was given NULL for its result");
     SB_TRY(sb_problem_read(&problem, name, operands, operand_count, attrs, attr_count));
     SB_TRY(sb_resolve_settings(options, &settings));
+    problem.settings = &settings.options;
     SB_TRY(sb_cached_plan(&plan, &problem, &settings, &(bool){false}));
     const sb_status status = sb_plan_describe(plan, &info);
     sb_plan_release(plan);
@@ -52,13 +54,20 @@ sb_status sb_infer_flops(const char *name, const sb_tensor *const *operands, int
 
 sb_status sb_call_reference(const char *name, const sb_tensor *const *operands, int operand_count,
                             const sb_attr *attrs, int attr_count) {
-    static const sb_settings plain = {
-        .options = {sizeof(sb_options), SB_LEVEL_OFF, 1, SB_ISA_SCALAR, SB_CPU}};
+    /* These four cannot change a result. Any other setting is the one in force. */
+    sb_options plain = SB_OPTIONS_INIT;
+    plain.level = SB_LEVEL_OFF;
+    plain.threads = 1;
+    plain.isa = SB_ISA_SCALAR;
+    plain.device = SB_CPU;
+    sb_settings settings;
     sb_problem problem;
     sb_plan *plan; /* only so that the reference refuses just what the kernel does */
     void *data[SB_MAX_OPERANDS];
     SB_TRY(sb_problem_read(&problem, name, operands, operand_count, attrs, attr_count));
-    SB_TRY(sb_plan_problem(&plan, &problem, &plain));
+    SB_TRY(sb_resolve_settings(&plain, &settings));
+    problem.settings = &settings.options;
+    SB_TRY(sb_plan_problem(&plan, &problem, &settings));
     sb_status status = check_addresses(plan, &problem, data);
     if (status == SB_OK)
         status = sb_plan_check_indices(plan, data);

@@ -112,6 +112,7 @@ sb_status sb_plan_op(sb_plan **plan, const char *name, const sb_tensor *const *o
     const sb_entry entry = sb_prof_enter(SB_CALLED_PLAN);
     SB_TRY(sb_problem_read(&problem, name, operands, operand_count, attrs, attr_count));
     SB_TRY(sb_resolve_settings(options, &settings));
+    problem.settings = &settings.options;
     SB_TRY(sb_plan_problem(plan, &problem, &settings));
     sb_prof_leave(entry, *plan);
     return SB_OK;

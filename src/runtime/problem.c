@@ -30,6 +30,7 @@ static sb_status read_operands(sb_problem *problem, const sb_tensor *const *oper
             return sb_blame_operand(i, inputs, sb_tensor_check(operands[i]));
     problem->operands = operands;
     problem->input_count = inputs;
+    problem->settings = NULL;
     return SB_OK;
 }
 

@@ -1,7 +1,8 @@
 /* Settings: the call's options, then the thread, the process, the environment and the defaults. */
 #include "runtime/settings.h"
 
-#include "base/cpu.h"
+#include "base/sized.h"
+#include "core/setting_list.h"
 #include "runtime/drivers.h"
 
 #include <pthread.h>
@@ -10,26 +11,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SETTING_COUNT = SB_SETTING_OVERFLOW + 1 };
+#define DESCRIBE(offset, constant, name, ...)                                                      \
+    [SB_SETTING_##constant] = {#name, __VA_ARGS__, offset},
+#define IN_OPTIONS(constant, name, ...)                                                            \
+    DESCRIBE(offsetof(sb_options, name), constant, name, __VA_ARGS__)
+#define APART(...) DESCRIBE(0, __VA_ARGS__)
+static const sb_setting_info settings[] = {SB_CALL_SETTINGS(IN_OPTIONS) SB_OTHER_SETTINGS(APART)};
 
-static const struct {
-    const char *name, *variable, *choices;
-    int lowest, highest;
-} settings[SETTING_COUNT] = {
-    {"level", "SAMEBITS_LEVEL", "0, 1, 2 or 3", SB_LEVEL_OFF, SB_LEVEL_BATCH},
-    {"threads", "SAMEBITS_THREADS", "a number from 1 to 1024", 1, SB_MAX_THREADS},
-    {"isa", "SAMEBITS_ISA", "scalar, avx2, avx512 or neon", 0, SB_ISA_COUNT - 1},
-    {"device", "SAMEBITS_DEVICE", "cpu, cuda or opencl", 0, SB_DEVICE_COUNT - 1},
-    {"strong consistency", NULL, "0 or 1", 0, 1},
-    {"dump", NULL, "0 or 1", 0, 1},
-    {"overflow", "SAMEBITS_OVERFLOW", "0 or 1", 0, 1},
-};
-
-#define NOTHING_SET                                                                                \
-    { SB_INHERIT, SB_INHERIT, SB_INHERIT, SB_INHERIT, SB_INHERIT, SB_INHERIT, SB_INHERIT }
-
-static _Thread_local int thread_values[SETTING_COUNT] = NOTHING_SET;
-static atomic_int process_values[SETTING_COUNT] = NOTHING_SET;
+#define INHERITED(...) SB_INHERIT,
+static _Thread_local int thread_values[] = {SB_ALL_SETTINGS(INHERITED)};
+static atomic_int process_values[] = {SB_ALL_SETTINGS(INHERITED)};
 
 /* Calls nearly always ask what their thread last asked. An sb_set outdates the answer. */
 static atomic_uint_fast64_t changes = 1;
@@ -41,14 +32,18 @@ static _Thread_local struct {
 
 /* From the environment or the defaults. A bad variable is an error only once it is needed. */
 static struct {
-    int values[SETTING_COUNT];
-    char errors[SETTING_COUNT][160];
+    int values[SB_SETTING_COUNT];
+    char errors[SB_SETTING_COUNT][160];
     const sb_cpu *cpu;
 } fallback;
 
 static sb_status check_setting(sb_setting setting) {
-    return (unsigned)setting < SETTING_COUNT ? SB_OK
-                                             : SB_INVALID("setting %d is unknown", (int)setting);
+    return (unsigned)setting < SB_SETTING_COUNT ? SB_OK
+                                                : SB_INVALID("setting %d is unknown", (int)setting);
+}
+
+const sb_setting_info *sb_setting_describe(sb_setting setting) {
+    return (unsigned)setting < SB_SETTING_COUNT ? &settings[setting] : NULL;
 }
 
 static bool in_range(sb_setting setting, long value) {
@@ -56,10 +51,9 @@ static bool in_range(sb_setting setting, long value) {
 }
 
 static bool parse(sb_setting setting, const char *text, int *value) {
-    if (setting == SB_SETTING_ISA || setting == SB_SETTING_DEVICE) {
+    if (settings[setting].value_name) {
         for (*value = 0; in_range(setting, *value); ++*value)
-            if (!strcmp(text, setting == SB_SETTING_ISA ? sb_isa_name((sb_isa)*value)
-                                                        : sb_device_name((sb_device)*value)))
+            if (!strcmp(text, settings[setting].value_name(*value)))
                 return true;
         return false;
     }
@@ -87,7 +81,7 @@ static void read_environment(void) {
     for (int isa = 0; isa < SB_ISA_COUNT; isa++)
         if (fallback.cpu->isa[isa])
             fallback.values[SB_SETTING_ISA] = isa;
-    for (int i = 0; i < SETTING_COUNT; i++) {
+    for (int i = 0; i < SB_SETTING_COUNT; i++) {
         const char *text = settings[i].variable ? getenv(settings[i].variable) : NULL;
         if (text && *text && !parse((sb_setting)i, text, &fallback.values[i])) {
             fallback.values[i] = SB_INHERIT;
@@ -136,16 +130,25 @@ sb_status sb_get(sb_scope scope, sb_setting setting, int *value) {
     return SB_OK;
 }
 
-static sb_status resolve(const sb_options *options, sb_settings *resolved) {
+/* Each value takes as many bits as its highest has. */
+static uint64_t key_of(const int *values) {
+    uint64_t key = 0;
+    for (int i = 0; i < SB_SETTING_COUNT; i++)
+        key = key << sb_bit_length(settings[i].highest) | (uint64_t)values[i];
+    return key;
+}
+
+static sb_status resolve(sb_options options, sb_settings *resolved) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, read_environment);
-    int values[SETTING_COUNT] = NOTHING_SET;
-    const int given[] = {options->level, options->threads, options->isa, options->device};
-    for (int i = 0; i < SB_COUNT(given); i++)
-        if ((values[i] = given[i]) != SB_INHERIT)
+    int values[SB_SETTING_COUNT];
+    for (int i = 0; i < SB_SETTING_COUNT; i++) {
+        const int *given = sb_option_for(&options, (sb_setting)i);
+        if ((values[i] = given ? *given : SB_INHERIT) != SB_INHERIT)
             SB_TRY(check_value((sb_setting)i, values[i]));
+    }
     const int *mine = thread_values;
-    for (int i = 0; i < SETTING_COUNT; i++) {
+    for (int i = 0; i < SB_SETTING_COUNT; i++) {
         if (values[i] == SB_INHERIT && (values[i] = mine[i]) == SB_INHERIT &&
             (values[i] = process_values[i]) == SB_INHERIT &&
             (values[i] = fallback.values[i]) == SB_INHERIT)
@@ -158,38 +161,32 @@ static sb_status resolve(const sb_options *options, sb_settings *resolved) {
         SB_TRY(check_value(SB_SETTING_DEVICE, values[SB_SETTING_DEVICE]));
     if (values[SB_SETTING_STRONG_CONSISTENCY] && values[SB_SETTING_LEVEL] == SB_LEVEL_DETERMINISTIC)
         values[SB_SETTING_LEVEL] = SB_LEVEL_STRONG;
-    *resolved =
-        (sb_settings){{sizeof(sb_options), values[SB_SETTING_LEVEL], values[SB_SETTING_THREADS],
-                       values[SB_SETTING_ISA], values[SB_SETTING_DEVICE]},
-                      values[SB_SETTING_DUMP],
-                      values[SB_SETTING_OVERFLOW]};
+#define RESOLVED(constant, name, ...) .name = values[SB_SETTING_##constant],
+    *resolved = (sb_settings){.options = {sizeof(sb_options), SB_CALL_SETTINGS(RESOLVED)},
+                              .dump = values[SB_SETTING_DUMP],
+                              .overflow = values[SB_SETTING_OVERFLOW],
+                              .key = key_of(values)};
     return SB_OK;
 }
 
 sb_status sb_resolve_settings(const sb_options *options, sb_settings *resolved) {
-    static const sb_options inherited = SB_OPTIONS_INIT;
-    options = options ? options : &inherited;
-    if (options->size < sizeof(sb_options))
-        return SB_INVALID("sb_options.size is %zu; start from SB_OPTIONS_INIT", options->size);
+    sb_options asked = SB_OPTIONS_INIT;
+    if (options)
+        SB_TRY(SB_READ_SIZED(sb_options, device, &asked, options));
     const uint64_t now = changes;
     __typeof__(latest) *mine = &latest;
-    if (mine->changes != now || options->level != mine->asked.level ||
-        options->threads != mine->asked.threads || options->isa != mine->asked.isa ||
-        options->device != mine->asked.device) {
-        SB_TRY(resolve(options, &mine->answer));
+#define OR_DIFFERS(constant, name, ...) || asked.name != mine->asked.name
+    if (mine->changes != now SB_CALL_SETTINGS(OR_DIFFERS)) {
+        SB_TRY(resolve(asked, &mine->answer));
         mine->changes = now;
-        mine->asked = *options;
+        mine->asked = asked;
     }
     *resolved = mine->answer;
     return SB_OK;
 }
 
 sb_status sb_options_resolve(sb_options *options) {
-    if (!options)
-        return SB_INVALID("sb_options_resolve was given NULL");
     sb_settings resolved;
     SB_TRY(sb_resolve_settings(options, &resolved));
-    resolved.options.size = options->size;
-    *options = resolved.options;
-    return SB_OK;
+    return SB_WRITE_SIZED(sb_options, device, options, &resolved.options);
 }

@@ -6,6 +6,7 @@
 typedef struct sb_settings {
     sb_options options;
     bool dump, overflow;
+    uint64_t key; /* all the values, packed, for the plan cache */
 } sb_settings;
 
 /* The settings in force for a call with these options, which may be NULL. */

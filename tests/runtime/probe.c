@@ -8,11 +8,10 @@ static sb_status infer(const sb_problem *problem, sb_tensor *outputs) {
 }
 
 static sb_status plan(const sb_problem *problem, sb_planner *planner) {
-    (void)problem;
     probed *seen = sb_plan_state(planner, sizeof *seen);
     if (!seen)
         return SB_ERROR_MEMORY;
-    *seen = (probed){planner->settings.level, planner->settings.threads, planner->settings.isa, 0};
+    *seen = (probed){problem->settings->level, planner->settings.threads, planner->settings.isa, 0};
     return SB_OK;
 }
 
@@ -23,11 +22,19 @@ static sb_status run(const void *state, const sb_launch *launch) {
     return SB_OK;
 }
 
+static sb_status reference(const sb_problem *problem) {
+    const sb_options *settings = problem->settings;
+    *(probed *)sb_output(problem)->data =
+        (probed){settings->level, settings->threads, settings->isa, 0};
+    return SB_OK;
+}
+
 void register_probes(void) {
     static const sb_op probes[] = {
         {.info = {.name = "probe", .output_count = 1, .level = SB_LEVEL_BATCH},
          .infer = infer,
-         .kernels = {{plan, run}}},
+         .kernels = {{plan, run}},
+         .reference = reference},
         {.info = {.name = "probe_level_1", .output_count = 1, .level = SB_LEVEL_DETERMINISTIC},
          .infer = infer,
          .kernels = {{plan, run}}},

@@ -1,6 +1,9 @@
 #include "runtime/probe.h"
 
+#include "base/sized.h"
+
 #include <pthread.h>
+#include <stdio.h>
 
 static void forget_settings(void) {
     for (int setting = 0; setting <= SB_SETTING_STRONG_CONSISTENCY; setting++) {
@@ -41,6 +44,58 @@ static void test_precedence(test_stats *stats) {
     TEST_CASE_PASS();
 }
 
+static void test_table(test_stats *stats) {
+    TEST_CASE_BEGIN("each setting is described, and its highest value parses by its name");
+    int count = 0;
+    for (const sb_setting_info *info; (info = sb_setting_describe((sb_setting)count)); count++) {
+        int value = -1;
+        char text[16];
+        snprintf(text, sizeof text, "%d", info->highest);
+        TEST_ASSERT_OK(sb_setting_parse(
+            (sb_setting)count, info->value_name ? info->value_name(info->highest) : text, &value));
+        TEST_ASSERT(value == info->highest);
+    }
+    TEST_ASSERT(count == SB_SETTING_OVERFLOW + 1);
+    TEST_ASSERT(sb_setting_describe(SB_SETTING_ISA)->offset == offsetof(sb_options, isa));
+    TEST_CASE_PASS();
+
+    TEST_CASE_BEGIN("a reference sees the settings");
+    probed seen = {-1, -1, -1, -1};
+    const sb_tensor out = TEST_TENSOR(&seen, SB_I32, 4);
+    TEST_ASSERT_OK(sb_call_reference("probe", (const sb_tensor *[]){&out}, 1, NULL, 0));
+    TEST_ASSERT(seen.threads == 1 && seen.isa == SB_ISA_SCALAR);
+    TEST_CASE_PASS();
+}
+
+/* A struct whose first release ended at `old`. */
+typedef struct grown {
+    size_t size;
+    int64_t old, added;
+} grown;
+
+static void test_growth(test_stats *stats) {
+    TEST_CASE_BEGIN("an older caller's struct gets defaults, and is never written past its end");
+    grown whole = {sizeof whole, 1, 2}, older = {offsetof(grown, added), 3, 4};
+    TEST_ASSERT_OK(SB_READ_SIZED(grown, old, &whole, &older));
+    TEST_ASSERT(whole.size == sizeof whole && whole.old == 3 && whole.added == 2);
+    whole.old = 5;
+    TEST_ASSERT_OK(SB_WRITE_SIZED(grown, old, &older, &whole));
+    TEST_ASSERT(older.size == offsetof(grown, added) && older.old == 5 && older.added == 4);
+    TEST_CASE_PASS();
+
+    TEST_CASE_BEGIN("a struct without its size, or from a newer header, is refused");
+    struct {
+        sb_options known;
+        int64_t unknown;
+    } newer = {SB_OPTIONS_INIT, 1};
+    newer.known.size = sizeof newer;
+    TEST_ASSERT_FAILS(sb_options_resolve(&newer.known), SB_ERROR_INVALID,
+                      "no newer than this library");
+    TEST_ASSERT_FAILS(sb_options_resolve(&(sb_options){0}), SB_ERROR_INVALID,
+                      "sb_options.size is 0");
+    TEST_CASE_PASS();
+}
+
 static void test_refusals(test_stats *stats) {
     TEST_CASE_BEGIN("a bad value is named, and changes nothing");
     const probed before = probe(NULL);
@@ -50,7 +105,7 @@ static void test_refusals(test_stats *stats) {
     const int foreign = sb_isa_available(SB_ISA_NEON) ? SB_ISA_AVX2 : SB_ISA_NEON;
     TEST_ASSERT_FAILS(sb_set(SB_SCOPE_THREAD, SB_SETTING_ISA, foreign), SB_ERROR_UNSUPPORTED,
                       "not available");
-    TEST_ASSERT_FAILS(sb_options_resolve(&(sb_options){0}), SB_ERROR_INVALID, "SB_OPTIONS_INIT");
+    TEST_ASSERT_FAILS(sb_options_resolve(&(sb_options){0}), SB_ERROR_INVALID, "sizeof(sb_options)");
     TEST_ASSERT(probe(NULL).level == before.level && probe(NULL).isa == before.isa);
     TEST_CASE_PASS();
 
@@ -105,6 +160,8 @@ static void test_settings(sb_stream *stream, test_stats *stats) {
     (void)stream;
     register_probes();
     test_precedence(stats);
+    test_table(stats);
+    test_growth(stats);
     test_refusals(stats);
     test_threads(stats);
 }

@@ -8,14 +8,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-const cli_option cli_option_level = {"level", 0, "0..3",
-                                     "determinism level (SAMEBITS_LEVEL; default 3)"};
-const cli_option cli_option_threads = {
-    "threads", 0, "N", "thread limit (SAMEBITS_THREADS; default: the usable cores)"};
-const cli_option cli_option_isa = {
-    "isa", 0, "NAME", "scalar, avx2, avx512 or neon (SAMEBITS_ISA; default: the widest)"};
-const cli_option cli_option_device = {"device", 0, "NAME",
-                                      "cpu, cuda or opencl (SAMEBITS_DEVICE; default cpu)"};
+#define SETTING_OPTION(constant, name, variable, lowest, highest, value_name, choices, usual)      \
+    const cli_option cli_option_##name = {#name, 0, #constant,                                     \
+                                          choices " (" variable "; default: " usual ")"};
+SB_CALL_SETTINGS(SETTING_OPTION)
+
 const cli_option cli_option_json = {"json", 0, NULL, "print JSON instead of text"};
 
 static const cli_option option_help = {"help", 'h', NULL, "print this help"};
@@ -198,9 +195,8 @@ static cli_exit read_setting(const cli_arguments *arguments, const cli_option *o
 
 cli_exit cli_settings(const cli_arguments *arguments, sb_options *settings) {
     *settings = (sb_options)SB_OPTIONS_INIT;
-    CLI_TRY(read_setting(arguments, &cli_option_level, SB_SETTING_LEVEL, &settings->level));
-    CLI_TRY(read_setting(arguments, &cli_option_threads, SB_SETTING_THREADS, &settings->threads));
-    CLI_TRY(read_setting(arguments, &cli_option_isa, SB_SETTING_ISA, &settings->isa));
-    CLI_TRY(read_setting(arguments, &cli_option_device, SB_SETTING_DEVICE, &settings->device));
+#define READ(constant, name, ...)                                                                  \
+    CLI_TRY(read_setting(arguments, &cli_option_##name, SB_SETTING_##constant, &settings->name));
+    SB_CALL_SETTINGS(READ)
     return cli_check_usage(sb_options_resolve(settings));
 }

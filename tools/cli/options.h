@@ -3,12 +3,16 @@
 #define SB_CLI_OPTIONS_H
 
 #include "cli/command.h"
+#include "core/setting_list.h"
 
-extern const cli_option cli_option_level, cli_option_threads, cli_option_isa, cli_option_device,
-    cli_option_json;
+#define CLI_SETTING_NAME(constant, name, ...) cli_option_##name,
+extern const cli_option SB_CALL_SETTINGS(CLI_SETTING_NAME) cli_option_json;
 
-#define CLI_SETTING_OPTIONS                                                                        \
-    &cli_option_level, &cli_option_threads, &cli_option_isa, &cli_option_device
+/* The addresses of the settings' options, with commas between them. */
+#define CLI_SETTING_OPTIONS CLI_WITHOUT_COMMA(SB_CALL_SETTINGS(CLI_COMMA_AND_ADDRESS))
+#define CLI_COMMA_AND_ADDRESS(constant, name, ...) , &cli_option_##name
+#define CLI_WITHOUT_COMMA(list) CLI_AFTER_FIRST(list)
+#define CLI_AFTER_FIRST(first, ...) __VA_ARGS__
 
 /* argv[0] is the subcommand. Options and operands may mix until "--". This reorders argv. */
 cli_exit cli_parse(const cli_command *command, int argc, char **argv, cli_arguments *arguments);
@@ -37,7 +41,7 @@ cli_exit cli_integer(const cli_arguments *arguments, const cli_option *option, i
 cli_exit cli_number(const cli_arguments *arguments, const cli_option *option, double low,
                     double high, double *number);
 
-/* The four settings: from the options, else the environment, else the defaults. */
+/* The settings: from the options, else the environment, else the defaults. */
 cli_exit cli_settings(const cli_arguments *arguments, sb_options *settings);
 
 #endif

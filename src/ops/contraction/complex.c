@@ -186,7 +186,10 @@ sb_status sb_complex_contraction_plan(const sb_problem *problem, const sb_chain 
         if (i < inputs)
             add_map(planner, SPLIT, (const sb_tensor *[]){&planes[i], whole}, 2, work);
     }
-    const sb_problem on_planes = {.op = problem->op, .input_count = inputs, .operands = operands};
+    const sb_problem on_planes = {.op = problem->op,
+                                  .input_count = inputs,
+                                  .operands = operands,
+                                  .settings = problem->settings};
     sb_chain without_c = *chain;
     without_c.c = NULL;
     SB_TRY(sb_add_stages(

@@ -118,8 +118,10 @@ sb_status sb_plan_permutation(const sb_problem *problem, const sb_labels *labels
         reversed.strides[out->rank - 1 - axis] =
             sb_label_stride(&labels->inputs[0], x, labels->output.labels[axis]);
     }
-    const sb_problem permutation = {
-        .op = &sb_op_permute, .input_count = 1, .operands = (const sb_tensor *[]){&reversed, out}};
+    const sb_problem permutation = {.op = &sb_op_permute,
+                                    .input_count = 1,
+                                    .operands = (const sb_tensor *[]){&reversed, out},
+                                    .settings = problem->settings};
     planner->run = permute->run;
     return permute->plan(&permutation, planner);
 }
