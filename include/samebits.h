@@ -15,7 +15,7 @@ extern "C" {
 
 #define SB_API __attribute__((visibility("default")))
 
-#define SB_VERSION "0.1.0"
+#define SB_VERSION "0.2.0"
 #define SB_NUMERICS_VERSION 2
 
 #define SB_MAX_RANK 16
