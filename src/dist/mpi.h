@@ -66,6 +66,7 @@ enum { DIST_THREAD_MULTIPLE = 3, DIST_MPI_TEXT_BYTES = 256 };
 #ifndef MPI_VERSION
 // NOLINTNEXTLINE(bugprone-macro-parentheses): a declaration
 #define DIST_POINTER(result, name, parameters) result(*name) parameters;
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a declaration
 #define DIST_HANDLE(name, object) void *name;
 
 typedef struct dist_mpi_table {
