@@ -21,6 +21,13 @@ if(NOT APPLE)
   target_link_options(samebits_python PRIVATE LINKER:-Bsymbolic)
 endif()
 
+# What `samebits run` loads into each program. It links to no Python, and serves any from 3.8 on.
+add_library(samebits_preload MODULE preload/preload.c)
+samebits_warnings(samebits_preload)
+target_link_libraries(samebits_preload PRIVATE Python::Module)
+set_target_properties(samebits_preload PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package}/preload)
+add_dependencies(samebits_python samebits_preload)
+
 add_custom_command(OUTPUT ${package}/_operators.py
   COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/write_operators.py
           $<TARGET_FILE:samebits_cli> ${package}/_operators.py
@@ -37,6 +44,7 @@ endforeach()
 
 if(SKBUILD)
   install(TARGETS samebits_python samebits_cli LIBRARY DESTINATION samebits RUNTIME DESTINATION samebits/bin)
+  install(TARGETS samebits_preload LIBRARY DESTINATION samebits/preload)
   install(FILES ${package}/_operators.py DESTINATION samebits)
   install(FILES samebits.pth samebits/_startup/_samebits_startup.py DESTINATION .)
 endif()

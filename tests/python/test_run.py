@@ -2,7 +2,14 @@
 
 import json
 import os
+import shutil
+import subprocess
 import sys
+from pathlib import Path
+
+import pytest
+import samebits
+from samebits._command import BINARY
 
 SHOW = "import json, os, sys; print(json.dumps([dict(os.environ), list(sys.modules), sys.argv]))"
 
@@ -34,7 +41,36 @@ def test_the_users_sitecustomize_still_runs(command, tmp_path):
     assert done.stdout == "mine\n" * 2  # in the launcher, and in the program
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        '"$0" -I "$1"',
+        '"$0" -E -X dev "$1"',
+        '"$0" -S - <"$1"',
+        'PYTHONPATH=elsewhere "$0" "$1"',
+        'env -u PYTHONPATH "$0" "$1"',
+        'LD_PRELOAD= "$0" "$1"',
+    ],
+)
+def test_a_python_is_reached_however_it_is_started(command, tmp_path, line):
+    (tmp_path / "show.py").write_text("import sys; print(sys.meta_path[0]._name, dir()[-1])")
+    done = command("run", "--", "sh", "-c", line, sys.executable, "show.py")
+    assert (done.stdout, done.stderr) == ("torch sys\n", "")
+
+
+def test_the_package_may_lie_in_a_folder_with_a_space(tmp_path):
+    package = tmp_path / "my files"
+    for part in ("_startup", "preload"):
+        shutil.copytree(Path(samebits.__file__).parent / part, package / part)
+    program = [sys.executable, "-I", "-c", "import _samebits_startup as s; print(s.__file__)"]
+    printed = subprocess.check_output(
+        [BINARY, "run", "--", *program], env={"SAMEBITS_PYTHON_PACKAGE": str(package)}, text=True
+    )
+    assert printed.startswith(str(package))
+
+
 def test_mistakes_are_named(command):
     assert "needs a COMMAND" in command("run", code=2).stderr
     assert "--dump DIR" in command("run", "--record-only", "--", "true", code=2).stderr
     assert "cannot run 'no-such-program'" in command("run", "--", "no-such-program", code=1).stderr
+    assert "'env -i' would drop" in command("run", "--", "env", "-u", "A", "-i", code=2).stderr

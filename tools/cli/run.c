@@ -20,32 +20,66 @@ static cli_exit set_variable(const char *name, const char *value) {
                                                  : CLI_FAIL(CLI_FAILURE, "out of memory");
 }
 
-/* The package's launcher names it. In a build folder, it lies beside the command. */
-static cli_exit find_startup_folder(char folder[PATH_MAX]) {
+/* The package's launcher names the package. In a build folder, it lies beside the command. */
+static cli_exit find_in_package(const char *name, char found[PATH_MAX]) {
     char command[PATH_MAX], path[PATH_MAX + 64] = "";
     const char *package = getenv("SAMEBITS_PYTHON_PACKAGE");
     if (package)
-        snprintf(path, sizeof path, "%s/_startup", package);
+        snprintf(path, sizeof path, "%s/%s", package, name);
     else if (realpath("/proc/self/exe", command))
-        snprintf(path, sizeof path, "%.*s/python/samebits/_startup",
-                 (int)(strrchr(command, '/') - command), command);
-    if (!realpath(path, folder))
+        snprintf(path, sizeof path, "%.*s/python/samebits/%s",
+                 (int)(strrchr(command, '/') - command), command, name);
+    if (!realpath(path, found))
         return CLI_FAIL(CLI_FAILURE, "this build has no Python package; 'pip install .' in the "
                                      "source gives a samebits command that has one");
-    if (strchr(folder, ':'))
-        return CLI_FAIL(CLI_FAILURE, "PYTHONPATH cannot name %s, which has a colon", folder);
+    if (strchr(found, ':'))
+        return CLI_FAIL(CLI_FAILURE, "a search path cannot name %s, which has a colon", found);
     return CLI_SUCCESS;
 }
 
-static cli_exit put_on_python_path(const char *folder) {
-    const char *earlier = getenv("PYTHONPATH");
-    char *path;
-    if (asprintf(&path, "%s%s%s", folder, earlier && *earlier ? ":" : "", earlier ? earlier : "") <
-        0)
+/* Adds an entry at one end of a variable that is a list with colons. */
+static cli_exit add_to_list(const char *variable, const char *entry, bool is_first) {
+    const char *earlier = getenv(variable);
+    char *list;
+    if (!earlier || !*earlier)
+        return set_variable(variable, entry);
+    if (asprintf(&list, "%s:%s", is_first ? entry : earlier, is_first ? earlier : entry) < 0)
         return CLI_FAIL(CLI_FAILURE, "out of memory");
-    const cli_exit code = set_variable("PYTHONPATH", path);
-    free(path);
+    const cli_exit code = set_variable(variable, list);
+    free(list);
     return code;
+}
+
+/* Every Python loads the startup module in two ways, since a script may overwrite either variable:
+ * through sitecustomize.py on PYTHONPATH, and through python/preload in LD_PRELOAD. */
+static cli_exit reach_every_python(void) {
+    char path[PATH_MAX];
+    CLI_TRY(find_in_package("_startup", path));
+    CLI_TRY(add_to_list("PYTHONPATH", path, true));
+    CLI_TRY(find_in_package("_startup/_samebits_startup.py", path));
+    CLI_TRY(set_variable("SAMEBITS_STARTUP", path));
+    CLI_TRY(find_in_package("preload/libsamebits_preload.so", path));
+    if (!strchr(path, ' '))
+        return add_to_list("LD_PRELOAD", path, false);
+    /* A space ends an entry of LD_PRELOAD, but not one of LD_LIBRARY_PATH. */
+    char *slash = strrchr(path, '/');
+    *slash = '\0';
+    CLI_TRY(add_to_list("LD_LIBRARY_PATH", path, false));
+    return add_to_list("LD_PRELOAD", slash + 1, false);
+}
+
+/* Whether the command is `env -i`, in any spelling, which drops all the variables set here. */
+static bool empties_the_environment(const cli_arguments *arguments) {
+    const char *slash = strrchr(arguments->operands[0], '/');
+    if (strcmp(slash ? slash + 1 : arguments->operands[0], "env") != 0)
+        return false;
+    for (int i = 1; i < arguments->operand_count && arguments->operands[i][0] == '-'; i++) {
+        const char *word = arguments->operands[i];
+        if (!word[1] || !strncmp(word, "-i", 2) || !strncmp(word, "--ignore-e", 10))
+            return true;
+        i += !strcmp(word, "-u") || !strcmp(word, "-C"); /* these take a value */
+    }
+    return false;
 }
 
 /* As an absolute path, since children may change their folder. */
@@ -74,14 +108,15 @@ static cli_exit run(const cli_arguments *arguments) {
     const bool records = cli_value(arguments, &option_record_only),
                lenient = cli_value(arguments, &option_lenient);
     sb_options settings;
-    char startup[PATH_MAX];
     if (!arguments->operand_count)
         return cli_usage_error(&cli_run, "run needs a COMMAND");
     if ((dump && !*dump) || (records && !dump && !getenv("SAMEBITS_DUMP")))
         return cli_usage_error(&cli_run, "a dump needs a folder: --dump DIR");
+    if (empties_the_environment(arguments))
+        return cli_usage_error(&cli_run, "'env -i' would drop the variables that turn the mode "
+                                         "on; put it first, as in 'env -i samebits run -- ...'");
     CLI_TRY(cli_settings(arguments, &settings));
-    CLI_TRY(find_startup_folder(startup));
-    CLI_TRY(put_on_python_path(startup));
+    CLI_TRY(reach_every_python());
     CLI_TRY(set_variable("SAMEBITS_TORCH", records ? "record" : lenient ? "lenient" : "strict"));
     CLI_TRY(set_variable("SAMEBITS_LEVEL", cli_value(arguments, &cli_option_level)));
     CLI_TRY(set_variable("SAMEBITS_THREADS", cli_value(arguments, &cli_option_threads)));

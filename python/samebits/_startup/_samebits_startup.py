@@ -1,8 +1,11 @@
 """Turns the PyTorch mode on as soon as torch is imported, in a process under `samebits run`.
 
 Python loads this as it starts, so it imports nothing of weight, and NumPy least of all: the program
-may yet set the variables that such libraries read once.
+may yet set the variables that such libraries read once. It also loads in a Python that is too old
+for the package, which then fails only if it imports torch.
 """
+
+from __future__ import annotations
 
 import functools
 import importlib.machinery
@@ -59,7 +62,7 @@ def after_import(name: str, action: Callable[[], None]) -> Callable[[], None]:
     return lambda: sys.meta_path.remove(watcher)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1)
 def start() -> None:
     if policy := os.environ.get("SAMEBITS_TORCH"):
         after_import("torch", lambda: _enable(policy))
