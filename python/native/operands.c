@@ -225,10 +225,13 @@ bool py_check_torch_address(const sb_tensor *view, PyObject *object) {
     enum { OFFSET_BITS = 38, SMALL = 1 << 14 };
     static uintptr_t heap_low = UINTPTR_MAX, heap_high;
     const uintptr_t address = (uintptr_t)view->data;
-    if (!address || address >> OFFSET_BITS || PyArray_Check(object))
+    if (!address || address >> OFFSET_BITS)
         return true;
-    const int64_t count = sb_tensor_count(view);
-    if (!count || (count < SMALL && heap_low <= address && address <= heap_high))
+    uint64_t count = 1;
+    for (int axis = 0; axis < view->rank; axis++)
+        count *= (uint64_t)view->shape[axis];
+    const bool is_trusted = count < SMALL && heap_low <= address && address <= heap_high;
+    if (!count || is_trusted || PyArray_Check(object))
         return true;
     PyObject *offset = PyObject_CallMethod(object, "storage_offset", NULL);
     const size_t elements = offset ? PyLong_AsSize_t(offset) : 0;

@@ -52,9 +52,11 @@ def refuse_tracing() -> None:
     """A tracer would record that our output is allocated, but not that it is computed."""
     torch = sys.modules["torch"]
     proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    # Looking for the proxy mode is slow, and there is none unless some mode is active.
+    has_modes = torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack()
     if torch.jit.is_tracing():
         tracer = "torch.jit.trace"
-    elif proxies and proxies.get_proxy_mode():
+    elif has_modes and proxies and proxies.get_proxy_mode():
         tracer = "make_fx or torch.export"
     else:
         return
