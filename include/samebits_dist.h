@@ -186,7 +186,8 @@ SB_API sb_status sb_checkpoint_load(sb_mesh *mesh, const sb_checkpoint *checkpoi
                                     const sb_sharded **result);
 
 /* Fills out with the part of a tensor that starts at `offsets` (NULL: at its start), converting
- * to out's dtype. */
+ * to out's dtype. This and sb_checkpoint_load fail if what they read does not match its checksums.
+ */
 SB_API sb_status sb_checkpoint_read(const sb_checkpoint *checkpoint, const char *name,
                                     const int64_t *offsets, const sb_tensor *out);
 

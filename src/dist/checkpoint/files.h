@@ -13,7 +13,7 @@
 #define DIST_SAVE "save-%lld"
 #define DIST_PART DIST_SAVE "/part-%d.safetensors"
 
-enum { DIST_CHECKPOINT_VERSION = 1, DIST_MOST_WRITERS = 1 << 20 };
+enum { DIST_CHECKPOINT_VERSION = 2, DIST_MOST_WRITERS = 1 << 20 };
 
 /* DIRECTORY/NAME */
 sb_status dist_path(char path[PATH_MAX], const char *directory, const char *format, ...)

@@ -1,5 +1,6 @@
 #include "dist/checkpoint/read.h"
 
+#include "dist/checkpoint/checksums.h"
 #include "dist/checkpoint/files.h"
 #include "dist/collective.h"
 #include "io/near_names.h"
@@ -11,6 +12,7 @@ typedef struct reader {
     sb_checkpoint shown;
     char *directory;
     json_t *index, *entries;
+    json_t *headers; /* the checksum of each part's header; NULL in version 1, which has none */
     int writers;
     dist_part *parts; /* each opened when it is first read */
 } reader;
@@ -32,12 +34,30 @@ static sb_status describe(const reader *self, const char *name, json_t *entry, s
     return SB_OK;
 }
 
+/* Any sign of version 2 calls for the checksums, so that a damaged version cannot turn them off. */
+static sb_status check_index(reader *self) {
+    const json_int_t version = json_integer_value(json_object_get(self->index, "version"));
+    self->headers = json_object_get(self->index, "headers");
+    if (version == 1 && !self->headers && !json_object_get(self->index, "checksum"))
+        return SB_OK;
+    dist_checksum stored, found;
+    if (!self->headers || snprintf(stored.hex, sizeof stored.hex, "%s",
+                                   io_text_at(self->index, "checksum")) != sizeof stored.hex - 1)
+        return DAMAGED(self, "it has version %lld, but lacks its checksums", (long long)version);
+    json_object_del(self->index, "checksum");
+    SB_TRY(dist_index_checksum(self->index, &found));
+    if (strcmp(stored.hex, found.hex) != 0)
+        return DAMAGED(self, "its checksum is %s, but should be %s", found.hex, stored.hex);
+    return SB_OK;
+}
+
 static sb_status read_index(reader *self, const char *directory) {
     sb_checkpoint *shown = &self->shown;
     json_int_t writers;
     SB_TRY(dist_load_index(directory, &self->index, &shown->save));
     if (!(self->directory = realpath(directory, NULL)))
         return DIST_NO_MEMORY;
+    SB_TRY(check_index(self));
     if (json_unpack(self->index, "{s:I,s:s,s:o}", "writers", &writers, "metadata", &shown->metadata,
                     "tensors", &self->entries) ||
         writers < 1 || writers > DIST_MOST_WRITERS || !json_is_object(self->entries))
@@ -97,11 +117,23 @@ sb_status dist_find_stored(const sb_checkpoint *checkpoint, const char *name, sb
                       checkpoint->count, io_near_names_text(&near));
 }
 
+static sb_status open_part(reader *self, int writer) {
+    dist_part *part = &self->parts[writer];
+    SB_TRY(dist_open_part(part, self->directory, self->shown.save, writer));
+    if (!self->headers)
+        return SB_OK;
+    const char *stored = json_string_value(json_array_get(self->headers, (size_t)writer));
+    if (!stored || strcmp(stored, dist_header_checksum(part).hex) != 0)
+        return SB_INVALID("%.300s is damaged, or belongs to another save: its header or its length "
+                          "does not match the checksum in the index",
+                          part->path);
+    return SB_OK;
+}
+
 static sb_status open_piece(reader *self, const char *name, int writer, const sb_tensor *listed,
                             io_array *piece) {
     dist_part *part = &self->parts[writer];
-    const sb_status status =
-        part->path ? SB_OK : dist_open_part(part, self->directory, self->shown.save, writer);
+    const sb_status status = part->path ? SB_OK : open_part(self, writer);
     if (status != SB_OK)
         dist_close_part(part);
     SB_TRY(status);
@@ -140,6 +172,9 @@ static sb_status read_piece(reader *self, const char *name, sb_tensor listed, js
     sb_tensor source = piece.tensor;
     for (int dim = 0; status == SB_OK && dim < whole.rank; dim++)
         source = dist_slice(source, dim, skipped[dim], out.shape[dim]);
+    const int64_t first_block = json_integer_value(json_object_get(entry, "first_block"));
+    if (status == SB_OK && self->headers)
+        status = dist_check_blocks(&self->parts[writer], name, first_block, &piece.tensor, &source);
     if (status == SB_OK && (status = dist_settings(&options)) == SB_OK)
         status = dist_copy(&source, &out, &options);
     io_array_release(&piece);
