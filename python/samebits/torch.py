@@ -12,7 +12,7 @@ from ._mode import guard, switch
 from ._mode.guard import NotReproducibleError
 from ._mode.stale import BuiltWithoutModeWarning
 from ._mode.switch import is_enabled
-from ._training.checkpoint import export
+from ._training.export import export
 from ._training.logprobs import token_logprobs
 from ._training.sharding import fully_shard
 from ._training.sums import gather, tree_sum

@@ -181,7 +181,7 @@ def test_the_train_benchmark(tmp_path):
     sizes = {"hidden_size": 16, "vocab_size": 40, "seq_len": 8, "train_iters": 4, "lr": 0.02}
     configs = [{"peers": ["torch"], "train_args": sizes}]
     configs += [{"train_args": sizes | {"parallel": {"dp": 2}, "fully_shard": True}}] * FULL
-    tests = [{"testcase": "train.megatron.sft", "config": config} for config in configs]
+    tests = [{"testcase": "train.megatron.Pretrain", "config": config} for config in configs]
     (tmp_path / "config.json").write_text(json.dumps(tests))
     execute(sys.executable, "-m", "samebits", "bench", "config.json", cwd=tmp_path)
     results = json.loads((tmp_path / "output/metrics.json").read_text())

@@ -11,6 +11,7 @@ from torch.nn.utils import clip_grad
 
 from . import workers
 from .parameters import slots
+from .rows import Rows, unguarded
 
 
 def _of_rows(grad: Tensor, order: float) -> Tensor:
@@ -50,13 +51,20 @@ def install() -> None:
         norm_type: float = 2.0,
         error_if_nonfinite: bool = False,
         foreach: Any = None,
+        dtype: torch.dtype | None = None,
     ) -> Tensor:
         grads = [tensors] if isinstance(tensors, Tensor) else list(tensors)
-        known = {id(p.grad): slot.whole is not None for p, slot in slots.items()}
+        sharded = [isinstance(grad, Rows) for grad in grads]
+        with unguarded():
+            known = {id(parameter.grad) for parameter in slots}
         if not any(id(grad) in known for grad in grads):
-            return stock(grads, norm_type, error_if_nonfinite, foreach)
-        with torch.no_grad():
-            norm = _norm(grads, [known.get(id(grad), False) for grad in grads], float(norm_type))
+            newer = {"dtype": dtype} if dtype else {}  # PyTorch 2.10 lacks it
+            return stock(grads, norm_type, error_if_nonfinite, foreach, **newer)
+        if any(sharded):
+            workers.refuse_in_a_loop("the norm of sharded gradients")
+        with torch.no_grad(), unguarded():
+            norm = _norm([grad.to(dtype) for grad in grads], sharded, float(norm_type))
+            norm = norm.to(dtype)
         if error_if_nonfinite and not norm.isfinite():
             raise RuntimeError(f"the gradients' norm is {norm.item()}, so they cannot be clipped")
         return norm

@@ -38,6 +38,7 @@ class Tree:
 
 def gather(values: Sequence[Value]) -> list[Value]:
     """From one value for each of this worker's micro-batches, those of all, in the global order."""
+    workers.refuse_in_a_loop("gather or tree_sum")
     everyones = workers.share(list(values))
     counts = [len(theirs) for theirs in everyones]
     if counts != [len(range(at, sum(counts), len(counts))) for at in range(len(counts))]:

@@ -1,7 +1,6 @@
 """The loop over a global batch's micro-batches, and what a run must remember."""
 
 import contextlib
-import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -9,16 +8,22 @@ from typing import Any
 import torch
 from torch import Tensor, nn, optim
 
-from .. import _library, _settings
-from .._mode import guard, switch
+from .._mode import switch
 from .._tensor import digest
-from . import checkpoint, clipping, rounds, workers
+from . import (
+    agreement,
+    checkpoint,
+    clipping,
+    mutation,
+    optimizers,
+    randomness,
+    reachable,
+    rounds,
+    workers,
+)
 from .parameters import Slot, is_sharded, slots, whole_of
-from .sharding import Unit, fingerprints, units_in
-
-# Each treats every element alone, so it can step a shard.
-_ELEMENTWISE = (optim.SGD, optim.Adam, optim.AdamW, optim.Adamax, optim.NAdam, optim.RAdam,
-                optim.RMSprop, optim.Adagrad, optim.Adadelta)  # fmt: skip
+from .rows import as_rows
+from .sharding import local_state_dict, units_in
 
 
 def pad(rows: Sequence[Sequence[int]], pad_id: int = 0) -> dict[str, Tensor]:
@@ -36,88 +41,122 @@ def pad(rows: Sequence[Sequence[int]], pad_id: int = 0) -> dict[str, Tensor]:
 def state_of(model: nn.Module) -> dict[str, Tensor]:
     """Its parameters and persistent buffers, with a tied one under its first name alone."""
     unique: dict[int, tuple[str, Tensor]] = {}
-    for name, tensor in model.state_dict(keep_vars=True).items():
-        unique.setdefault(id(tensor), (name, tensor))
+    for name, tensor in local_state_dict(model).items():
+        if isinstance(tensor, Tensor):
+            unique.setdefault(id(tensor), (name, tensor))
     return dict(unique.values())
 
 
 class Training:
     """Makes a model's training the same on any number of workers. Each of them has one.
 
-    `step` counts the optimiser's steps, and `position` the samples that have given gradients.
+    It takes every optimiser that steps the model: one, or a list. `step` counts the steps of the
+    first, which is `optimizer`, and `position` the samples that have given gradients.
     """
 
-    def __init__(self, model: nn.Module, optimizer: optim.Optimizer, *, seed: int = 0) -> None:
-        self.model, self.optimizer, self.seed = model, optimizer, seed
+    def __init__(
+        self,
+        model: nn.Module,
+        optimizer: optim.Optimizer | Sequence[optim.Optimizer],
+        *,
+        seed: int = 0,
+    ) -> None:
+        self.optimizers = list(optimizer) if isinstance(optimizer, Sequence) else [optimizer]
+        if not self.optimizers:
+            raise ValueError("Training needs an optimiser")
+        self.model, self.optimizer, self.seed = model, self.optimizers[0], seed
         self.step = self.position = 0
         self.worker, self.workers = workers.number(), workers.count()
-        self._units = units_in(model)
+        self._drawing_loops = 0  # of this step: those in which a micro-batch drew a random number
+        self._attributes = mutation.Attributes(model)
         replicated = [p for p in model.parameters() if not is_sharded(p)]
         for parameter in replicated:
             Slot(parameter)
-        self._groups = [*self._units, rounds.Group(replicated)]
-        self._has_checked = False
+        self._groups = [*units_in(model), rounds.Group(replicated)]
+        self._slots = {
+            id(parameter): slot
+            for group in self._groups
+            for parameter, slot in zip(group.parameters, group.slots, strict=True)
+        }
         clipping.install()
-        optimizer.register_step_post_hook(self._count_step)
+        for one in self.optimizers:
+            optimizers.adopt(one)
+        self.optimizer.register_step_post_hook(self._count_step)
 
     def _count_step(self, *_: object) -> None:
         self.step += 1
+        self._drawing_loops = 0
 
-    def _check(self) -> None:
+    def _progress(self) -> dict[str, int]:
+        progress = {"seed": self.seed, "step": self.step, "position": self.position}
+        return progress | {"drawing_loops": self._drawing_loops}
+
+    def _check(self, size: int) -> None:
         """What could only go wrong later, and silently."""
-        stepped = [p for group in self.optimizer.param_groups for p in group["params"]]
         if not switch.is_enabled():
             raise RuntimeError("training needs the mode: call samebits.torch.enable() first")
-        if not all(parameter in slots for parameter in stepped):
-            raise ValueError("the optimiser has a parameter that the model has not")
-        if self._units and type(self.optimizer) not in _ELEMENTWISE:
-            names = ", ".join(kind.__name__ for kind in _ELEMENTWISE)
-            raise ValueError(f"a sharded model needs an elementwise optimiser: {names}")
-        for name, module in self.model.named_modules():
-            if module.training and getattr(module, "track_running_stats", False):
-                raise ValueError(f"the running statistics of {name} would depend on the worker")
-
-    def _facts(self, batch: Sequence[Any], size: int) -> dict[str, Any]:
-        facts = {
-            "the numerics version": _library.NUMERICS_VERSION,
-            "PyTorch's version": str(torch.__version__).partition("+")[0],
-            "the level": _settings.current_settings().level,
-            "strictness": guard.is_strict,
-            "the seed": self.seed,
-            "the step": self.step,
-            "the size of the batch": len(batch),
-            "the size of a micro-batch": size,
-            "the optimiser": type(self.optimizer).__name__,
-            "which modules are in training mode": [m.training for m in self.model.modules()],
-            "which parameters train": [p.requires_grad for p in self.model.parameters()],
-        }
-        for at, group in enumerate(self.optimizer.param_groups):
-            facts |= {f"{key} of group {at}": repr(group[key]) for key in group if key != "params"}
-        if not self._has_checked and self.workers > 1:
-            named = (*self.model.named_parameters(), *self.model.named_buffers())
-            facts |= fingerprints((name, x) for name, x in named if not is_sharded(x))
-        return facts
+        if size < 1:
+            raise ValueError(f"size is {size}, but must be at least 1")
+        for name, parameter in self.model.named_parameters():
+            if id(parameter) not in self._slots:
+                raise ValueError(
+                    f"{name} was added after the Training was made, or was sharded with a module "
+                    "outside its model. Make a Training of the whole model"
+                )
+        for optimizer in self.optimizers:
+            optimizers.check(optimizer, self.model)
+        mutation.refuse_running_statistics(self.model)
 
     @contextlib.contextmanager
-    def _round(self, index: int, has_work: bool) -> Iterator[None]:
-        outer = torch.get_rng_state()
-        key = hashlib.sha256(f"{self.seed} {self.step} {index}".encode()).digest()
-        torch.default_generator.manual_seed(int.from_bytes(key[:8], "little"))
-        Unit.is_in_a_round = True
+    def _watching(self, *roots: Any) -> Iterator[None]:
+        """Around a loop: refuses what one micro-batch would pass on to the worker's next."""
+        values = mutation.values_in(self.model)
+        workers.agree(values)
+        found = reachable.find((Tensor, *randomness.GENERATORS), self.model, *slots, *roots)
+        generators = randomness.OwnGenerators(found)
+        outsiders = optimizers.Outsiders(found, self.model)
+        del found
+        yield
+        outsiders.note_gradients()
+        with workers.together():
+            generators.check()
+            mutation.check_values(self.model, values)
+
+    @contextlib.contextmanager
+    def _summing_gradients(self, samples: int) -> Iterator[None]:
+        """Around a loop. If it fails, every gradient is as it was before."""
+        parameters = list(self.model.parameters())
+        own = [self._slots[id(parameter)] for parameter in parameters]
+        grads = [parameter.grad for parameter in parameters]
+        self.model.zero_grad()
+        optimizers.awaiting_gradients.update(self.optimizers)
         try:
             yield
-            for group in self._groups if has_work else ():
-                if not getattr(group, "has_reduced", False):
-                    rounds.ask(rounds.REDUCE, group)
-            rounds.finish()
+            with torch.no_grad():
+                totals = [slot.total_gradient(p) for slot, p in zip(own, parameters, strict=True)]
+                for at, (grad, total) in enumerate(zip(grads, totals, strict=True)):
+                    if total is not None:
+                        total = as_rows(total) if is_sharded(parameters[at]) else total
+                        grads[at] = total if grad is None else grad.add_(total)
+                        optimizers.note_summed(grads[at])
+            optimizers.awaiting_gradients.difference_update(self.optimizers)
+            self.position += samples * any(total is not None for total in totals)
         finally:
-            torch.set_rng_state(outer)
-            Unit.is_in_a_round = False
-            for unit in self._units:
-                unit.end_round()
-            for group in self._groups:
-                group.folded = 0
-                group.waiting.clear()
+            for parameter, slot, grad in zip(parameters, own, grads, strict=True):
+                slot.forget_gradients()
+                parameter.grad = grad
+
+    @contextlib.contextmanager
+    def _drawing(self, index: int, drew: list[bool]) -> Iterator[None]:
+        """Around a micro-batch: keys the random numbers, and appends whether it drew any."""
+        outer = randomness.get_states()
+        randomness.seed_micro_batch(self.seed, self.step, index, self._drawing_loops)
+        fresh = randomness.comparable(randomness.get_states())
+        try:
+            yield
+            drew.append(randomness.comparable(randomness.get_states()) != fresh)
+        finally:
+            randomness.set_states(outer)
 
     def micro_batches(
         self, batch: Sequence[Any], size: int = 1, collate: Callable[[Any], Any] | None = None
@@ -127,48 +166,51 @@ class Training:
         Call backward() on each. When the loop ends, every parameter's `grad` has been given the
         tree over all the micro-batches. Every worker must run the loop to its end.
         """
-        workers.agree(self._facts(batch, size))
-        self._check()
-        if size < 1:
-            raise ValueError(f"size is {size}, but must be at least 1")
-        self._has_checked = True
-        parameters = list(self.model.parameters())
-        earlier = [parameter.grad for parameter in parameters]
-        self.model.zero_grad()
+        workers.refuse_in_a_loop("micro_batches")
+        if self.workers > 1:
+            facts = {f"the {name}": value for name, value in self._progress().items()}
+            workers.agree(facts | agreement.facts_of(self.model, self.optimizers, batch, size))
+        self._check(size)
         count = -(-len(batch) // size)
-        try:
+        drew: list[bool] = []
+        with self._summing_gradients(len(batch)), self._watching(batch, collate), workers.looping():
             for index in range(self.worker, count + -count % self.workers, self.workers):
-                with self._round(index, index < count):
+                with rounds.running(self._groups, has_micro_batch=index < count):
                     if index < count:
-                        part = batch[index * size : (index + 1) * size]
-                        yield collate(part) if collate else part
-            with torch.no_grad():
-                totals = [slots[parameter].total_gradient(parameter) for parameter in parameters]
-            self.position += len(batch) * any(total is not None for total in totals)
-            for at, (grad, total) in enumerate(zip(earlier, totals, strict=True)):
-                if total is not None:
-                    earlier[at] = total if grad is None else grad.add_(total)
-        finally:
-            for parameter, grad in zip(parameters, earlier, strict=True):
-                slots[parameter].forget_gradients()
-                parameter.grad = grad
+                        with self._drawing(index, drew), self._attributes.watching():
+                            part = batch[index * size : (index + 1) * size]
+                            yield collate(part) if collate else part
+        self._drawing_loops += any(workers.share(any(drew)))
+
+    def full_state_dict(self) -> dict[str, Any]:
+        """The model's state_dict, whole even if it is sharded. Every worker must ask."""
+        workers.refuse_in_a_loop("full_state_dict")
+        wholes = {id(tensor): whole_of(tensor) for tensor in state_of(self.model).values()}
+        return {name: wholes.get(id(x), x) for name, x in local_state_dict(self.model).items()}
 
     def digest(self) -> str:
         """Of the model's whole weights. Every worker must ask."""
-        lines = (f"{name} {digest(whole_of(x))}\n" for name, x in state_of(self.model).items())
-        return digest(torch.frombuffer(bytearray("".join(lines).encode()), dtype=torch.uint8))
+        workers.refuse_in_a_loop("digest")
+        digests = {name: digest(whole_of(x)) for name, x in state_of(self.model).items()}
+        workers.agree({f"the values of {name}": found for name, found in digests.items()})
+        text = "".join(f"{name} {found}\n" for name, found in digests.items())
+        return digest(torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8))
 
     def save(self, directory: str | os.PathLike[str], extra: Any = None) -> None:
-        """Replaces the checkpoint there, whole or not at all. `extra` is kept as JSON."""
-        progress = {"step": self.step, "position": self.position, "seed": self.seed}
-        checkpoint.save(
-            directory, self.model, state_of(self.model), self.optimizer, progress, extra
-        )
+        """Replaces the checkpoint there, whole or not at all.
+
+        `extra` is any plain data, such as a scheduler's state_dict(). Worker 0's is kept.
+        """
+        workers.refuse_in_a_loop("save")
+        state = state_of(self.model)
+        checkpoint.save(directory, self.model, state, self.optimizers, self._progress(), extra)
 
     def load(self, directory: str | os.PathLike[str]) -> Any:
         """Goes on from a checkpoint that any number of workers saved. Returns its `extra`."""
-        progress, extra = checkpoint.load(directory, state_of(self.model), self.optimizer)
-        self.step, self.position, self.seed = (
-            progress[key] for key in ("step", "position", "seed")
-        )
+        workers.refuse_in_a_loop("load")
+        state = state_of(self.model)
+        about, extra = checkpoint.load(directory, self.model, state, self.optimizers)
+        self.step, self.position, self.seed = about["step"], about["position"], about["seed"]
+        self._drawing_loops = about["drawing_loops"]
+        optimizers.awaiting_gradients.difference_update(self.optimizers)
         return extra

@@ -11,6 +11,8 @@ import torch.distributed as dist
 from torch import Tensor
 
 _TAG = 0x5B17
+# Within a loop over micro-batches each worker runs its own, so they are not in step.
+is_in_a_loop = False
 
 
 class DisagreementError(RuntimeError):
@@ -36,6 +38,24 @@ def number() -> int:
 
 def others() -> list[int]:
     return [worker for worker in range(count()) if worker != number()]
+
+
+@contextlib.contextmanager
+def looping() -> Iterator[None]:
+    global is_in_a_loop
+    is_in_a_loop = True
+    try:
+        yield
+    finally:
+        is_in_a_loop = False
+
+
+def refuse_in_a_loop(what: str) -> None:
+    if is_in_a_loop:
+        raise RuntimeError(
+            f"{what} was called within a loop over micro_batches, where its result would depend on "
+            "the number of workers. Call it once the loop has run to its end"
+        )
 
 
 def share(value: Any) -> list[Any]:
