@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -22,8 +22,9 @@ def _exact_rope(model: Any) -> Iterator[None]:
     """Casting a model to 16 bits rounds its rope frequencies too, which no checkpoint holds and
     which the runner keeps in f32. For the time being, a new module answers for one that is rounded.
     Frequencies that are further off than that were changed on purpose, and stay."""
+    modules: Iterable[Any] = model.modules() if isinstance(model, nn.Module) else ()
     with contextlib.ExitStack() as hooks:
-        for module in model.modules() if isinstance(model, nn.Module) else ():
+        for module in modules:
             if type(module).__name__ not in _ROPE_CLASSES:
                 continue
             exact = type(module)(module.config).to(module.inv_freq.device)
@@ -59,5 +60,5 @@ def token_logprobs(
         )
     logits = logits[:, :-1].float()
     scaled = logits if temperature in (0, 1) else logits / temperature
-    found = scaled.log_softmax(-1).gather(-1, input_ids[:, 1:, None])[..., 0]
+    found: Tensor = scaled.log_softmax(-1).gather(-1, input_ids[:, 1:, None])[..., 0]
     return found.where(mask[:, 1:].bool() & mask[:, :-1].bool(), 0)
