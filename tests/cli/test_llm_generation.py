@@ -1,6 +1,7 @@
 """What ends, bends or fails an answer: draws, stop texts, generation configs, and bad weights."""
 
 import json
+import random
 
 import models
 import numpy as np
@@ -15,9 +16,9 @@ def llama(tmp_path):
     return write_model(tmp_path / "llama")
 
 
-def write_few_letters(folder):
-    """A model that writes only a, b and the special token."""
-    others = [token for token in range(models.VOCABULARY) if token not in (*b"ab", END)]
+def write_few_letters(folder, letters):
+    """A model that writes only these bytes and the special token."""
+    others = [token for token in range(models.VOCABULARY) if token not in (*letters, END)]
     return configure(write_model(folder), suppress_tokens=others)
 
 
@@ -43,7 +44,10 @@ def test_a_resumed_answer_goes_on_as_it_would_have(cli, llama):
 
 
 def test_a_stop_text_may_join_special_tokens_and_other_text(cli):
-    model, words = write_few_letters(cli.directory / "model"), ["--temperature=1e9", "-n", 190]
+    model, words = (
+        write_few_letters(cli.directory / "model", b"ab"),
+        ["--temperature=1e9", "-n", 190],
+    )
     (whole,) = answers(cli, "generate", model, [{"prompt": "a"}], *words)
     stops = ["<|end|>b", "a<|end|>", "b<|end|><|end|>a", "|>aa", "bb<|", "abab", "<|end|>"]
     requests = [{"prompt": "a", "stop": ["<|end|>never", stop]} for stop in stops]
@@ -58,6 +62,24 @@ def test_a_stop_text_may_join_special_tokens_and_other_text(cli):
         assert found["text"] == before.partition(stop)[0].replace("<|end|>", "").rstrip("<|end")
         streamed = cli.succeeds("generate", model, "-p", "a", "--stop", stop, *words)
         assert streamed == found["text"] + "\n"
+
+
+def test_stop_texts_are_found_among_broken_characters(cli):
+    model = write_few_letters(cli.directory / "model", "aé".encode())
+    generator = random.Random(0)
+    plain = [{"prompt": "a", "seed": seed} for seed in range(200)]
+    stops = ["".join(generator.choices(["a", "é", "<|end|>"], k=2 + i % 2)) for i in range(200)]
+    stopped = [request | {"stop": stop} for request, stop in zip(plain, stops, strict=True)]
+    found = answers(cli, "generate", model, plain + stopped, "--temperature=1e9", "-n", 30)
+
+    def holds(ids, stop):
+        written = b"".join(PIECES[token] for token in ids)
+        return stop.encode() in written or stop.encode() in written.replace(PIECES[END], b"")
+
+    for whole, cut, stop in zip(found[:200], found[200:], stops, strict=True):
+        count = next((n for n in range(30) if holds(whole["ids"][:n], stop)), 30)
+        assert cut["ids"] == whole["ids"][:count] and stop not in cut["text"]
+        assert whole["text"].startswith(cut["text"].rstrip("\ufffd"))
 
 
 def test_processors_change_no_logprob_and_depend_on_no_batch(cli, llama):

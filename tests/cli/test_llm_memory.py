@@ -60,7 +60,7 @@ def test_the_cache_fits_a_control_group(tmp_path, model, kind):
         (tmp_path / "groups" / name).write_text(f"{value}\n")
     script = 'mount -B groups /sys/fs/cgroup && mount -B membership /proc/$$/cgroup && exec "$@"'
     within = ["env", "unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
-    options = {"cwd": tmp_path, "capture_output": True, "text": True}
+    options = {"cwd": tmp_path, "capture_output": True, "text": True, "timeout": 60}
     if subprocess.run([*within, "true"], **options).returncode:
         pytest.skip("this system allows no mount namespace")
     done = subprocess.run([*within, BINARY, "generate", model, "-pa", f"-n{CONTEXT}"], **options)

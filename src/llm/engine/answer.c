@@ -22,7 +22,7 @@ void llm_answer_close(llm_answer *answer) {
         free(answer->stops.at[i].at);
     free(answer->stops.at);
     free(answer->decoder.text.at);
-    free(answer->tail.at);
+    free(answer->tail.text.at);
     free(answer->tail_offsets.at);
 }
 
@@ -54,16 +54,44 @@ static llm_span spelling_of(const sb_tokenizer *tokenizer, int32_t token) {
     return (llm_span){"", 0};
 }
 
-/* A special token's bytes are not in the text, so they all have one offset. */
-static sb_status extend_tail(llm_answer *answer, llm_span bytes, size_t offset, bool are_in_text) {
-    IO_TRY(llm_append(&answer->tail, bytes.at, bytes.size));
-    for (size_t i = 0; i < bytes.size; i++)
-        IO_TRY(LLM_PUSH(&answer->tail_offsets, are_in_text ? offset + i : offset));
+/* A character that is cut short by a special token can no longer be completed. */
+static sb_status add_special(llm_answer *answer, int32_t token) {
+    const llm_span spelling = spelling_of(answer->tokenizer, token);
+    llm_decoder *tail = &answer->tail;
+    if (!spelling.size)
+        return SB_OK;
+    IO_TRY(llm_end_decoding(tail));
+    IO_TRY(llm_append(&tail->text, spelling.at, spelling.size));
+    tail->whole = tail->text.count;
+    return SB_OK;
+}
+
+/* The tail's new bytes end as the text's do, from `first` on. Any more of them are a special
+ * token's, or stand for a character that it split, and count as being at `first`. */
+static sb_status note_offsets(llm_answer *answer, size_t first) {
+    const size_t end = answer->decoder.whole;
+    while (answer->tail_offsets.count < answer->tail.whole) {
+        const size_t left = answer->tail.whole - answer->tail_offsets.count;
+        size_t offset = left < end - first ? end - left : first;
+        while (offset > first && (answer->decoder.text.at[offset] & 0xc0) == 0x80)
+            offset--;
+        IO_TRY(LLM_PUSH(&answer->tail_offsets, offset));
+    }
     return SB_OK;
 }
 
 static size_t offset_in_text(const llm_answer *answer, size_t in_tail) {
-    return in_tail < answer->tail.count ? answer->tail_offsets.at[in_tail] : answer->decoder.whole;
+    return in_tail < answer->tail.whole ? answer->tail_offsets.at[in_tail] : answer->decoder.whole;
+}
+
+static void drop_from_tail(llm_answer *answer, size_t size) {
+    llm_decoder *tail = &answer->tail;
+    if (!size)
+        return;
+    tail->text.count -= size;
+    answer->tail_offsets.count = tail->whole -= size;
+    memmove(tail->text.at, tail->text.at + size, tail->text.count + 1);
+    memmove(answer->tail_offsets.at, answer->tail_offsets.at + size, tail->whole * sizeof(size_t));
 }
 
 static size_t earlier(size_t a, size_t b) { return a < b ? a : b; }
@@ -71,22 +99,17 @@ static size_t earlier(size_t a, size_t b) { return a < b ? a : b; }
 /* Cuts the text at the first stop text, or else settles it up to what may yet become one. */
 static void settle(llm_answer *answer) {
     llm_decoder *decoder = &answer->decoder;
-    llm_bytes *tail = &answer->tail;
+    const llm_decoder *tail = &answer->tail;
     const matches in_text = find_stops(answer, decoder->text.at, answer->settled, decoder->whole),
-                  in_tail = find_stops(answer, tail->at, 0, tail->count);
-    answer->has_stopped = in_text.whole < decoder->whole || in_tail.whole < tail->count;
+                  in_tail = find_stops(answer, tail->text.at, 0, tail->whole);
+    answer->has_stopped = in_text.whole < decoder->whole || in_tail.whole < tail->whole;
     if (answer->has_stopped) {
         decoder->whole = decoder->text.count =
             earlier(in_text.whole, offset_in_text(answer, in_tail.whole));
         return;
     }
     answer->settled = earlier(in_text.partial, offset_in_text(answer, in_tail.partial));
-    answer->tail_offsets.count = tail->count -= in_tail.partial;
-    if (!tail->count)
-        return;
-    memmove(tail->at, tail->at + in_tail.partial, tail->count);
-    memmove(answer->tail_offsets.at, answer->tail_offsets.at + in_tail.partial,
-            tail->count * sizeof(size_t));
+    drop_from_tail(answer, in_tail.partial);
 }
 
 sb_status llm_answer_add(llm_answer *answer, int32_t token, bool is_end_token) {
@@ -100,12 +123,9 @@ sb_status llm_answer_add(llm_answer *answer, int32_t token, bool is_end_token) {
         answer->settled = decoder->whole;
         return SB_OK;
     }
-    const bool added_text = decoder->text.count > size_before;
-    IO_TRY(extend_tail(
-        answer,
-        added_text ? (llm_span){decoder->text.at + whole_before, decoder->whole - whole_before}
-                   : spelling_of(answer->tokenizer, token),
-        whole_before, added_text));
+    IO_TRY(decoder->text.count > size_before ? llm_decode(answer->tokenizer, &answer->tail, token)
+                                             : add_special(answer, token));
+    IO_TRY(note_offsets(answer, whole_before));
     settle(answer);
     return SB_OK;
 }

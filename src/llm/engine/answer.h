@@ -15,8 +15,8 @@ typedef struct llm_answer {
     bool has_stopped;
 
     /* The end of the text with special tokens written out, as far as it may yet become a stop text,
-     * and for each of its bytes, the size of the text before it. */
-    llm_bytes tail;
+     * and for each of its whole bytes, the size of the text before it. */
+    llm_decoder tail;
     LLM_LIST(size_t) tail_offsets;
 } llm_answer;
 
