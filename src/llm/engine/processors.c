@@ -1,6 +1,7 @@
 #include "llm/engine/processors.h"
 
-#include <fenv.h>
+#include "base/float_state.h"
+
 #include <math.h>
 
 bool llm_has_processors(const llm_generation_config *config) {
@@ -39,11 +40,9 @@ void llm_process_logits(const llm_generation_config *config, const int32_t *toke
     const int64_t ngram = config->no_repeat_ngram_size;
     memcpy(scores, logits, (size_t)config->vocabulary * sizeof *scores);
     if (config->repetition_penalty != 1) {
-        fenv_t callers;
-        fegetenv(&callers);
-        fesetenv(FE_DFL_ENV);
+        const sb_float_state callers = sb_float_state_enter();
         penalize(config, tokens, count, logits, scores);
-        fesetenv(&callers);
+        sb_float_state_leave(callers);
     }
     for (int64_t first = 0; ngram && first <= count - ngram; first++)
         forbid_phrase(tokens + first, ngram, tokens, count, scores);
