@@ -42,7 +42,7 @@ _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d ad
 adaptive_max_pool3d bincount col2im cumprod fmod hardshrink hardshrink_backward hardtanh_backward
 histc kthvalue leaky_relu leaky_relu_backward max max_pool2d_with_indices
 max_pool2d_with_indices_backward max_pool3d_with_indices max_pool3d_with_indices_backward median min
-mode multinomial nanmedian random randperm remainder round scatter softshrink_backward
+mode nanmedian random randperm remainder round scatter softshrink_backward
 unfold_backward unique_consecutive unique_dim unique_dim_consecutive upsample_nearest1d
 upsample_nearest2d upsample_nearest3d
 """

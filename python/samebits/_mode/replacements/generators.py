@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..kernels import CPU, call, float_dtype, require, working_dtype
+from ..kernels import CPU, call, float_dtype, require, widened, working_dtype
 from ..registry import Function, replaces, wraps_stock
 
 
@@ -59,10 +59,17 @@ def bernoulli_of(p: Tensor, *, generator: Any = None) -> Tensor:
 
 @replaces("exponential_")
 def exponential(x: Tensor, rate: float = 1, *, generator: Any = None) -> Tensor:
-    """Never 0, since multinomial divides by it."""
+    """At least the least subnormal: multinomial divides by it, and gumbel_softmax takes its log."""
     require(rate > 0, "a positive rate")
-    least = torch.finfo(float_dtype(x)).tiny
+    limits = torch.finfo(float_dtype(x))
+    least = limits.tiny * limits.eps
     return x.copy_(_fractions(x, generator).neg_().log1p_().div_(-rate).clamp_(min=least))
+
+
+@wraps_stock("multinomial", "multinomial.out")
+def multinomial(stock: Function, weights: Tensor, *args: Any, **options: Any) -> Tensor:
+    """Some releases of PyTorch draw in the weights' 16 bits, where rare tokens lose their share."""
+    return stock(widened(weights), *args, **options)
 
 
 def _counting(count: int) -> Tensor:
