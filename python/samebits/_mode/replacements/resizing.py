@@ -44,10 +44,11 @@ def _resizer(name: str, radius: int, antialias: bool = False) -> None:
     @replaces(name)
     def resize(x: Tensor, size: Sequence[int], aligned: bool, *scales: float | None) -> Tensor:
         require(x.dim() == len(size) + 2 and min(*size, *x.shape[1:]) > 0, "no empty axis")
-        y = x.float() if x.dtype is torch.uint8 else widened(x)
+        is_bytes = x.dtype is torch.uint8
+        y = x.float() if is_bytes else widened(x)
         for at, count in reversed(list(enumerate(size))):
             length, scale = x.shape[2 + at], scales[at] if at < len(scales) else None
-            if count == length and (antialias or radius == 1):
+            if count == length and (antialias or radius == 1 or is_bytes):
                 continue
             if aligned:
                 step = (length - 1) / (count - 1) if count > 1 else 0
@@ -64,8 +65,10 @@ def _resizer(name: str, radius: int, antialias: bool = False) -> None:
             source, y = y, y.index_select(2 + at, indices[0]).mul_(factors[0])
             for index, factor in zip(indices[1:], factors[1:], strict=True):
                 y.addcmul_(source.index_select(2 + at, index), factor)
-        # torchvision resizes bytes as floats on some CPUs only, so both must give the same.
-        y = y.round().clamp_(0, 255) if x.dtype is torch.uint8 else y
+            if is_bytes and radius == 2:  # PyTorch, like Pillow, clips the overshoot of each pass
+                y.clamp_(0, 255)
+        # On some CPUs torchvision resizes bytes linearly as floats, so both must give the same.
+        y = y.round().clamp_(0, 255) if is_bytes else y
         return laid_out_as(y.to(x.dtype, copy=y is x), x)
 
 
