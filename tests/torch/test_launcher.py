@@ -41,6 +41,27 @@ def test_threads_and_children_are_covered(tmp_path):
     assert printed.split() == [sb.linear(x, x).tobytes().hex()] * 5
 
 
+SPAWNING = """
+import multiprocessing, samebits.torch, torch
+
+class State(torch.utils.data.Dataset):
+    def __getitem__(self, at):
+        torch.ones(1).lgamma()  # which a strict mode would refuse
+        return samebits.torch.is_enabled(), samebits.current_settings().level
+
+if __name__ == "__main__":
+    samebits.torch.enable(level=2, strict=False)
+    for method in ("spawn", "forkserver"):
+        options = {"sampler": [0], "num_workers": 1, "multiprocessing_context": method}
+        print(*torch.utils.data.DataLoader(State(), None, **options))
+"""
+
+
+def test_spawned_workers_inherit_the_mode(tmp_path):
+    (tmp_path / "spawning.py").write_text(SPAWNING)
+    assert execute(sys.executable, tmp_path / "spawning.py").stdout == "[True, 2]\n" * 2
+
+
 def test_what_is_not_covered_fails_or_is_listed():
     program = [sys.executable, "-c", "import torch; torch.ones(2).lgamma()"]
     assert "aten::lgamma is not reproducible" in execute(*RUN, "--", *program, code=1).stderr

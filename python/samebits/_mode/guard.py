@@ -20,14 +20,18 @@ def _has_floats(value: Any) -> bool:
     return any(t.is_floating_point() or t.is_complex() or t.is_quantized for t in tensors_in(value))
 
 
-def _refuse(stock: Stock, reason: str) -> None:
-    name = stock.name if stock.key == "CPU" else f"{stock.name} on {stock.key}"
+def refuse(name: str, reason: str) -> None:
+    """Or counts it, if the mode is not strict."""
     if is_strict:
         raise NotReproducibleError(
             f"{name} is not reproducible under the samebits mode: {reason}. With strict=False, or "
             "'samebits run --no-strict', PyTorch's kernel runs and is listed in the report."
         ) from None
     ran_stock[name] += 1
+
+
+def _refuse(stock: Stock, reason: str) -> None:
+    refuse(stock.name if stock.key == "CPU" else f"{stock.name} on {stock.key}", reason)
 
 
 def declined(stock: Stock, reason: str, args: Any, kwargs: Any) -> Any:

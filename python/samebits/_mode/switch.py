@@ -10,7 +10,7 @@ from typing import Literal
 import torch
 
 from .. import _recording, _settings
-from . import compiler, guard, ranges, stale
+from . import children, compiler, guard, ranges, stale, subnormals
 from .overrides import Overrides
 
 Policy = Literal["strict", "lenient", "record"]
@@ -64,6 +64,7 @@ def _follow_requests() -> None:
         if wanted == "replacements":
             _close_fused_paths(_overrides)
             compiler.force_eager(_overrides)
+            subnormals.refuse_flushing(_overrides)
         _installed = wanted
     stale.switch(is_enabled())
     _follow_recordings()
@@ -75,6 +76,13 @@ def add(request: Request) -> None:
     with _lock:
         _requests.append(request)
         _follow_requests()
+        _inheritance.pass_on()
+        try:
+            if is_enabled():
+                subnormals.refuse_if_flushing()
+        except guard.NotReproducibleError:
+            withdraw(request)
+            raise
 
 
 def withdraw(request: Request | None = None) -> None:
@@ -82,6 +90,15 @@ def withdraw(request: Request | None = None) -> None:
     with _lock:
         _requests[:] = [other for other in _requests if request not in (other, None)]
         _follow_requests()
+
+
+def _resume(*requests: Request) -> children.Inheritance:
+    for request in requests:
+        add(request)
+    return _inheritance
+
+
+_inheritance = children.Inheritance(lambda: tuple(_requests), _resume)
 
 
 def _print_report() -> None:
@@ -98,4 +115,5 @@ def enable_for_run(policy: Policy) -> None:
     add(Request(policy))
 
 
+_inheritance.pass_on()
 _recording.listeners.append(_follow_recordings)
