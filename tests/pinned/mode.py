@@ -22,6 +22,26 @@ def hide(x, mask):
     return attend(x, x, x, mask.detach().masked_fill(~SEEN, torch.finfo(x.dtype).min))
 
 
+def hide_a_row(x, mask):
+    return attend(x, x, x, mask.masked_fill(~SEEN.mT, torch.finfo(x.dtype).min))
+
+
+def hide_a_nan(q, k, v):
+    return attend(q, k.masked_fill(~SEEN.mT, torch.nan), v, SEEN)
+
+
+def einsum_under_autocast(a, b):
+    with torch.autocast("cpu"):
+        return torch.einsum("ik,kj->ji", a, b)
+
+
+def resize_bytes(x):
+    image = (x > 0).byte() * 255
+    return tuple(
+        F.interpolate(image, (13, 7), mode="bicubic", antialias=on) for on in (False, True)
+    )
+
+
 def under_autocast(x, weight, bias):
     with torch.autocast("cpu"):
         return F.layer_norm(F.gelu(F.linear(x, weight, bias)) @ weight, (150,)).softmax(-1)
@@ -69,9 +89,12 @@ DIFFERENTIABLE = {
     "attention with padding": (lambda q, k, v: attend(q, k, v, SEEN), HEADS, HEADS, HEADS),
     "attention with a float mask": (hide, HEADS, (2, 1, 70, 70)),
     "attention with a trained mask": (attend, HEADS, HEADS, HEADS, (4, 70, 70)),
+    "attention with a trained mask that hides queries": (hide_a_row, HEADS, (2, 1, 70, 70)),
+    "attention with a hidden NaN": (hide_a_nan, HEADS, HEADS, HEADS),
     "attention with dropout": (lambda q, k, v: attend(q, k, v, None, 0.2), HEADS, HEADS, HEADS),
     "dropout": (lambda x: F.dropout(x, 0.3), ROWS),
     "autocast": (under_autocast, ROWS, (33, 150), (33,)),
+    "einsum under autocast": (einsum_under_autocast, ROWS, (150, 9)),
 }
 FORWARD_ONLY = {
     "conv2d": (lambda x, *p: F.conv2d(x, *p, 2, 1, groups=2), IMAGE, (4, 3, 3, 3), (4,)),
@@ -79,9 +102,12 @@ FORWARD_ONLY = {
     "bilinear": (lambda x: F.interpolate(x, (13, 5), mode="bilinear"), IMAGE),
     "bicubic": (lambda x: F.interpolate(x, (13, 5), mode="bicubic"), IMAGE),
     "antialiasing": (lambda x: F.interpolate(x.float(), 4, mode="bicubic", antialias=True), IMAGE),
+    "bicubic bytes": (resize_bytes, IMAGE),
     "rfft": (lambda x: torch.view_as_real(torch.fft.rfft(x.float())), ROWS),
     "random": (lambda x: (torch.rand_like(x), torch.randn_like(x), x.abs().bernoulli()), ROWS),
     "multinomial": (lambda x: x.softmax(-1).multinomial(3), ROWS),
+    "multinomial of rare tokens": (lambda x: x.softmax(-1).multinomial(20), (2, 30_000)),
+    "exponential": (lambda x: torch.empty_like(x).exponential_(5000), ROWS),
     "linspace": (lambda x: torch.linspace(-1, 3, 77, dtype=x.dtype), (1,)),
 }
 
@@ -113,6 +139,6 @@ def results_of(name, dtype, function, *shapes):
 def digests():
     with samebits.torch.mode():
         for name, case in (DIFFERENTIABLE | FORWARD_ONLY).items():
-            for dtype in ("f32",) if name == "autocast" else DTYPES:
+            for dtype in ("f32",) if name.endswith("autocast") else DTYPES:
                 for way, result in results_of(name, DTYPES[dtype], *case):
                     yield f"{name}, {dtype}, {way}", digest_of(result)

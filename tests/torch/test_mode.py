@@ -1,5 +1,6 @@
 """Turning the mode on and off, what it refuses, and the ways by which work might slip past it."""
 
+import itertools
 import math
 import sys
 import warnings
@@ -162,6 +163,82 @@ def test_random_numbers_follow_pytorchs_generators(mode):
 def test_distributions(mode, draw, mean, deviation):
     values = draw(torch.empty(100_000)).numpy()
     assert (values.mean(), values.std()) == pytest.approx((mean, deviation), rel=0.03)
+
+
+def test_rare_tokens_keep_their_share_in_16_bits(mode):
+    weights = torch.full((100, 30_001), 2.0**-17, dtype=torch.half)
+    weights[:, 0] = 30_000 * 2.0**-17
+    by_gumbel = functional.gumbel_softmax(weights.log()).argmax(1)
+    for tokens in (weights.multinomial(1), by_gumbel):
+        assert 35 <= tokens.count_nonzero() <= 65
+    for dtype in (torch.half, torch.bfloat16):
+        weights = (torch.rand(2000, 8) * 60_000).to(dtype)
+        narrow, wide = (
+            x.multinomial(3, generator=torch.Generator().manual_seed(1))
+            for x in (weights, weights.float())
+        )
+        assert same(narrow, wide)
+
+
+def test_small_exponential_numbers_are_not_raised_in_f16(mode):
+    values = torch.empty(20_000, dtype=torch.half).exponential_(20_000).double()
+    assert values.min() > 0 and values.mean().item() == pytest.approx(1 / 20_000, rel=0.03)
+
+
+@pytest.mark.parametrize("method", ["bilinear", "bicubic"])
+def test_bytes_are_resized_to_within_a_level(method):
+    text = (X.view(1, 3, 42, 50) > 0).byte() * 255
+    sizes = [{"size": (17, 23)}, {"size": (100, 77)}, {"size": (42, 9)}, {"scale_factor": 1.01}]
+    cases = [
+        {"mode": method, "antialias": antialias, "align_corners": aligned, **size}
+        for antialias, aligned, size in itertools.product((False, True), (False, True), sizes)
+    ]
+    stock = [functional.interpolate(text, **case) for case in cases]
+    with sb.torch.mode():
+        for case, expected in zip(cases, stock, strict=True):
+            assert (functional.interpolate(text, **case).int() - expected).abs().max() <= 1, case
+
+
+ROWS = torch.tensor([7, 0, 7, 40_000])
+PLACES = ROWS[:, None].expand(4, 8)
+SCATTERS = {
+    "index_add_": lambda x, rows: x.index_add_(0, ROWS, rows),
+    "index_add into x": lambda x, rows: torch.index_add(x, 0, ROWS, rows, out=x),
+    "scatter_add_": lambda x, rows: x.scatter_add_(0, PLACES, rows),
+    "scatter_reduce_": lambda x, rows: x.scatter_reduce_(0, PLACES, rows, "sum"),
+    "index_put_": lambda x, rows: x.index_put_((ROWS,), rows, accumulate=True),
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int64])
+def test_a_scatter_in_place_copies_no_table(mode, dtype):
+    rows = (X[:4, :8] * 100).round().to(dtype)
+    for name, scatter in SCATTERS.items():
+        table = torch.ones(50_000, 8, dtype=dtype)
+        expected = table.index_add(0, ROWS, rows)
+        with torch.autograd.profiler.profile(profile_memory=True) as run:
+            assert scatter(table, rows) is table
+        assert max(event.cpu_memory_usage for event in run.function_events) < 1000, name
+        assert same(table, expected), name
+
+
+def test_a_bad_index_leaves_the_table_as_it_was(mode):
+    table = X.clone()
+    with pytest.raises((IndexError, RuntimeError), match="out of"):
+        table.index_add_(0, torch.tensor([0, 9]), X[:2])
+    assert same(table, X)
+
+
+def test_flushing_subnormals_is_refused():
+    with sb.torch.mode(), pytest.raises(NotReproducibleError, match="set_flush_denormal"):
+        torch.set_flush_denormal(True)
+    try:
+        assert torch.set_flush_denormal(True)
+        with pytest.raises(NotReproducibleError, match="subnormal"):
+            sb.torch.enable()
+    finally:
+        torch.set_flush_denormal(False)
+    assert not sb.torch.is_enabled()
 
 
 def test_training_ends_in_the_same_weights(mode):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from . import guard
-from .registry import Function
+from .registry import Declined, Function
 from .stock import Stock
 
 
@@ -14,7 +14,7 @@ def functional(compute: Function, stock: Stock) -> Function:
     def kernel(*args: Any, **kwargs: Any) -> Any:
         try:
             return compute(*args, **kwargs)
-        except (TypeError, ValueError) as error:
+        except Declined as error:
             reason = str(error)
         if kwargs.pop("into", None) is not None:
             return kernel(*args, **kwargs)  # it may overlap another operand
@@ -30,12 +30,15 @@ def _check_cast(result: Tensor, out: Tensor) -> None:
         )
 
 
-def in_place(compute: Function, takes_into: bool) -> Function:
-    """`compute` is the functional kernel."""
+def in_place(compute: Function, takes_into: bool, stock: Stock) -> Function:
+    """`compute` is the functional kernel, and `stock` the in-place one."""
 
     def kernel(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        if takes_into and x.is_floating_point():
-            kwargs["into"] = x
+        if takes_into:
+            if x.is_floating_point():
+                kwargs["into"] = x
+            elif not x.is_complex():  # integers are exact, and need no copy of x either
+                return stock(x, *args, **kwargs)
         result = compute(x, *args, **kwargs)
         if result is x:
             return x
@@ -50,11 +53,18 @@ def in_place(compute: Function, takes_into: bool) -> Function:
     return kernel
 
 
-def with_out(compute: Function, names: list[str], in_outs_dtype: bool) -> Function:
-    """`compute` is the functional kernel, and `names` are those of the outputs."""
+def with_out(
+    compute: Function, names: list[str], in_outs_dtype: bool, in_place: Function | None
+) -> Function:
+    """`compute` is the functional kernel, and `names` are those of the outputs.
+
+    The kernel `in_place` takes a call whose output is its first operand, and so spares two copies.
+    """
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
-        outs = tuple(kwargs.pop(name) for name in names)
+        outs = tuple(map(kwargs.pop, names))
+        if in_place and outs[0] is args[0]:
+            return in_place(*args, **kwargs)
         if in_outs_dtype and kwargs.get("dtype") is None:
             kwargs["dtype"] = outs[0].dtype
         results = compute(*args, **kwargs)

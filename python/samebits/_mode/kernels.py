@@ -13,6 +13,7 @@ from torch import Tensor
 from .. import _native
 from .._tensor import LONG_DTYPES
 from .alignment import aligned, is_misaligned
+from .registry import Declined
 
 FLOATS = frozenset((torch.float32, torch.float64, torch.bfloat16, torch.float16))
 CPU = torch.device("cpu")
@@ -33,37 +34,37 @@ def call(name: str, inputs: tuple[Any, ...], out: Any, **attrs: Any) -> Any:
     """`out` is a tensor, or makes each output from its shape and dtype, as `usual` does."""
     try:
         return _native.call_for_torch(name, inputs, out, **attrs)
-    except ValueError:
+    except (TypeError, ValueError) as error:  # the library rejects the operands or attributes
         if not any(map(is_misaligned, (*inputs, out))):
-            raise
+            raise Declined(error) from None
     if is_misaligned(out):
         return out.copy_(call(name, inputs, torch.empty_like(out), **attrs))
-    return _native.call_for_torch(name, tuple(map(aligned, inputs)), out, **attrs)
+    return call(name, tuple(map(aligned, inputs)), out, **attrs)
 
 
 def usual(shape: Sequence[int], dtype: int) -> Tensor:
     """As `call`'s output: a new tensor of the dtype that the operator usually gives."""
-    return torch.empty(shape, dtype=_DTYPES[dtype], device=CPU)
+    return torch.empty(size=shape, dtype=_DTYPES[dtype], device=CPU)  # by name, it parses faster
 
 
 def new(dtype: torch.dtype) -> Any:
     """As `call`'s output: a new tensor of this dtype."""
-    return lambda shape, _: torch.empty(shape, dtype=dtype, device=CPU)
+    return lambda shape, _: torch.empty(size=shape, dtype=dtype, device=CPU)
 
 
 def require(condition: object, what: str) -> None:
     if not condition:
-        raise ValueError(f"it needs {what}")
+        raise Declined(f"it needs {what}")
 
 
 def float_dtype(x: Tensor, *others: Tensor | None) -> torch.dtype:
     """The dtype that they all have. Declines any but a real float."""
     dtype = x.dtype
     if dtype not in FLOATS:
-        raise TypeError(f"{dtype} is not supported")
+        raise Declined(f"{dtype} is not supported")
     for other in others:
         if other is not None and other.dtype is not dtype:
-            raise TypeError(f"{dtype} with {other.dtype} is not supported")
+            raise Declined(f"{dtype} with {other.dtype} is not supported")
     return dtype
 
 
@@ -80,7 +81,7 @@ def as_float(x: Tensor) -> Tensor:
     if x.dtype in FLOATS:
         return x
     if x.is_complex() or x.is_floating_point():
-        raise TypeError(f"{x.dtype} is not supported")
+        raise Declined(f"{x.dtype} is not supported")
     return x.to(torch.get_default_dtype())
 
 

@@ -1,15 +1,15 @@
 """Decides the fate of each of PyTorch's operators, and registers the kernels that carry it out."""
 
 import collections
-import dataclasses
+import contextlib
 import functools
 import warnings
 from collections.abc import Iterator
 
 import torch
 
-from . import forms, guard, passing, recorder, replacements, wholes  # noqa: F401
-from .registry import REPLACEMENTS, WHOLES, WRAPPERS, Function
+from . import forms, guard, interception, passing, recorder, replacements, visible  # noqa: F401
+from .registry import REPLACEMENTS, WHOLES, WRAPPERS, Function, Override
 from .stock import Stock, schema_of
 
 _NAMESPACES = ("aten", "quantized", "_quantized", "onednn", "mkldnn", "mkldnn_prepacked", "mkl",
@@ -25,8 +25,6 @@ _CALL_FBGEMM = ("fbgemm_linear", "quantized_gru", "quantized_lstm", "quantized_r
 _SUM_OVER_WORKERS = ("c10d::allreduce", "c10d::reduce_", "c10d::_reduce_scatter")
 _IN_OUTS_DTYPE = ("cumsum", "mean", "nansum", "prod", "sum")
 _has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
-
-Override = tuple[str, str, Function]  # an overload, a dispatch key and its kernel
 
 
 def _stem(name: str) -> str:
@@ -62,12 +60,16 @@ def forms_of(name: str) -> list[str]:
 
 def _in_all_forms(name: str, kernel: Function, takes_into: bool) -> Iterator[Override]:
     yield name, "CPU", kernel
-    for form in forms_of(name)[1:]:
-        outs = [given.name for given in schema_of(form).arguments if given.is_out]
-        if outs:
-            yield form, "CPU", forms.with_out(kernel, outs, _stem(name) in _IN_OUTS_DTYPE)
-        else:
-            yield form, "CPU", forms.in_place(kernel, takes_into)
+    outs = {
+        form: [given.name for given in schema_of(form).arguments if given.is_out]
+        for form in forms_of(name)[1:]
+    }
+    in_place = None
+    for form in (form for form, names in outs.items() if not names):
+        yield form, "CPU", (in_place := forms.in_place(kernel, takes_into, Stock(form)))
+    for form in (form for form, names in outs.items() if names):
+        options = _stem(name) in _IN_OUTS_DTYPE, in_place if takes_into else None
+        yield form, "CPU", forms.with_out(kernel, outs[form], *options)
 
 
 def _replacing() -> Iterator[Override]:
@@ -78,16 +80,6 @@ def _replacing() -> Iterator[Override]:
     for short, wrapper in WRAPPERS.items():
         stock = Stock(name := f"aten::{short}")
         yield name, "CPU", forms.functional(functools.partial(wrapper, stock), stock)
-
-
-def _taking_whole() -> Iterator[Override]:
-    for short, whole in WHOLES.items():
-        name = f"aten::{short}"
-        kernel = wholes.kernel_of(
-            dataclasses.replace(whole, composed=whole.composed or Stock(name))
-        )
-        yield name, "AutogradCPU", kernel
-        yield name, "CPU", kernel
 
 
 def _out_forms_of_wholes() -> Iterator[Override]:
@@ -133,6 +125,7 @@ class Overrides:
 
     def __init__(self, *, record_only: bool) -> None:
         self._libraries: dict[str, torch.library.Library] = {}
+        self._undo = contextlib.ExitStack()
         # Every stock kernel is in hand before the first is displaced.
         if record_only:
             names = {*replaced(), *(name for name, key in trapped() if key == "CPU")}
@@ -143,7 +136,11 @@ class Overrides:
         traps += [
             (name, "CPU", guard.trap(Stock(name), guard.BY_WORKERS)) for name in _collectives()
         ]
-        plain, with_keys = [*_replacing(), *_out_forms_of_wholes(), *traps], list(_taking_whole())
+        visible.define_operators()
+        plain = [*_replacing(), *_out_forms_of_wholes(), *traps]
+        plain += [*interception.at_transforms(), *interception.at_vmap()]
+        with_keys = list(interception.at_autograd())
+        interception.at_decompose(self._undo)
         self._register(plain)
         self._register(with_keys, with_keys=True)
 
@@ -159,5 +156,6 @@ class Overrides:
                 )
 
     def remove(self) -> None:
+        self._undo.close()
         for library in self._libraries.values():
             library._destroy()

@@ -1,16 +1,24 @@
 """How a function says which of ATen's operators it stands in for.
 
 It takes the operator's arguments, with the schema's defaults. It declines a call by raising
-TypeError or ValueError: PyTorch then rejects the call in its own words, or computes it if it is in
-integers, and anything else is refused.
+Declined: PyTorch then rejects the call in its own words, or computes it if it is in integers, and
+anything else is refused. Any other exception reaches the program.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import torch
+
 Function = Callable[..., Any]
+Override = tuple[str, str, Function]  # an overload, a dispatch key and its kernel
 F = TypeVar("F", bound=Function)
+
+
+class Declined(ValueError):
+    """A replacement does not take these arguments. The message gives the reason."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,14 +29,30 @@ class Replacement:
 
 @dataclasses.dataclass(frozen=True)
 class Whole:
+    """Each function takes the operator's arguments, after any that are named here."""
+
     compute: Function
-    composed: Function | None
-    gradient: Function | None
+    # The operator in terms of others, by default as PyTorch has it. Its bits may be other ones.
+    composed: Function
+    # Whether the operator is defined as `composed` for these arguments. `compute` declines them.
+    is_composed: Function | None = None
+    # The bits of `compute` from PyTorch's own operators. A gradient must then use only those too.
+    in_steps: Function | None = None
+    # From `grad` and `needed`, a list with the gradient of each argument, which may end early.
+    gradient: Function | None = None
+    # From `needed`, the same for the gradients that `gradient` gives. `composed` gives the rest.
+    gradient_covers: Function | None = None
 
 
 REPLACEMENTS: dict[str, Replacement] = {}
 WHOLES: dict[str, Whole] = {}
 WRAPPERS: dict[str, Function] = {}
+
+
+def composition_of(name: str) -> Function:
+    """PyTorch's own steps for an operator that it composes from others."""
+    operator = getattr(torch.ops.aten, name).default
+    return functools.partial(operator._op_dk, torch.DispatchKey.CompositeImplicitAutograd)
 
 
 def _entering(table: dict[str, Any], names: tuple[str, ...], entry: Function) -> Callable[[F], F]:
@@ -47,16 +71,18 @@ def replaces(*names: str, takes_into: bool = False) -> Callable[[F], F]:
     return _entering(REPLACEMENTS, names, lambda function: Replacement(function, takes_into))
 
 
-def takes_whole(
-    *names: str, composed: Function | None = None, gradient: Function | None = None
-) -> Callable[[F], F]:
+def takes_whole(*names: str, **parts: Function) -> Callable[[F], F]:
     """For operators that PyTorch would break up, in ways that depend on shapes and layouts.
 
-    `composed` is the operator in terms of others, by default as PyTorch has it. It takes declined
-    calls, and is differentiated unless `gradient(grad, needed, *arguments)` gives a list, which
-    may end early.
+    The parts are the optional fields of Whole.
     """
-    return _entering(WHOLES, names, lambda function: Whole(function, composed, gradient))
+
+    def enter(function: F) -> F:
+        for name in names:
+            WHOLES[name] = Whole(function, **{"composed": composition_of(name), **parts})
+        return function
+
+    return enter
 
 
 def wraps_stock(*names: str) -> Callable[[F], F]:

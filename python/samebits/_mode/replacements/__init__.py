@@ -2,17 +2,19 @@
 
 from . import (  # noqa: F401
     arithmetic,
+    attention,
     decomposed,
+    einsum,
     elementary,
     generators,
     gradients,
     images,
     indexing,
-    layers,
     moments,
     norms,
     products,
     reductions,
     resizing,
     signals,
+    softmax,
 )

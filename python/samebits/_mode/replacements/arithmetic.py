@@ -19,7 +19,7 @@ from ..kernels import (
     widened,
     working_dtype,
 )
-from ..registry import replaces
+from ..registry import Declined, replaces
 
 Operand = Any  # a tensor or a number
 
@@ -47,7 +47,7 @@ def _promoted(
     if name == "div" and not dtype.is_floating_point and not dtype.is_complex:
         dtype = torch.get_default_dtype()
     if dtype not in FLOATS:
-        raise TypeError(f"{dtype} is not supported")
+        raise Declined(f"{dtype} is not supported")
     tensors = [x for x in operands if isinstance(x, Tensor)]
     shape = torch.broadcast_tensors(*tensors)[0].shape if tensors else torch.Size()
     if into is None or into.dtype is not dtype or into.shape != shape:
@@ -102,7 +102,7 @@ def _sum_or_difference(name: str) -> None:
     def compute(a: Operand, b: Operand, *, alpha: Any = 1, into: Tensor | None = None) -> Tensor:
         try:
             return binary(name, a, b, into, beta=None if alpha == 1 else alpha)
-        except TypeError:
+        except Declined:
             if not _is_complex(a) and not _is_complex(b):
                 raise
         p, q, r, s = _parts(a, b if alpha == 1 else b * alpha)
@@ -118,7 +118,7 @@ def mul(a: Operand, b: Operand, *, into: Tensor | None = None) -> Tensor:
     """PyTorch's skips the rounding of an integer to 16 bits if it is the only one in the batch."""
     try:
         return binary("mul", a, b, into)
-    except TypeError:
+    except Declined:
         if not _is_complex(a) and not _is_complex(b):
             raise
     p, q, r, s = _parts(a, b)

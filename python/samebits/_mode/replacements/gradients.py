@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..kernels import call, float_dtype, new, require, usual
-from ..registry import replaces, takes_whole
+from ..registry import Declined, replaces, takes_whole
 
 Needed = Sequence[bool]
 
@@ -57,44 +57,18 @@ def embedding(
 
 def of_norm(
     name: str, grad: Tensor, needed: Needed, x: Tensor, axes: int, eps: float, *affine: Any
-) -> list[Tensor | None] | None:
+) -> list[Tensor | None]:
     """In the order of the operator's arguments: x, its shape, the weight and any bias."""
-    if torch.is_grad_enabled():  # the kernel's result could not be differentiated again
-        return None
-    shape = math.prod(x.shape[:-axes]), math.prod(x.shape[-axes:])
+    given = x.shape
+    shape = math.prod(given[:-axes]), math.prod(given[-axes:])
     weight = () if affine[0] is None else (affine[0].flatten(),)
-    grad = grad.reshape(shape)
-    of_x, terms = call(f"{name}_backward", (grad, x.reshape(shape), *weight), usual, eps=eps)
+    grad = grad.reshape(*shape)
+    of_x, terms = call(f"{name}_backward", (grad, x.reshape(*shape), *weight), usual, eps=eps)
     of_affine = [
         call("sum", (rows,), new(part.dtype), axis=0).view(part.shape) if is_needed else None
         for rows, part, is_needed in zip((terms, grad), affine, needed[2:], strict=False)
     ]
-    return [of_x.view(x.shape), None, *of_affine]
-
-
-def of_attention(
-    grad: Tensor,
-    needed: Needed,
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    mask: Tensor | None = None,
-    dropout: float = 0.0,
-    is_causal: bool = False,
-    *,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-) -> list[Tensor | None] | None:
-    is_usual = q.dim() == k.dim() == v.dim() == 4 and q.shape[:1] == k.shape[:1] == v.shape[:1]
-    if torch.is_grad_enabled() or any(needed[3:]) or not is_usual:
-        return None
-    if k.shape[1] != v.shape[1] or q.shape[1] < k.shape[1]:
-        return None
-    operands = (grad, q, k, v) if mask is None else (grad, q, k, v, mask)
-    offset = 0 if is_causal else None
-    return [
-        *call("attention_backward", operands, usual, scale=scale, causal=is_causal, offset=offset)
-    ]
+    return [of_x.view_as(x), None, *of_affine]
 
 
 def _of_cross_entropy(
@@ -106,15 +80,25 @@ def _of_cross_entropy(
     reduction: int = 1,
     ignored: int = -100,
     smoothing: float = 0.0,
-) -> list[Tensor] | None:
-    if torch.is_grad_enabled():
-        return None
+) -> list[Tensor]:
     if reduction == 1:
         grad = grad.to(torch.promote_types(grad.dtype, torch.float32)) / (targets != ignored).sum()
     return [call("cross_entropy_backward", (grad, logits, targets), usual, ignore_index=ignored)]
 
 
-@takes_whole("cross_entropy_loss", gradient=_of_cross_entropy)
+def _is_another_loss(
+    logits: Tensor,
+    targets: Tensor,
+    weight: Tensor | None = None,
+    reduction: int = 1,
+    ignored: int = -100,
+    smoothing: float = 0.0,
+) -> bool:
+    is_plain = weight is None and not smoothing and targets.dtype is torch.int64
+    return not is_plain or logits.dim() != 2
+
+
+@takes_whole("cross_entropy_loss", is_composed=_is_another_loss, gradient=_of_cross_entropy)
 def cross_entropy(
     logits: Tensor,
     targets: Tensor,
@@ -124,7 +108,7 @@ def cross_entropy(
     smoothing: float = 0.0,
 ) -> Tensor:
     float_dtype(logits)
-    is_plain = weight is None and not smoothing and targets.dtype is torch.int64
-    require(is_plain and logits.dim() == 2, "a matrix, and a class for each row")
+    if _is_another_loss(logits, targets, weight, reduction, ignored, smoothing):
+        raise Declined("it needs a matrix, and a class for each row")
     name = ("none", "mean", "sum")[reduction]
     return call("cross_entropy", (logits, targets), usual, reduction=name, ignore_index=ignored)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..kernels import call, float_dtype, require, usual
-from ..registry import replaces, takes_whole
+from ..registry import composition_of, replaces, takes_whole
 
 Lengths = Sequence[int]
 
@@ -75,7 +75,7 @@ def _pool(name: str, x: Tensor, axes: int, **attrs: Any) -> Tensor:
 
 
 def _pools(axes: int) -> None:
-    @takes_whole(f"max_pool{axes}d")
+    @takes_whole(f"max_pool{axes}d", in_steps=composition_of(f"max_pool{axes}d"))
     def largest(
         x: Tensor,
         kernel: Lengths,

@@ -22,16 +22,25 @@ def topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, in_order: bool 
     return call("topk", (x,), usual, k=k, axis=dim, largest=largest)
 
 
-@replaces("scatter_add")
-def scatter_add(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+def _add_at(x: Tensor, dim: int, index: Tensor, source: Tensor, into: Tensor | None) -> Tensor:
+    """In place, it touches only the elements that the index names."""
+    whole = torch.atleast_1d(x)
+    total = call("scatter_add", (whole, index, source), usual if into is None else whole, axis=dim)
+    return total.view(x.shape) if into is None else into
+
+
+@replaces("scatter_add", takes_into=True)
+def scatter_add(
+    x: Tensor, dim: int, index: Tensor, source: Tensor, into: Tensor | None = None
+) -> Tensor:
     float_dtype(x, source)
     if not index.numel():
-        return x.clone()
-    whole, index, source = torch.atleast_1d(x, index, source)
+        return x.clone() if into is None else into
+    index, source = torch.atleast_1d(index, source)
     require(index.dim() == source.dim(), "indices of the source's rank")
     source = source[tuple(slice(length) for length in index.shape)]
     require(index.shape == source.shape, "no more indices than sources")
-    return call("scatter_add", (whole, index, source), usual, axis=dim).view(x.shape)
+    return _add_at(x, dim, index, source, into)
 
 
 @wraps_stock("scatter_reduce.two", "scatter_reduce_.two", "scatter_reduce.two_out")
@@ -42,18 +51,26 @@ def scatter_reduce(
     return stock(x, dim, index.contiguous(), *rest, **options)
 
 
-@replaces("index_add")
-def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any = 1) -> Tensor:
+@replaces("index_add", takes_into=True)
+def index_add(
+    x: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Tensor,
+    *,
+    alpha: Any = 1,
+    into: Tensor | None = None,
+) -> Tensor:
     float_dtype(x, source)
-    whole, source = torch.atleast_1d(x, source if alpha == 1 else source * alpha)
-    shape = list(whole.shape)
+    source = torch.atleast_1d(source if alpha == 1 else source * alpha)
+    shape = list(x.shape) or [1]
     shape[dim] = index.numel()
     require(
         index.dim() <= 1 and list(source.shape) == shape, "a slice of the source for each index"
     )
     along = [1] * len(shape)
     along[dim] = shape[dim]
-    return call("scatter_add", (whole, index.view(along), source), usual, axis=dim).view(x.shape)
+    return _add_at(x, dim, index.view(along), source, into)
 
 
 @wraps_stock("_index_put_impl_", "put_", "index_copy", "index_copy_", "index_copy.out")

@@ -1,4 +1,4 @@
-"""Matrix products and contractions."""
+"""Matrix products."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..kernels import call, float_dtype, require, usual, widened
-from ..registry import replaces, takes_whole
+from ..registry import Declined, composition_of, replaces, takes_whole
 
 
 def _product(name: str, spec: str) -> None:
@@ -22,7 +22,7 @@ def _product(name: str, spec: str) -> None:
         for here, there in shared:
             fits = fits and first[here] == second[there]
         if not fits:
-            raise ValueError(f"it needs operands like {spec}")
+            raise Declined(f"it needs operands like {spec}")
 
     def plain(a: Tensor, b: Tensor) -> Tensor:
         float_dtype(a, b)
@@ -48,6 +48,11 @@ for _names, _spec in (
         _product(_name, _spec)
 
 
+def _rows(x: Tensor) -> Tensor:
+    shape = x.shape
+    return x if len(shape) == 2 else x.reshape(shape[:-1].numel(), shape[-1])
+
+
 def _matmul_gradient(grad: Tensor, needed: Sequence[bool], a: Tensor, b: Tensor) -> list[Any]:
     left, right = a, b
     if b.dim() == 1:
@@ -59,12 +64,12 @@ def _matmul_gradient(grad: Tensor, needed: Sequence[bool], a: Tensor, b: Tensor)
         grads[0] = (grad @ right.mT).sum_to_size(left.shape).view(a.shape)
     if needed[1]:
         if right.dim() == 2:
-            left, grad = left.flatten(end_dim=-2), grad.flatten(end_dim=-2)
+            left, grad = _rows(left), _rows(grad)
         grads[1] = (left.mT @ grad).sum_to_size(right.shape).view(b.shape)
     return grads
 
 
-@takes_whole("matmul", gradient=_matmul_gradient)
+@takes_whole("matmul", in_steps=composition_of("matmul"), gradient=_matmul_gradient)
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     float_dtype(a, b)
     return call("matmul", (a, b), usual)
@@ -73,28 +78,38 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 def _linear_gradient(
     grad: Tensor, needed: Sequence[bool], x: Tensor, weight: Tensor, bias: Tensor | None = None
 ) -> list[Any]:
-    rows = torch.atleast_2d(grad).flatten(end_dim=-2)
+    rows = _rows(grad)
     grads = [
         grad @ weight if needed[0] else None,
-        rows.T @ torch.atleast_2d(x).flatten(end_dim=-2) if needed[1] else None,
+        rows.T @ _rows(x) if needed[1] else None,
     ]
     if bias is not None:
         grads.append(grad.sum_to_size(bias.shape) if needed[2] else None)
     return grads
 
 
-@takes_whole("linear", gradient=_linear_gradient)
+def _linear_in_steps(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """PyTorch's own steps round the product before they add the bias, for some layouts of x."""
+    if bias is None:
+        return x @ weight.T
+    shape = (*x.shape[:-1], weight.shape[0])
+    bias = _rows(bias.expand(shape)) if bias.dim() > 1 else bias
+    return torch.addmm(bias, _rows(x), weight.T).view(shape)
+
+
+def _is_linear_composed(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> bool:
+    return not x.dim() or weight.dim() != 2 or (bias is not None and bias.dtype is not x.dtype)
+
+
+@takes_whole(
+    "linear",
+    is_composed=_is_linear_composed,
+    in_steps=_linear_in_steps,
+    gradient=_linear_gradient,
+)
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     float_dtype(x, weight, bias)
     return call("linear", (x, weight) if bias is None else (x, weight, bias), usual)
-
-
-@takes_whole("einsum")
-def einsum(equation: str, operands: Sequence[Tensor], *, path: Any = None) -> Tensor:
-    """From left to right: the path that opt_einsum finds depends on the batch size."""
-    require(len(operands) > 1, "two operands")  # of one, PyTorch's is a view or a sum
-    float_dtype(*operands)
-    return call("einsum", tuple(operands), usual, spec=equation)
 
 
 @replaces("linalg_solve_triangular")

@@ -1,0 +1,75 @@
+"""The places in PyTorch's dispatcher at which an operator that is taken whole must be caught."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+
+import torch
+
+from . import batching, visible, wholes
+from .registry import WHOLES, Override, composition_of
+from .replacements import einsum
+from .stock import Stock
+
+_BEFORE_TRANSFORMS = "FuncTorchDynamicLayerFrontMode"
+_BATCHED, _WITHIN_VMAP = "FuncTorchBatched", "FuncTorchVmapMode"
+_has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+
+
+def at_autograd() -> Iterator[Override]:
+    """These kernels are given the dispatch keys."""
+    for short, whole in WHOLES.items():
+        kernel = wholes.kernel_of(whole, short, Stock(name := f"aten::{short}"))
+        yield name, "AutogradCPU", kernel
+        yield name, "CPU", kernel
+        yield f"samebits::{short}", "AutogradCPU", kernel
+    yield "aten::einsum", "AutocastCPU", einsum.under_autocast
+
+
+def at_transforms() -> Iterator[Override]:
+    """Where torch.func would break an operator up before autograd's kernel is reached."""
+    for short, whole in WHOLES.items():
+        name = f"aten::{short}"
+        yield name, "Functionalize", wholes.unbroken(whole, short)
+        if _has_kernel(name, _BEFORE_TRANSFORMS):
+            autocast = Stock(name, "AutocastCPU")
+            yield name, _BEFORE_TRANSFORMS, wholes.unbroken(whole, short, autocast)
+
+
+def at_vmap() -> Iterator[Override]:
+    for short, whole in WHOLES.items():
+        name, operator = f"aten::{short}", getattr(torch.ops.aten, short).default
+        yield f"samebits::{short}", _BATCHED, operator
+        if short not in batching.HAVE_EXACT_RULES:
+            is_composed = functools.partial(visible.takes_composition, whole)
+            yield (
+                name,
+                _BATCHED,
+                (rule := batching.kernel_of(operator, whole.composed, is_composed)),
+            )
+            if _has_kernel(name, _WITHIN_VMAP):
+                yield name, _WITHIN_VMAP, rule
+        if whole.gradient and not whole.in_steps:
+            name = f"samebits::{short}_backward"
+            operator = getattr(torch.ops.samebits, f"{short}_backward").default
+            yield (
+                name,
+                _BATCHED,
+                batching.kernel_of(operator, Stock(name, _BATCHED), batching.never),
+            )
+    for short, keeps_its_rule in batching.SPLIT_BY_THEIR_RULES.items():
+        name, operator = f"aten::{short}", getattr(torch.ops.aten, short).default
+        yield name, _BATCHED, batching.kernel_of(operator, Stock(name, _BATCHED), keeps_its_rule)
+
+
+def at_decompose(undo: contextlib.ExitStack) -> None:
+    """Until `undo` closes. An operator's `decompose` prefers a kernel that Python holds."""
+    key = torch.DispatchKey.CompositeImplicitAutograd
+    for short, whole in WHOLES.items():
+        operator = getattr(torch.ops.aten, short).default
+        kernels, earlier = operator.py_kernels, operator.py_kernels.get(key)
+        undo.callback(operator._dispatch_cache.clear)
+        undo.callback(kernels.update, {key: earlier} if earlier else {})
+        undo.callback(kernels.pop, key)
+        kernels[key] = wholes.decomposition_of(whole, short, earlier or composition_of(short))
+        operator._dispatch_cache.clear()
