@@ -17,20 +17,25 @@ json_t *io_json_parse(const char *text, size_t size, json_error_t *error) {
     return value;
 }
 
+sb_status io_json_read(const char *path, const char *text, size_t size, json_t **value) {
+    json_error_t error;
+    errno = 0;
+    if ((*value = io_json_parse(text, size, &error)))
+        return SB_OK;
+    if (errno == ENOMEM) /* Jansson then blames the text. */
+        return IO_FAIL(SB_ERROR_MEMORY, "out of memory while reading %.300s", path);
+    return IO_INVALID("%.300s, line %d: %s", path, error.line, error.text);
+}
+
 sb_status io_json_load(const char *path, size_t most_bytes, json_t **value) {
     io_mapping file;
-    json_error_t error;
+    *value = NULL;
     IO_TRY(io_map(path, &file));
-    const size_t size = file.size;
-    errno = 0;
-    *value = size <= most_bytes ? io_json_parse((const char *)file.bytes, size, &error) : NULL;
-    const bool lacked_memory = errno == ENOMEM; /* Jansson then blames the text */
+    const sb_status status = file.size <= most_bytes
+                                 ? io_json_read(path, (const char *)file.bytes, file.size, value)
+                                 : IO_INVALID("%.300s is larger than %zu bytes", path, most_bytes);
     io_unmap(&file);
-    if (!*value && lacked_memory)
-        return IO_FAIL(SB_ERROR_MEMORY, "out of memory while reading %.300s", path);
-    if (size > most_bytes)
-        return IO_INVALID("%.300s is larger than %zu bytes", path, most_bytes);
-    return *value ? SB_OK : IO_INVALID("%.300s, line %d: %s", path, error.line, error.text);
+    return status;
 }
 
 json_t *io_get(const json_t *object, const char *key) {

@@ -13,7 +13,8 @@ json_t *io_json_append(json_t *list, json_t *item);
 /* Parses UTF-8 text, after any byte order mark. Strings may hold zeros. */
 json_t *io_json_parse(const char *text, size_t size, json_error_t *error);
 
-/* A failure names the file, and the line. */
+/* A failure names the file, and the line. The first takes the text that the file holds. */
+sb_status io_json_read(const char *path, const char *text, size_t size, json_t **value);
 sb_status io_json_load(const char *path, size_t most_bytes, json_t **value);
 
 /* NULL for a key that is absent or null. */

@@ -1,5 +1,8 @@
 #include "llm/folder.h"
 
+#include "llm/hub.h"
+#include "llm/python_json.h"
+
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -17,49 +20,12 @@ bool llm_has_file(const llm_path *folder, const char *name) {
     return lstat(llm_path_in(folder, name).text, &found) == 0;
 }
 
-/* Where huggingface_hub keeps it. */
-static llm_path find_cache(void) {
-    static const char *const places[][2] = {{"HF_HUB_CACHE", ""},
-                                            {"HUGGINGFACE_HUB_CACHE", ""},
-                                            {"HF_HOME", "/hub"},
-                                            {"XDG_CACHE_HOME", "/huggingface/hub"},
-                                            {"HOME", "/.cache/huggingface/hub"}};
-    llm_path cache = {"."};
-    for (int i = LLM_COUNT(places) - 1; i >= 0; i--) {
-        const char *root = getenv(places[i][0]);
-        if (root && *root)
-            snprintf(cache.text, sizeof cache.text, "%s%s", root, places[i][1]);
-    }
-    return cache;
-}
-
-static sb_status find_in_cache(const char *model, llm_path *folder) {
-    const llm_path cache = find_cache();
-    const char *slash = strchr(model, '/');
-    char name[512], snapshot[128] = "snapshots/";
-    snprintf(name, sizeof name, "models--%.*s%s%.200s",
-             slash ? (int)llm_least(slash - model, 200) : 0, model, slash ? "--" : "",
-             slash ? slash + 1 : model);
-    const llm_path repository = llm_path_in(&cache, name);
-    FILE *reference = fopen(llm_path_in(&repository, "refs/main").text, "re");
-    const bool found =
-        reference && fscanf(reference, "%100[0-9a-zA-Z]", snapshot + strlen(snapshot)) == 1;
-    if (reference)
-        fclose(reference);
-    if (!found)
-        return IO_INVALID("'%.120s' is neither a folder nor a model in the Hugging Face cache, "
-                          "%.150s; 'hf download %.120s' fetches one",
-                          model, cache.text, model);
-    *folder = llm_path_in(&repository, snapshot);
-    return SB_OK;
-}
-
 sb_status llm_find_folder(const char *model, llm_path *folder) {
     struct stat found;
     if (!model || !*model)
         return IO_INVALID("the model has no name");
     if (stat(model, &found) != 0)
-        return find_in_cache(model, folder);
+        return llm_find_in_hub_cache(model, folder);
     const char *extension = strrchr(model, '.');
     if (!S_ISDIR(found.st_mode) && extension && !strcmp(extension, ".gguf"))
         return LLM_LACKS(
@@ -72,14 +38,58 @@ sb_status llm_find_folder(const char *model, llm_path *folder) {
     return SB_OK;
 }
 
+sb_status llm_map_file(const llm_path *path, io_mapping *file) {
+    static const char pointer[] = "version https://git-lfs.";
+    IO_TRY(io_map(path->text, file));
+    if (file->size < strlen(pointer) || memcmp(file->bytes, pointer, strlen(pointer)) != 0)
+        return SB_OK;
+    io_unmap(file);
+    return IO_INVALID("%.300s is a Git LFS pointer, not the file itself; run 'git lfs pull' in its "
+                      "folder, or fetch the model with 'hf download'",
+                      path->text);
+}
+
+static sb_status parse(const llm_path *path, const char *text, size_t size, json_t **value) {
+    if (size > MOST_JSON_BYTES)
+        return IO_INVALID("%.300s is larger than %d bytes", path->text, MOST_JSON_BYTES);
+    llm_bytes plain = {0};
+    sb_status status = llm_respell_python_json(text, size, &plain);
+    if (status == SB_OK)
+        status = plain.count ? io_json_read(path->text, plain.at, plain.count, value)
+                             : io_json_read(path->text, text, size, value);
+    free(plain.at);
+    return status;
+}
+
 sb_status llm_load_json(const llm_path *folder, const char *name, json_t **object) {
     const llm_path path = llm_path_in(folder, name);
-    IO_TRY(io_json_load(path.text, MOST_JSON_BYTES, object));
+    io_mapping file;
+    *object = NULL;
+    IO_TRY(llm_map_file(&path, &file));
+    const sb_status status = parse(&path, (const char *)file.bytes, file.size, object);
+    io_unmap(&file);
+    IO_TRY(status);
     if (json_is_object(*object))
         return SB_OK;
     json_decref(*object);
     *object = NULL;
     return IO_INVALID("%.300s does not hold a JSON object", path.text);
+}
+
+sb_status llm_load_json_if_present(const llm_path *folder, const char *name, json_t **object) {
+    *object = NULL;
+    return llm_has_file(folder, name) ? llm_load_json(folder, name, object) : SB_OK;
+}
+
+sb_status llm_read_switch(const json_t *file, const char *key, bool otherwise, bool *is_on) {
+    const json_t *value = io_get(file, key);
+    *is_on = value ? json_is_true(value) : otherwise;
+    return !value || json_is_boolean(value) ? SB_OK : IO_INVALID("%s must be true or false", key);
+}
+
+bool llm_is_in_use(const json_t *value) {
+    return json_is_true(value) || json_number_value(value) != 0 || json_object_size(value) ||
+           json_array_size(value) || json_string_length(value);
 }
 
 sb_status llm_blame(const llm_path *folder, const char *name, sb_status status) {

@@ -52,6 +52,10 @@ static inline sb_status llm_append(llm_bytes *to, const char *bytes, size_t coun
     return SB_OK;
 }
 
+static inline bool llm_ends_with(const char *text, const char *ending) {
+    return strlen(text) >= strlen(ending) && !strcmp(text + strlen(text) - strlen(ending), ending);
+}
+
 static inline int64_t llm_least(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t llm_most(int64_t a, int64_t b) { return a > b ? a : b; }
 
