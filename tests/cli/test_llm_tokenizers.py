@@ -1,12 +1,14 @@
 """The tokenizer gives the ids of the tokenizers package."""
 
 # ruff: noqa: RUF001
+import json
 import os
 import random
+import shutil
 
 import pytest
 from conftest import ROOT
-from models import answers
+from models import answers, byte_level_tokenizer
 
 tokenizers = pytest.importorskip("tokenizers", reason="'.ci/run tokenizers' installs the oracle")
 
@@ -66,7 +68,7 @@ def test_a_trained_tokenizer(cli, kind):
     made.train_from_iterator([text[:5000] for text in texts()], trainer)
     added = tokenizers.AddedToken
     made.add_special_tokens(["<|end|>", added("<mask>", lstrip=True, rstrip=True)])
-    made.add_tokens([added("word", single_word=True), "café"])
+    made.add_tokens([added("word", single_word=True), "café", "\n\n"])
     if kind == "llama3":
         start = [("<|end|>", made.token_to_id("<|end|>"))]
         framing = tokenizers.processors.TemplateProcessing("<|end|> $A", special_tokens=start)
@@ -77,9 +79,68 @@ def test_a_trained_tokenizer(cli, kind):
     check(cli, cli.directory)
 
 
+def with_pattern(folder, pattern):
+    """It keeps only the matches, and puts a space before each, so the ids show every cut."""
+    pre = tokenizers.pre_tokenizers
+    model = byte_level_tokenizer()["model"]
+    made = tokenizers.Tokenizer(tokenizers.models.BPE(model["vocab"], []))
+    split = pre.Split(tokenizers.Regex(pattern), "removed", invert=True)
+    made.pre_tokenizer = pre.Sequence([split, pre.ByteLevel(True, use_regex=False)])
+    made.save(str(folder / "tokenizer.json"))
+    return made
+
+
+ATOMS = [*"abstK1é.", "[^a\\s]", "[a-k\\d-]"]
+ATOMS += [r"\s", r"\S", r"\d", r"\n", r"\p{L}", r"\P{L}", r"\P{N}", r"\p{Han}"]
+REPEATS = [""] * 16 + ["*", "+", "?", "*?", "+?", "++", "{2}", "{,2}", "{1,2}?", "{2}?"]
+
+
+def draw_pattern(generator, depth):
+    def item():
+        kind = generator.random()
+        if kind < 0.1:
+            return generator.choice(["^", "$", r"\z"])
+        if kind < 0.8 or not depth:
+            return generator.choice(ATOMS) + generator.choice(REPEATS)
+        opening = generator.choice(["(", "(?:", "(?i:", "(?=", "(?!", "(?>"])
+        return f"{opening}{draw_pattern(generator, depth - 1)})"
+
+    def alternative():
+        return "".join(item() for _ in range(generator.randint(1, 3)))
+
+    return "|".join(alternative() for _ in range(generator.randint(1, 2)))
+
+
+def test_a_drawn_pattern_is_read_alike_or_refused(cli):
+    generator, read = random.Random(0), 0
+    letters = "aabsstkKS11  \n\n\r.-éÉßſ\u212a\ufb06一、٣\u180e\x85"
+    samples = ["".join(generator.choices(letters, k=12)) for _ in range(40)]
+    lines = "".join(json.dumps({"prompt": text}) + "\n" for text in samples)
+    for _ in range(100):
+        pattern = draw_pattern(generator, 1)
+        oracle = with_pattern(cli.directory, pattern)
+        result = cli.run("tokenize", ".", "--prompts=-", "--json", input=lines)
+        if "regex engines differ" not in result.stderr:
+            found = [json.loads(line)["ids"] for line in result.stdout.splitlines()]
+            assert found == [oracle.encode(text).ids for text in samples], pattern
+            read += 1
+    assert read > 60
+
+
+def test_characters_of_unicode_16_have_their_category(cli):
+    ranges = [(0, 0x3400), (0xA000, 0xAC00), (0x10000, 0x17000), (0x18B00, 0x20000)]
+    points = [point for ends in ranges for point in range(*ends)] + [*range(0x2B000, 0x323B0, 3)]
+    names = ["Han", "Lu", "Ll", "L", "M", "Nd", "N", "P", "S"]
+    oracle = with_pattern(cli.directory, "|".join(rf"\p{{{name}}}+" for name in names))
+    unassigned = tokenizers.pre_tokenizers.Split(tokenizers.Regex(r"\p{Cn}+"), "removed")
+    text = "".join(part for part, _ in unassigned.pre_tokenize_str("".join(map(chr, points))))
+    assert answers(cli, "tokenize", ".", [{"prompt": text}])[0]["ids"] == oracle.encode(text).ids
+
+
 @pytest.mark.skipif(os.environ.get("SAMEBITS_FULL") != "1", reason="downloads: set SAMEBITS_FULL=1")
 @pytest.mark.parametrize("name", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
 def test_a_published_tokenizer(cli, name):
     import huggingface_hub
 
-    check(cli, os.path.dirname(huggingface_hub.hf_hub_download(name, "tokenizer.json")))
+    shutil.copy(huggingface_hub.hf_hub_download(name, "tokenizer.json"), cli.directory)
+    check(cli, cli.directory)

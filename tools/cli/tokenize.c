@@ -43,8 +43,8 @@ const cli_command cli_tokenize = {
     .operands = "MODEL",
     .summary = "turn prompts into a language model's token ids",
     .details =
-        "MODEL is a Hugging Face folder, or a name in the local Hugging Face cache. Only its\n"
-        "tokenizer.json is read. It prints a line of ids for each prompt.\n",
+        "MODEL is a Hugging Face folder, or a name in the local Hugging Face cache. It needs\n"
+        "tokenizer.json, but no weights. It prints a line of ids for each prompt.\n",
     .options = {&cli_option_prompt, &cli_option_prompts, &cli_option_json},
     .run = run,
 };

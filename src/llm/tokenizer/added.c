@@ -1,24 +1,80 @@
-/* Added tokens, which are found in the text as they are written, before it is split. */
+/* Gives the added tokens their ids, and sorts them for the search. */
 #include "llm/tokenizer/tokenizer.h"
 
-#include <utf8proc.h>
+/* The tokenizers package pays no heed to the id that a file gives an added token. A text that it
+ * knows keeps its id, and a new one takes the next after the vocabulary and the tokens so far.
+ * `known` has a record for each text: its id, and its latest entry. Once special, it stays so. */
+static sb_status number_token(json_t *known, const json_t *vocab, json_t *entry, int32_t *next_id,
+                              int32_t *greatest_id) {
+    const json_t *content = io_get(entry, "content");
+    const char *text = io_text_at(entry, "content");
+    if (!json_string_length(content))
+        return SB_OK;
+    char *key = json_dumps(content, JSON_ENCODE_ANY); /* A key cannot hold a zero byte as it is. */
+    if (!key)
+        return LLM_NO_MEMORY;
+    const json_t *earlier = io_get(known, key),
+                 *given = earlier                                       ? io_get(earlier, "id")
+                          : strlen(text) == json_string_length(content) ? io_get(vocab, text)
+                                                                        : NULL;
+    const int32_t id = given ? (int32_t)json_integer_value(given) : (*next_id)++;
+    const bool is_special =
+        json_is_true(io_get(entry, "special")) || json_is_true(io_get(earlier, "special"));
+    const int failed = json_object_set_new(
+        known, key, json_pack("{s:i, s:b, s:O}", "id", id, "special", is_special, "entry", entry));
+    free(key);
+    *greatest_id = (int32_t)llm_most(*greatest_id, id);
+    return failed ? LLM_NO_MEMORY : SB_OK;
+}
 
-static sb_status read_token(sb_tokenizer *tokenizer, const json_t *entry, llm_bytes *room) {
+static sb_status number_tokens(json_t *known, const json_t *vocab, const json_t *batches) {
+    int32_t greatest_id = LLM_NO_TOKEN;
+    for (size_t i = 0; i < json_array_size(batches); i++) {
+        const json_t *batch = json_array_get(batches, i);
+        int32_t next_id = (int32_t)llm_most(greatest_id + 1, (int64_t)json_object_size(vocab));
+        for (size_t j = 0; j < json_array_size(batch); j++)
+            IO_TRY(number_token(known, vocab, json_array_get(batch, j), &next_id, &greatest_id));
+    }
+    return SB_OK;
+}
+
+/* An added token decodes to its own text. But the vocabulary may have the same text in the
+ * byte-level alphabet, where it stands for other bytes. If the merges make that token from those
+ * bytes, ordinary text needs it to keep them. */
+static sb_status spell_added(llm_vocabulary *vocabulary, int32_t id, llm_span text) {
+    llm_merger merger = {0};
+    llm_ids ids = {0};
+    sb_status status = SB_OK;
+    if ((size_t)id < vocabulary->spellings.count) {
+        const llm_spelling spelling = vocabulary->spellings.at[id];
+        status =
+            llm_merge_word(vocabulary, &merger,
+                           (llm_span){vocabulary->bytes.at + spelling.offset, spelling.size}, &ids);
+    }
+    const bool is_merged = ids.count == 1 && *ids.at == id;
+    free(merger.symbols.at);
+    free(merger.heap.at);
+    free(ids.at);
+    return status != SB_OK || is_merged ? status : llm_spell(vocabulary, id, text);
+}
+
+static sb_status read_token(sb_tokenizer *tokenizer, const json_t *record, llm_bytes *room) {
+    const json_t *entry = io_get(record, "entry"), *normalized = io_get(entry, "normalized");
     llm_span text = {io_text_at(entry, "content"), json_string_length(io_get(entry, "content"))};
-    llm_added token = {.single_word = json_is_true(io_get(entry, "single_word")),
+    llm_added token = {.is_special = json_is_true(io_get(record, "special")),
+                       .single_word = json_is_true(io_get(entry, "single_word")),
                        .strips_left = json_is_true(io_get(entry, "lstrip")),
                        .strips_right = json_is_true(io_get(entry, "rstrip"))};
-    const bool is_normalized = json_is_true(io_get(entry, "normalized"));
-    IO_TRY(llm_read_id(io_get(entry, "id"), &token.word.id));
-    IO_TRY(llm_spell(&tokenizer->vocabulary, token.word.id,
-                     json_is_true(io_get(entry, "special")) ? NULL : text.at, text.size));
+    const bool is_normalized =
+        normalized ? json_is_true(normalized) : !json_is_true(io_get(entry, "special"));
+    IO_TRY(llm_read_id(io_get(record, "id"), &token.word.id));
+    IO_TRY(token.is_special ? llm_spell(&tokenizer->vocabulary, token.word.id, (llm_span){"", 0})
+                            : spell_added(&tokenizer->vocabulary, token.word.id, text));
     if (is_normalized)
         IO_TRY(llm_normalize(tokenizer, &text, room));
-    if (!text.size)
-        return SB_OK;
     llm_added_set *set = &tokenizer->added[is_normalized];
     IO_TRY(LLM_ROOM(&set->tokens, 1));
-    char *copy = malloc(text.size);
+    char *copy = malloc(text.size + 1);
     if (!copy)
         return LLM_NO_MEMORY;
     token.word.text = (llm_span){memcpy(copy, text.at, text.size), text.size};
@@ -27,11 +83,15 @@ static sb_status read_token(sb_tokenizer *tokenizer, const json_t *entry, llm_by
     return SB_OK;
 }
 
-sb_status llm_read_added(sb_tokenizer *tokenizer, const json_t *list) {
+sb_status llm_read_added(sb_tokenizer *tokenizer, const json_t *vocab, const json_t *batches) {
+    json_t *known = json_object(), *record;
+    const char *key;
     llm_bytes room = {0};
-    sb_status status = SB_OK;
-    for (size_t i = 0; i < json_array_size(list) && status == SB_OK; i++)
-        status = read_token(tokenizer, json_array_get(list, i), &room);
+    sb_status status = number_tokens(known, vocab, batches);
+    json_object_foreach (known, key, record)
+        if (status == SB_OK)
+            status = read_token(tokenizer, record, &room);
+    json_decref(known);
     free(room.at);
     IO_TRY(status);
     for (llm_added_set *set = tokenizer->added; set < tokenizer->added + 2; set++) {
@@ -42,76 +102,6 @@ sb_status llm_read_added(sb_tokenizer *tokenizer, const json_t *list) {
                 IO_TRY(LLM_PUSH(&set->sizes, set->tokens.at[i].word.text.size));
     }
     return SB_OK;
-}
-
-static bool is_space(int32_t character) {
-    const utf8proc_category_t category = utf8proc_category(character);
-    return (character >= '\t' && character <= '\r') || character == 0x85 ||
-           (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
-}
-
-/* Letters, marks, digits, connectors and joiners. */
-static bool is_in_word(int32_t character) {
-    const utf8proc_category_t category = utf8proc_category(character);
-    return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL) ||
-           category == UTF8PROC_CATEGORY_PC || character == 0x200c || character == 0x200d;
-}
-
-/* The size of the character that starts at `at`, if it passes the test. Otherwise 0. */
-static size_t after(llm_span text, size_t at, bool (*test)(int32_t)) {
-    int32_t character = 0;
-    const utf8proc_ssize_t size = utf8proc_iterate((const uint8_t *)text.at + at,
-                                                   (utf8proc_ssize_t)(text.size - at), &character);
-    return size > 0 && test(character) ? (size_t)size : 0;
-}
-
-static size_t before(llm_span text, size_t at, bool (*test)(int32_t)) {
-    if (!at)
-        return 0;
-    while (--at && (text.at[at] & 0xc0) == 0x80)
-        continue;
-    return after(text, at, test);
-}
-
-static const llm_added *longest_at(const llm_added_set *set, llm_span text, size_t at) {
-    const llm_added *found = NULL;
-    for (size_t i = set->sizes.count; i-- && !found;)
-        if (set->sizes.at[i] <= text.size - at)
-            found = bsearch(&(llm_word){{text.at + at, set->sizes.at[i]}, 0}, set->tokens.at,
-                            set->tokens.count, sizeof *found, llm_order_words);
-    return found;
-}
-
-int32_t llm_find_added(const llm_added_set *set, llm_span text, size_t from, llm_span *taken) {
-    for (size_t start = from; start < text.size; start++) {
-        const llm_added *token =
-            set->starts[(uint8_t)text.at[start]] ? longest_at(set, text, start) : NULL;
-        if (!token)
-            continue;
-        size_t end = start + token->word.text.size, size;
-        if (token->single_word &&
-            (before(text, start, is_in_word) || after(text, end, is_in_word))) {
-            start = end - 1;
-            continue;
-        }
-        while (token->strips_left && start > from && (size = before(text, start, is_space)))
-            start -= size;
-        while (token->strips_right && (size = after(text, end, is_space)))
-            end += size;
-        *taken = (llm_span){text.at + start, end - start};
-        return token->word.id;
-    }
-    *taken = (llm_span){text.at + text.size, 0};
-    return LLM_NO_TOKEN;
-}
-
-int32_t llm_added_id(const sb_tokenizer *tokenizer, llm_span text) {
-    for (const llm_added_set *set = tokenizer->added; set < tokenizer->added + 2; set++) {
-        const llm_added *token = longest_at(set, text, 0);
-        if (token && token->word.text.size == text.size)
-            return token->word.id;
-    }
-    return LLM_NO_TOKEN;
 }
 
 void llm_free_added(llm_added_set *set) {

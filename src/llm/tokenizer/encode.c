@@ -16,19 +16,21 @@ static sb_status take_word(void *context, llm_span word) {
 }
 
 static sb_status encode(encoding *with, llm_span text, bool is_normalized) {
-    for (size_t at = 0; at < text.size;) {
-        llm_span taken;
-        const int32_t id = llm_find_added(&with->tokenizer->added[is_normalized], text, at, &taken);
-        llm_span between = {text.at + at, (size_t)(taken.at - text.at) - at};
+    llm_added_search search = {&with->tokenizer->added[is_normalized], text,
+                               .skips_special = with->tokenizer->splits_special_tokens,
+                               .is_version_2 = with->tokenizer->is_version_2};
+    while (text.size) {
+        llm_span between;
+        const int32_t id = llm_next_added(&search, &between);
         if (is_normalized) {
             IO_TRY(llm_split(with->tokenizer, between, take_word, with));
         } else {
             IO_TRY(llm_normalize(with->tokenizer, &between, &with->normalized));
             IO_TRY(encode(with, between, true));
         }
-        if (id != LLM_NO_TOKEN)
-            IO_TRY(LLM_PUSH(&with->ids, id));
-        at = (size_t)(taken.at - text.at) + taken.size;
+        if (id == LLM_NO_TOKEN)
+            break;
+        IO_TRY(LLM_PUSH(&with->ids, id));
     }
     return SB_OK;
 }

@@ -6,52 +6,25 @@
 static const char usual_words[] =
     "'(?:[stmd]|re|ve|ll)| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+";
 
-/* What PCRE2 would take, but in another sense. `before` is the last item that was not a digit or a
- * comma, so '{' within a count. */
-static const char *misread_at(const char *at, bool in_class, char before) {
-    if (in_class && (*at == '[' || !strncmp(at, "&&", 2)))
-        return "an operation on classes";
-    if (!in_class && before == '{' && !strncmp(at, "}+", 2))
-        return "a + after a count";
-    return *at == '\\' && at[1] && strchr("wWbBhHv", at[1]) ? "one of \\w, \\b, \\h and \\v" : NULL;
-}
+typedef enum syntax { LITERAL, ONIGURUMA, FANCY_REGEX } syntax;
 
-/* The patterns are written for Oniguruma, whose \s leaves out U+180E, whose ^ and $ see lines, and
- * whose scripts leave out the characters that several share. */
-static sb_status respell(const char *pattern, llm_bytes *spelled) {
-    bool in_class = false;
-    char before = 0;
-    IO_TRY(llm_append(spelled, "(?m)", 4));
-    for (const char *at = pattern, *end; *at; at = end) {
-        const char *misread = misread_at(at, in_class, before);
-        if (misread)
-            return LLM_LACKS("the pattern '%.100s' is not supported: it has %s", pattern, misread);
-        const bool is_property = !strncmp(at, "\\p{", 3) || !strncmp(at, "\\P{", 3);
-        end = at + (is_property ? 3 : *at == '\\' && at[1] ? 2 : 1);
-        if (*at == '\\' && (at[1] == 's' || at[1] == 'S'))
-            IO_TRY(llm_append(spelled, at[1] == 's' ? "\\p{White_Space}" : "\\P{White_Space}", 15));
-        else
-            IO_TRY(llm_append(spelled, at, (size_t)(end - at)));
-        if (is_property && strcspn(end, "}") > 2)
-            IO_TRY(llm_append(spelled, "sc=", 3));
-        in_class = in_class ? *at != ']' : *at == '[';
-        if (!strchr("0123456789,", *at))
-            before = *at;
-    }
-    return SB_OK;
-}
-
-static sb_status compile(const char *pattern, bool is_literal, pcre2_code **compiled) {
+static sb_status compile(const char *pattern, syntax kind, pcre2_code **compiled) {
     llm_bytes spelled = {0};
     int error = 0;
     size_t place;
-    const sb_status status =
-        is_literal ? llm_append(&spelled, pattern, strlen(pattern)) : respell(pattern, &spelled);
+    const sb_status status = kind == LITERAL
+                                 ? llm_append(&spelled, pattern, strlen(pattern))
+                                 : llm_translate_pattern(pattern, kind == ONIGURUMA, &spelled);
+    /* PCRE2 10.42 misses matches through two optimisations: making a repeat possessive, as in
+     * \P{L}*\P{N}, and passing over starts within a repeat that lies in a group. The second is
+     * kept where there is no group, since it takes \s+$ through a run of spaces in linear time. */
+    const uint32_t options = kind == LITERAL
+                                 ? PCRE2_LITERAL
+                                 : PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NO_AUTO_POSSESS |
+                                       (strchr(pattern, '(') ? PCRE2_NO_START_OPTIMIZE : 0);
     if (status == SB_OK)
-        *compiled = pcre2_compile(
-            (PCRE2_SPTR)spelled.at, spelled.count,
-            PCRE2_UTF | (is_literal ? PCRE2_LITERAL : PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C), &error,
-            &place, NULL);
+        *compiled = pcre2_compile((PCRE2_SPTR)spelled.at, spelled.count, PCRE2_UTF | options,
+                                  &error, &place, NULL);
     free(spelled.at);
     IO_TRY(status);
     if (*compiled) {
@@ -65,17 +38,42 @@ static sb_status compile(const char *pattern, bool is_literal, pcre2_code **comp
     return LLM_LACKS("the pattern '%.100s' is not supported: %s", pattern, (const char *)reason);
 }
 
+/* Since version 2.0 of the file, a Regex is an object that names its syntax. */
+static sb_status read_pattern(const json_t *pattern, pcre2_code **compiled) {
+    const json_t *literal = io_get(pattern, "String"), *regex = io_get(pattern, "Regex"),
+                 *text = literal                 ? literal
+                         : json_is_object(regex) ? io_get(regex, "pattern")
+                                                 : regex;
+    const char *name = json_is_object(regex) ? io_text_at(regex, "syntax") : "oniguruma";
+    if (!json_is_string(text) || strlen(json_string_value(text)) != json_string_length(text))
+        return IO_INVALID("a Split's pattern must be a String or a Regex, without U+0000");
+    if (strcmp(name, "oniguruma") != 0 && strcmp(name, "fancy_regex") != 0)
+        return LLM_LACKS("the Regex syntax '%.60s' is not supported", name);
+    return compile(json_string_value(text),
+                   literal                      ? LITERAL
+                   : !strcmp(name, "oniguruma") ? ONIGURUMA
+                                                : FANCY_REGEX,
+                   compiled);
+}
+
 static sb_status read_split(const json_t *stage, llm_splitter *splitter) {
-    const json_t *pattern = io_get(stage, "pattern");
-    const char *behavior = io_text_at(stage, "behavior");
-    const bool removes = !strcmp(behavior, "Removed"), is_literal = io_get(pattern, "String");
+    const char *behavior = io_get(stage, "behavior") ? io_text_at(stage, "behavior") : "Isolated";
+    const bool removes = !strcmp(behavior, "Removed");
     if (!removes && strcmp(behavior, "Isolated") != 0)
         return LLM_LACKS("the Split behavior '%.60s' is not supported, only Isolated and Removed",
                          behavior);
     *(json_is_true(io_get(stage, "invert")) ? &splitter->drops_gaps : &splitter->drops_matches) =
         removes;
-    return compile(io_text_at(pattern, is_literal ? "String" : "Regex"), is_literal,
-                   &splitter->pattern);
+    splitter->is_literal = io_get(io_get(stage, "pattern"), "String");
+    return read_pattern(io_get(stage, "pattern"), &splitter->pattern);
+}
+
+sb_status llm_read_piece_normalizer(sb_tokenizer *tokenizer, const json_t *stage) {
+    if (strcmp(io_text_at(stage, "type"), "PrefixSpace") != 0)
+        return LLM_LACKS("the piece_normalizer '%.60s' is not supported, only PrefixSpace",
+                         io_text_at(stage, "type"));
+    tokenizer->splitters[tokenizer->splitter_count++].adds_space = true;
+    return SB_OK;
 }
 
 sb_status llm_read_splitter(sb_tokenizer *tokenizer, const json_t *stage) {
@@ -88,7 +86,7 @@ sb_status llm_read_splitter(sb_tokenizer *tokenizer, const json_t *stage) {
         return read_split(stage, splitter);
     if (!strcmp(type, "Digits"))
         return compile(json_is_true(io_get(stage, "individual_digits")) ? "\\p{N}" : "\\p{N}+",
-                       false, &splitter->pattern);
+                       ONIGURUMA, &splitter->pattern);
     if (strcmp(type, "ByteLevel") != 0)
         return LLM_LACKS(
             "the pre_tokenizer '%.60s' is not supported, only ByteLevel, Split and Digits", type);
@@ -96,7 +94,7 @@ sb_status llm_read_splitter(sb_tokenizer *tokenizer, const json_t *stage) {
     splitter->adds_space = json_is_true(io_get(stage, "add_prefix_space"));
     return json_is_false(io_get(stage, "use_regex"))
                ? SB_OK
-               : compile(usual_words, false, &splitter->pattern);
+               : compile(usual_words, ONIGURUMA, &splitter->pattern);
 }
 
 typedef struct splitting {
@@ -105,7 +103,8 @@ typedef struct splitting {
     void *context;
     pcre2_match_data *match;
     pcre2_match_context *limits;
-    llm_bytes spaced; /* only the last splitter adds a space */
+    llm_bytes spaced; /* At most one splitter adds a space. */
+    llm_bytes stand_ins[LLM_MOST_STAGES];
 } splitting;
 
 static sb_status refuse_match(int error) {
@@ -126,11 +125,13 @@ static sb_status split_from(splitting *with, int stage, llm_span text) {
         IO_TRY(llm_append(&with->spaced, text.at, text.size));
         text = (llm_span){with->spaced.at, with->spaced.count};
     }
-    for (size_t at = 0; at < text.size;) {
+    llm_span seen = text;
+    if (splitter->pattern && !splitter->is_literal)
+        IO_TRY(llm_put_stand_ins(&seen, &with->stand_ins[stage]));
+    for (size_t at = 0, from = 0; at < text.size;) {
         const int found = splitter->pattern
-                              ? pcre2_match(splitter->pattern, (PCRE2_SPTR)text.at, text.size, at,
-                                            PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY_ATSTART,
-                                            with->match, with->limits)
+                              ? pcre2_match(splitter->pattern, (PCRE2_SPTR)seen.at, seen.size, from,
+                                            PCRE2_NO_UTF_CHECK, with->match, with->limits)
                               : PCRE2_ERROR_NOMATCH;
         if (found < PCRE2_ERROR_NOMATCH)
             return refuse_match(found);
@@ -140,7 +141,10 @@ static sb_status split_from(splitting *with, int stage, llm_span text) {
             IO_TRY(split_from(with, stage + 1, (llm_span){text.at + at, start - at}));
         if (!splitter->drops_matches)
             IO_TRY(split_from(with, stage + 1, (llm_span){text.at + start, end - start}));
-        at = end;
+        at = from = end;
+        /* An empty match cuts the text too, and the search goes on from the next character. */
+        while (start == end && ++from < text.size && (text.at[from] & 0xc0) == 0x80)
+            continue;
     }
     return SB_OK;
 }
@@ -162,5 +166,7 @@ sb_status llm_split(const sb_tokenizer *tokenizer, llm_span text, llm_word_taker
     pcre2_match_data_free(with.match);
     pcre2_match_context_free(with.limits);
     free(with.spaced.at);
+    for (int stage = 0; stage < tokenizer->splitter_count; stage++)
+        free(with.stand_ins[stage].at);
     return status;
 }

@@ -1,4 +1,5 @@
-/* Byte-level BPE, as tokenizer.json describes it. Text goes through these in turn:
+/* Byte-level BPE, as tokenizer.json and the files beside it describe it. Text goes through these in
+ * turn:
  *
  *     added tokens -> normaliser -> added tokens that are normalised -> splitters -> merges
  *
@@ -54,8 +55,8 @@ typedef struct llm_vocabulary {
 sb_status llm_read_id(const json_t *value, int32_t *id);
 sb_status llm_read_vocabulary(llm_vocabulary *vocabulary, const json_t *model);
 
-/* `token` is written in the byte-level alphabet, or else stands for itself. NULL spells nothing. */
-sb_status llm_spell(llm_vocabulary *vocabulary, int32_t id, const char *token, size_t size);
+/* Sets the bytes that an id decodes to. */
+sb_status llm_spell(llm_vocabulary *vocabulary, int32_t id, llm_span bytes);
 void llm_free_vocabulary(llm_vocabulary *vocabulary);
 
 /* Orders llm_words, and anything that starts with one. */
@@ -76,7 +77,7 @@ sb_status llm_merge_word(const llm_vocabulary *vocabulary, llm_merger *merger, l
 
 typedef struct llm_added {
     llm_word word; /* owns its text */
-    bool single_word, strips_left, strips_right;
+    bool is_special, single_word, strips_left, strips_right;
 } llm_added;
 
 typedef struct llm_added_set {
@@ -85,15 +86,25 @@ typedef struct llm_added_set {
     bool starts[256];
 } llm_added_set;
 
-sb_status llm_read_added(sb_tokenizer *tokenizer, const json_t *list);
-
-/* The leftmost, longest one from `from` on, with the bytes that it takes. LLM_NO_TOKEN if there is
- * none, with an empty span at the end. */
-int32_t llm_find_added(const llm_added_set *set, llm_span text, size_t from, llm_span *taken);
-
-/* The added token with just this text, or LLM_NO_TOKEN. */
-int32_t llm_added_id(const sb_tokenizer *tokenizer, llm_span text);
+/* `vocab` is the model's, and `batches` holds lists of added tokens, which are added in turn. */
+sb_status llm_read_added(sb_tokenizer *tokenizer, const json_t *vocab, const json_t *batches);
 void llm_free_added(llm_added_set *set);
+
+/* ---- search.c ---- */
+
+/* The offsets start at zero. */
+typedef struct llm_added_search {
+    const llm_added_set *set;
+    llm_span text;
+    bool skips_special, is_version_2;
+    size_t next;       /* where the next token may start */
+    size_t done;       /* the end of the last token, with the spaces that it stripped */
+    size_t spaces_end; /* the end of the last run of spaces that was stripped */
+} llm_added_search;
+
+/* The next token, leftmost and then longest, and the text between the last one and it. At the end
+ * it gives LLM_NO_TOKEN, and the rest of the text. */
+int32_t llm_next_added(llm_added_search *search, llm_span *between);
 
 /* ---- normalize.c ---- */
 
@@ -102,13 +113,29 @@ sb_status llm_read_normalizer(sb_tokenizer *tokenizer, const json_t *stage);
 /* `*text` stays as it is, or comes to lie in `room`. */
 sb_status llm_normalize(const sb_tokenizer *tokenizer, llm_span *text, llm_bytes *room);
 
+/* ---- unicode.c ---- */
+
+/* The character by which to classify this one. It is itself, unless it is newer than Unicode 14. */
+int32_t llm_stand_in(int32_t character);
+
+/* `*text` stays as it is, or comes to lie in `room`. Each character keeps its offset. */
+sb_status llm_put_stand_ins(llm_span *text, llm_bytes *room);
+
+/* ---- pattern.c ---- */
+
+/* Appends the pattern for PCRE2, with its options UTF, UCP and MULTILINE. A pattern that is not
+ * Oniguruma's is fancy-regex's. */
+sb_status llm_translate_pattern(const char *pattern, bool is_oniguruma, llm_bytes *translated);
+
 /* ---- split.c ---- */
 
 typedef struct llm_splitter {
     pcre2_code *pattern; /* NULL keeps the text whole */
-    bool drops_matches, drops_gaps, adds_space;
+    bool is_literal, drops_matches, drops_gaps, adds_space;
 } llm_splitter;
 
+/* The first reads a piece_normalizer, and must come before any other. */
+sb_status llm_read_piece_normalizer(sb_tokenizer *tokenizer, const json_t *stage);
 sb_status llm_read_splitter(sb_tokenizer *tokenizer, const json_t *stage);
 
 typedef sb_status llm_word_taker(void *context, llm_span word);
@@ -132,6 +159,8 @@ sb_status llm_check_utf8(llm_span text);
 struct sb_tokenizer {
     llm_vocabulary vocabulary;
     llm_added_set added[2]; /* found before the normaliser, and after it */
+    bool is_version_2;
+    bool splits_special_tokens; /* Their text is then taken for ordinary text. */
     bool normalizes, composes, folds_variants;
     int splitter_count;
     bool ends_in_bytes; /* the last splitter is ByteLevel */

@@ -32,22 +32,17 @@ static bool read_alphabet(const char *token, size_t size, llm_bytes *to) {
 sb_status llm_read_id(const json_t *value, int32_t *id) {
     const json_int_t number = json_integer_value(value);
     if (!json_is_integer(value) || number < 0 || number >= LLM_MOST_TOKENS)
-        return IO_INVALID("a token's id is not a whole number below %d", LLM_MOST_TOKENS);
+        return IO_INVALID("a token's id is not an integer below %d", LLM_MOST_TOKENS);
     *id = (int32_t)number;
     return SB_OK;
 }
 
-sb_status llm_spell(llm_vocabulary *vocabulary, int32_t id, const char *token, size_t size) {
-    llm_bytes *bytes = &vocabulary->bytes;
+sb_status llm_spell(llm_vocabulary *vocabulary, int32_t id, llm_span bytes) {
     while (vocabulary->spellings.count <= (size_t)id)
         IO_TRY(LLM_PUSH(&vocabulary->spellings, (llm_spelling){0}));
-    const size_t start = bytes->count;
-    IO_TRY(LLM_ROOM(bytes, size));
-    if (token && !read_alphabet(token, size, bytes))
-        IO_TRY(llm_append(bytes, token, size));
     vocabulary->spellings.at[id] =
-        (llm_spelling){(uint32_t)start, (uint32_t)(bytes->count - start)};
-    return SB_OK;
+        (llm_spelling){(uint32_t)vocabulary->bytes.count, (uint32_t)bytes.size};
+    return llm_append(&vocabulary->bytes, bytes.at, bytes.size);
 }
 
 int llm_order_words(const void *first, const void *second) {
@@ -65,10 +60,12 @@ static sb_status read_tokens(llm_vocabulary *vocabulary, json_t *tokens, bool ke
     json_object_foreach (tokens, token, value) {
         int32_t id;
         IO_TRY(llm_read_id(value, &id));
-        IO_TRY(llm_spell(vocabulary, id, token, strlen(token)));
         const size_t start = plain->count;
-        if (!read_alphabet(token, strlen(token), plain))
+        if (!read_alphabet(token, strlen(token), plain)) {
+            IO_TRY(llm_spell(vocabulary, id, (llm_span){token, strlen(token)}));
             continue;
+        }
+        IO_TRY(llm_spell(vocabulary, id, (llm_span){plain->at + start, plain->count - start}));
         if (plain->count == start + 1)
             vocabulary->of_byte[(uint8_t)plain->at[start]] = id;
         if (keeps_words)
