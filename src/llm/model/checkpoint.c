@@ -1,43 +1,13 @@
 #include "llm/model/checkpoint.h"
 
-#include <dirent.h>
+#include "llm/model/weight_files.h"
+
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { SLICE_BYTES = 1 << 20, MOST_SHARDS = 4096 };
-
-static const char single_name[] = "model.safetensors",
-                  index_name[] = "model.safetensors.index.json";
-
-static bool ends_with(const char *text, const char *ending) {
-    return strlen(text) >= strlen(ending) && !strcmp(text + strlen(text) - strlen(ending), ending);
-}
-
-static sb_status refuse_format(const llm_path *folder) {
-    static const char *const formats[][2] = {{".gguf", "GGUF"},
-                                             {".bin", "a PyTorch pickle"},
-                                             {".pth", "a PyTorch pickle"},
-                                             {".pt", "a PyTorch pickle"},
-                                             {".onnx", "ONNX"},
-                                             {".h5", "HDF5"},
-                                             {".msgpack", "Flax"}};
-    sb_status status =
-        IO_INVALID("%.300s holds neither %s nor %s", folder->text, single_name, index_name);
-    DIR *files = opendir(folder->text);
-    for (const struct dirent *file; files && (file = readdir(files));)
-        for (int i = 0; i < LLM_COUNT(formats); i++)
-            if (ends_with(file->d_name, formats[i][0]))
-                status = LLM_LACKS(
-                    "%.200s/%.100s is %s, which is not supported; the weights must be in %s",
-                    folder->text, file->d_name, formats[i][1], single_name);
-    if (files)
-        closedir(files);
-    return status;
-}
+enum { SLICE_BYTES = 1 << 20 };
 
 static sb_status open_shard(llm_checkpoint *checkpoint, const llm_path *folder, const char *name) {
-    if (checkpoint->shards.count == MOST_SHARDS)
-        return IO_INVALID("%s lists more than %d files", index_name, MOST_SHARDS);
     IO_TRY(LLM_ROOM(&checkpoint->shards, 1)); // NOLINT(bugprone-sizeof-expression)
     llm_shard *shard = calloc(1, sizeof *shard);
     if (!shard)
@@ -45,49 +15,32 @@ static sb_status open_shard(llm_checkpoint *checkpoint, const llm_path *folder, 
     const json_int_t number = (json_int_t)checkpoint->shards.count;
     checkpoint->shards.at[checkpoint->shards.count++] = shard;
     shard->path = llm_path_in(folder, name);
-    IO_TRY(io_map(shard->path.text, &shard->file));
+    IO_TRY(llm_map_file(&shard->path, &shard->file));
     IO_TRY(io_safetensors_open(shard->path.text, &shard->file, &shard->tensors));
     const char *tensor;
     json_t *entry;
-    json_object_foreach (shard->tensors.entries, tensor, entry)
+    json_object_foreach (shard->tensors.entries, tensor, entry) {
+        /* Of two shards with one tensor, transformers takes the one whose name sorts last. */
+        const json_t *rival = json_object_get(checkpoint->unread, tensor);
+        if (rival && strcmp(checkpoint->shards.at[json_integer_value(rival)]->path.text,
+                            shard->path.text) > 0)
+            continue;
         if (json_object_set_new(checkpoint->unread, tensor, json_integer(number)))
             return LLM_NO_MEMORY;
-    return SB_OK;
-}
-
-static sb_status open_listed(llm_checkpoint *checkpoint, const llm_path *folder, json_t *places,
-                             json_t *opened) {
-    const char *tensor;
-    json_t *file;
-    if (!json_object_size(places))
-        return llm_blame(folder, index_name, IO_INVALID("it has no weight_map"));
-    json_object_foreach (places, tensor, file) {
-        const char *name = json_string_value(file);
-        if (!name || strchr(name, '/'))
-            return llm_blame(
-                folder, index_name,
-                IO_INVALID("the place of '%.100s' is not a file in this folder", tensor));
-        if (json_object_get(opened, name))
-            continue;
-        IO_TRY(json_object_set(opened, name, json_true()) ? LLM_NO_MEMORY
-                                                          : open_shard(checkpoint, folder, name));
     }
     return SB_OK;
 }
 
 sb_status llm_checkpoint_open(llm_checkpoint *checkpoint, const llm_path *folder) {
-    json_t *index;
-    if (!(checkpoint->unread = json_object()))
-        return LLM_NO_MEMORY;
-    if (llm_has_file(folder, single_name))
-        return open_shard(checkpoint, folder, single_name);
-    if (!llm_has_file(folder, index_name))
-        return refuse_format(folder);
-    IO_TRY(llm_load_json(folder, index_name, &index));
-    json_t *opened = json_object();
-    const sb_status status = open_listed(checkpoint, folder, io_get(index, "weight_map"), opened);
-    json_decref(opened);
-    json_decref(index);
+    json_t *files = json_object(), *unused;
+    const char *name;
+    checkpoint->unread = json_object();
+    sb_status status =
+        files && checkpoint->unread ? llm_list_weight_files(folder, files) : LLM_NO_MEMORY;
+    json_object_foreach (files, name, unused)
+        if (status == SB_OK)
+            status = open_shard(checkpoint, folder, name);
+    json_decref(files);
     return status;
 }
 
@@ -123,11 +76,21 @@ void llm_checkpoint_close(llm_checkpoint *checkpoint) {
     json_decref(checkpoint->unread);
 }
 
+/* A model that was saved without its head, such as a LlamaModel, has names without the prefix. */
+static const char *stored_name(const llm_checkpoint *checkpoint, const char *name) {
+    static const char prefix[] = "model.";
+    const bool is_bare = !strncmp(name, prefix, strlen(prefix)) &&
+                         !json_object_get(checkpoint->unread, name) &&
+                         json_object_get(checkpoint->unread, name + strlen(prefix));
+    return is_bare ? name + strlen(prefix) : name;
+}
+
 bool llm_checkpoint_has(const llm_checkpoint *checkpoint, const char *name) {
-    return json_object_get(checkpoint->unread, name);
+    return json_object_get(checkpoint->unread, stored_name(checkpoint, name));
 }
 
 sb_status llm_checkpoint_take(llm_checkpoint *checkpoint, const char *name, sb_tensor *stored) {
+    name = stored_name(checkpoint, name);
     const json_t *number = json_object_get(checkpoint->unread, name);
     if (!number)
         return IO_INVALID("the checkpoint lacks the tensor '%s'", name);
@@ -150,7 +113,7 @@ sb_status llm_checkpoint_check_all_taken(const llm_checkpoint *checkpoint) {
     json_object_foreach (checkpoint->unread, name, number) {
         bool is_derived = false;
         for (int i = 0; i < LLM_COUNT(derived); i++)
-            is_derived |= ends_with(name, derived[i]);
+            is_derived |= llm_ends_with(name, derived[i]);
         if (!is_derived)
             return LLM_LACKS(
                 "the checkpoint has the tensor '%.200s', for which config.json gives no use", name);

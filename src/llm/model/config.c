@@ -1,16 +1,17 @@
 #include "llm/model/config.h"
 
 #include <inttypes.h>
+#include <strings.h>
 
 enum { LLAMA, QWEN2, QWEN3, GPT2, MOST_SIZE = 1 << 24 };
 
 static const struct {
-    const char *type, *class_name;
+    const char *type, *class_name, *bare_name;
     int64_t context;
-} families[] = {{"llama", "LlamaForCausalLM", 2048},
-                {"qwen2", "Qwen2ForCausalLM", 32768},
-                {"qwen3", "Qwen3ForCausalLM", 32768},
-                {"gpt2", "GPT2LMHeadModel", 1024}};
+} families[] = {{"llama", "LlamaForCausalLM", "LlamaModel", 2048},
+                {"qwen2", "Qwen2ForCausalLM", "Qwen2Model", 32768},
+                {"qwen3", "Qwen3ForCausalLM", "Qwen3Model", 32768},
+                {"gpt2", "GPT2LMHeadModel", "GPT2Model", 1024}};
 
 /* `otherwise` is 0 for a key that is needed. */
 static sb_status read_size(const json_t *file, const char *key, int64_t otherwise, int64_t most,
@@ -31,19 +32,18 @@ static sb_status read_positive(const json_t *file, const char *key, double other
                : IO_INVALID("%s must be a number from 1e-30 to 1e30", key);
 }
 
-static sb_status read_switch(const json_t *file, const char *key, bool otherwise, bool *is_on) {
-    const json_t *value = io_get(file, key);
-    *is_on = value ? json_is_true(value) : otherwise;
-    return !value || json_is_boolean(value) ? SB_OK : IO_INVALID("%s must be true or false", key);
-}
-
-static bool is_in_use(const json_t *value) {
-    return json_is_true(value) || json_number_value(value) != 0 || json_object_size(value) ||
-           json_array_size(value) || json_string_length(value);
+/* The class with the language-model head, or the bare model, whose embedding then is the head. */
+static sb_status check_architecture(const json_t *file, int family) {
+    const char *name = json_string_value(json_array_get(io_get(file, "architectures"), 0));
+    if (!name || !strcasecmp(name, families[family].class_name) ||
+        !strcasecmp(name, families[family].bare_name))
+        return SB_OK;
+    return LLM_LACKS("the architecture %.60s is not supported, only %s", name,
+                     families[family].class_name);
 }
 
 static sb_status refuse_features(const json_t *file, int family) {
-    static const char *const lacked[] = {"auto_map",
+    static const char *const lacked[] = {"configuration_files",
                                          "add_cross_attention",
                                          "is_encoder_decoder",
                                          "pruned_heads",
@@ -55,27 +55,23 @@ static sb_status refuse_features(const json_t *file, int family) {
                                          "dual_chunk_attention_config",
                                          "use_bidirectional_attention",
                                          "per_layer_config",
+                                         "kv_sharing_modes",
                                          "attention_chunk_size",
                                          "compression_config",
                                          "quantization"};
-    const json_t *quantization = io_get(file, "quantization_config"),
-                 *classes = io_get(file, "architectures");
+    const json_t *quantization = io_get(file, "quantization_config");
     if (quantization)
         return LLM_LACKS(
             "quantization_config (%.40s) is not supported, only weights in f32, f16 or bf16",
             io_text_at(quantization, "quant_method"));
     for (int i = 0; i < LLM_COUNT(lacked); i++)
-        if (is_in_use(io_get(file, lacked[i])))
+        if (llm_is_in_use(io_get(file, lacked[i])))
             return LLM_LACKS("%s is not supported", lacked[i]);
     if (json_is_false(io_get(file, "is_causal")))
         return LLM_LACKS("is_causal=false is not supported");
-    if ((family == LLAMA || family == GPT2) && is_in_use(io_get(file, "sliding_window")))
+    if ((family == LLAMA || family == GPT2) && llm_is_in_use(io_get(file, "sliding_window")))
         return LLM_LACKS("sliding_window is not supported for %s", families[family].type);
-    const char *class_name = json_string_value(json_array_get(classes, 0));
-    if (class_name && strcmp(class_name, families[family].class_name) != 0)
-        return LLM_LACKS("the architecture %.60s is not supported, only %s", class_name,
-                         families[family].class_name);
-    return SB_OK;
+    return check_architecture(file, family);
 }
 
 static sb_status read_activation(const json_t *file, const char *key, const char *otherwise,
@@ -95,9 +91,11 @@ static sb_status read_activation(const json_t *file, const char *key, const char
 
 /* transformers 5 writes rope_parameters, and earlier versions rope_theta and rope_scaling. */
 static sb_status read_rope(const json_t *file, llm_config *config) {
-    const json_t *given = is_in_use(io_get(file, "rope_scaling")) ? io_get(file, "rope_scaling")
-                                                                  : io_get(file, "rope_parameters");
-    const char *type = io_text_at(given, io_get(given, "rope_type") ? "rope_type" : "type");
+    const json_t *given = llm_is_in_use(io_get(file, "rope_scaling"))
+                              ? io_get(file, "rope_scaling")
+                              : io_get(file, "rope_parameters");
+    const char *type_key = io_get(given, "rope_type") ? "rope_type" : "type",
+               *type = io_text_at(given, type_key);
     const json_t *part =
         io_get(io_get(given, "partial_rotary_factor") ? given : file, "partial_rotary_factor");
     llm_rope *rope = &config->rope;
@@ -108,7 +106,7 @@ static sb_status read_rope(const json_t *file, llm_config *config) {
         return LLM_LACKS("rope_parameters for each kind of layer or axis are not supported");
     IO_TRY(read_positive(io_get(given, "rope_theta") ? given : file, "rope_theta", 10000,
                          &rope->theta));
-    if (!*type || !strcmp(type, "default"))
+    if (!io_get(given, type_key) || !strcmp(type, "default"))
         return SB_OK;
     if (strcmp(type, "linear") != 0 && strcmp(type, "llama3") != 0)
         return LLM_LACKS(
@@ -119,21 +117,29 @@ static sb_status read_rope(const json_t *file, llm_config *config) {
         return SB_OK;
     IO_TRY(read_positive(given, "low_freq_factor", 0, &rope->low_factor));
     IO_TRY(read_positive(given, "high_freq_factor", 0, &rope->high_factor));
-    return read_positive(given, "original_max_position_embeddings", (double)config->context,
+    /* Unlike the keys above, this one is taken from the top level first. */
+    static const char original[] = "original_max_position_embeddings";
+    return read_positive(io_get(file, original) ? file : given, original, (double)config->context,
                          &rope->original_context);
 }
 
-static sb_status read_window(const json_t *file, llm_config *config) {
+/* Only Qwen has a window. Without layer_types, the layers from max_window_layers on keep to it. */
+static sb_status read_window(const json_t *file, int family, llm_config *config) {
     const json_t *types = io_get(file, "layer_types"), *first = io_get(file, "max_window_layers");
-    bool is_used;
-    IO_TRY(read_switch(file, "use_sliding_window", false, &is_used));
+    bool is_used = false;
+    if (family == QWEN2 || family == QWEN3)
+        IO_TRY(llm_read_switch(file, "use_sliding_window", false, &is_used));
     if (is_used && !json_is_null(json_object_get(file, "sliding_window")))
         IO_TRY(read_size(file, "sliding_window", 4096, MOST_SIZE, &config->window));
+    if (config->window && first && !json_is_number(first))
+        return IO_INVALID("max_window_layers must be a number");
     for (int64_t layer = 0; layer < config->layers; layer++) {
         const char *type = json_string_value(json_array_get(types, (size_t)layer));
+        if (types && !type)
+            return IO_INVALID("layer_types must name the type of each layer");
         config->slides[layer] =
             config->window && (type ? !strcmp(type, "sliding_attention")
-                                    : layer >= (first ? json_integer_value(first) : 28));
+                                    : (double)layer >= (first ? json_number_value(first) : 28));
         if (type && !config->slides[layer] && strcmp(type, "full_attention") != 0)
             return LLM_LACKS("'%.60s' in layer_types is not supported%s", type,
                              config->window ? "" : " without a sliding_window");
@@ -148,7 +154,10 @@ static sb_status read_llama(const json_t *file, int family, llm_config *config) 
     IO_TRY(read_size(file, "intermediate_size", 0, MOST_SIZE, &config->hidden));
     IO_TRY(read_size(file, "num_hidden_layers", 0, LLM_MOST_LAYERS, &config->layers));
     IO_TRY(read_size(file, "num_attention_heads", 0, 1 << 12, &config->heads));
-    IO_TRY(read_size(file, "num_key_value_heads", config->heads, config->heads, &config->kv_heads));
+    const bool has_qwens_default = family != LLAMA && !json_object_get(file, "num_key_value_heads");
+    IO_TRY(read_size(file, "num_key_value_heads",
+                     has_qwens_default ? llm_least(32, config->heads) : config->heads,
+                     config->heads, &config->kv_heads));
     IO_TRY(read_size(file, "head_dim", family == QWEN3 ? 128 : config->width / config->heads,
                      1 << 12, &config->head_width));
     if (config->heads % config->kv_heads || config->head_width % 2)
@@ -157,14 +166,13 @@ static sb_status read_llama(const json_t *file, int family, llm_config *config) 
     IO_TRY(read_positive(file, "rms_norm_eps", 1e-6, &config->eps));
     IO_TRY(read_activation(file, "hidden_act", "silu", config));
     if (family != QWEN2)
-        IO_TRY(read_switch(file, "attention_bias", false, &config->has_output_bias));
+        IO_TRY(llm_read_switch(file, "attention_bias", false, &config->has_output_bias));
     if (family == LLAMA)
-        IO_TRY(read_switch(file, "mlp_bias", false, &config->has_mlp_bias));
+        IO_TRY(llm_read_switch(file, "mlp_bias", false, &config->has_mlp_bias));
     config->has_qkv_bias = family == QWEN2 || config->has_output_bias;
     config->normalizes_heads = family == QWEN3;
     config->scales_by_width = true;
-    IO_TRY(read_rope(file, config));
-    return read_window(file, config);
+    return read_rope(file, config);
 }
 
 /* transformers takes Llama's names for GPT-2's sizes too. */
@@ -187,24 +195,10 @@ static sb_status read_gpt2(const json_t *file, llm_config *config) {
     config->head_width = config->width / config->heads;
     config->has_qkv_bias = config->has_output_bias = config->has_mlp_bias = true;
     IO_TRY(read_positive(file, "layer_norm_epsilon", 1e-5, &config->eps));
-    IO_TRY(read_switch(file, "scale_attn_weights", true, &config->scales_by_width));
-    IO_TRY(read_switch(file, "scale_attn_by_inverse_layer_idx", false, &config->scales_by_layer));
+    IO_TRY(llm_read_switch(file, "scale_attn_weights", true, &config->scales_by_width));
+    IO_TRY(
+        llm_read_switch(file, "scale_attn_by_inverse_layer_idx", false, &config->scales_by_layer));
     return read_activation(file, "activation_function", "gelu_new", config);
-}
-
-/* One id or a list. Without the key, those that were read before stay. */
-static sb_status read_end_tokens(const json_t *file, llm_config *config) {
-    const json_t *given = io_get(file, "eos_token_id");
-    const size_t count = json_is_array(given) ? json_array_size(given) : 1;
-    for (size_t i = 0; given && i < count; i++) {
-        const json_t *id = json_is_array(given) ? json_array_get(given, i) : given;
-        if (!json_is_integer(id) || count > LLM_MOST_END_TOKENS)
-            return IO_INVALID("eos_token_id must be an id, or a list of at most %d",
-                              LLM_MOST_END_TOKENS);
-        config->end_tokens[i] = json_integer_value(id);
-    }
-    config->end_token_count = given ? (int)count : config->end_token_count;
-    return SB_OK;
 }
 
 static sb_status read_model(const json_t *file, llm_config *config) {
@@ -219,25 +213,16 @@ static sb_status read_model(const json_t *file, llm_config *config) {
     config->is_gpt2 = family == GPT2;
     IO_TRY(
         read_size(file, "vocab_size", config->is_gpt2 ? 50257 : 0, 1 << 22, &config->vocabulary));
-    IO_TRY(read_switch(file, "tie_word_embeddings", config->is_gpt2, &config->is_tied));
+    IO_TRY(llm_read_switch(file, "tie_word_embeddings", config->is_gpt2, &config->is_tied));
     IO_TRY(config->is_gpt2 ? read_gpt2(file, config) : read_llama(file, family, config));
-    return read_end_tokens(file, config);
-}
-
-static sb_status read_file(const llm_path *folder, const char *name,
-                           sb_status (*read_keys)(const json_t *, llm_config *),
-                           llm_config *config) {
-    json_t *file;
-    IO_TRY(llm_load_json(folder, name, &file));
-    const sb_status status = read_keys(file, config);
-    json_decref(file);
-    return llm_blame(folder, name, status);
+    return read_window(file, family, config);
 }
 
 sb_status llm_read_config(const llm_path *folder, llm_config *config) {
+    json_t *file;
     *config = (llm_config){0};
-    IO_TRY(read_file(folder, "config.json", read_model, config));
-    return llm_has_file(folder, "generation_config.json")
-               ? read_file(folder, "generation_config.json", read_end_tokens, config)
-               : SB_OK;
+    IO_TRY(llm_load_json(folder, "config.json", &file));
+    const sb_status status = read_model(file, config);
+    json_decref(file);
+    return llm_blame(folder, "config.json", status);
 }

@@ -4,7 +4,7 @@
 
 #include "llm/folder.h"
 
-enum { LLM_MOST_LAYERS = 1024, LLM_MOST_END_TOKENS = 64 };
+enum { LLM_MOST_LAYERS = 1024 };
 
 typedef struct llm_rope {
     enum { LLM_ROPE_PLAIN, LLM_ROPE_LINEAR, LLM_ROPE_LLAMA3 } scaling;
@@ -23,8 +23,6 @@ typedef struct llm_config {
     llm_rope rope;
     int64_t window;
     bool slides[LLM_MOST_LAYERS]; /* whether a layer's attention keeps to the window */
-    int end_token_count;
-    int64_t end_tokens[LLM_MOST_END_TOKENS];
 } llm_config;
 
 sb_status llm_read_config(const llm_path *folder, llm_config *config);
