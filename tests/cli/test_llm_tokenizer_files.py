@@ -96,6 +96,13 @@ def test_an_option_is_refused_by_name(cli, options):
     assert "tokenizer_config.json" in message and next(iter(options)) in message
 
 
+def test_another_familys_folder_must_name_its_class(cli):
+    write(cli, config={"model_type": "roberta"})
+    assert "set tokenizer_class" in refusal(cli)
+    write(cli, config={"model_type": "roberta", "tokenizer_class": "TokenizersBackend"})
+    assert ids(cli, " the") == [THE]
+
+
 def test_version_2(cli):
     words = {"pattern": r" ?\p{L}+|\S", "syntax": "fancy_regex"}
     pieces = [{"ids": [END], "type_id": 0}, {"seq": "A", "type_id": 0}, {"ids": [1, 2]}]

@@ -28,7 +28,8 @@ static const llm_tokenizer_class classes[] = {
      .pad_token = END},
 };
 
-/* Many qwen2 folders name a wrong class, so transformers heeds theirs only beside an auto_map. */
+/* Many qwen2 folders name a wrong class, so transformers heeds theirs only beside an auto_map.
+ * NULL means that the class is the default of a family that we do not know. */
 static const char *class_name(const llm_sources *sources) {
     const char *type = io_text_at(sources->model, "model_type"),
                *own = io_text_at(sources->options, "tokenizer_class"),
@@ -39,11 +40,17 @@ static const char *class_name(const llm_sources *sources) {
         return named;
     if (!strcmp(type, "qwen2") || !strcmp(type, "qwen3"))
         return "Qwen2Tokenizer";
-    return !strcmp(type, "gpt2") ? "GPT2Tokenizer" : as_saved;
+    if (!strcmp(type, "gpt2"))
+        return "GPT2Tokenizer";
+    return !*type || !strcmp(type, "llama") ? as_saved : NULL;
 }
 
 static sb_status find_class(const llm_sources *sources, const llm_tokenizer_class **found) {
     const char *name = class_name(sources);
+    if (!name)
+        return LLM_LACKS("the tokenizer class of the model_type '%.60s' is not known; to use "
+                         "tokenizer.json as it stands, set tokenizer_class to %s",
+                         io_text_at(sources->model, "model_type"), as_saved);
     const size_t size = strlen(name) - (llm_ends_with(name, "Fast") ? strlen("Fast") : 0);
     for (*found = classes; *found < classes + LLM_COUNT(classes); ++*found)
         if (strlen((*found)->name) == size && !strncmp((*found)->name, name, size))
