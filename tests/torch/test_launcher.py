@@ -64,7 +64,8 @@ def test_spawned_workers_inherit_the_mode(tmp_path):
 
 def test_what_is_not_covered_fails_or_is_listed():
     program = [sys.executable, "-c", "import torch; torch.ones(2).lgamma()"]
-    assert "aten::lgamma is not reproducible" in execute(*RUN, "--", *program, code=1).stderr
+    isolated = [program[0], "-I", *program[1:]]  # which ignores PYTHONPATH
+    assert "aten::lgamma is not reproducible" in execute(*RUN, "--", *isolated, code=1).stderr
     assert execute(*RUN, "--no-strict", "--", *program).stderr.endswith(" 1  aten::lgamma\n")
 
 

@@ -53,11 +53,12 @@ static cli_exit add_to_list(const char *variable, const char *entry, bool is_fir
 /* Every Python loads the startup module in two ways, since a script may overwrite either variable:
  * through sitecustomize.py on PYTHONPATH, and through python/preload in LD_PRELOAD. */
 static cli_exit reach_every_python(void) {
-    char path[PATH_MAX];
+    char path[PATH_MAX], module[PATH_MAX + 32];
     CLI_TRY(find_in_package("_startup", path));
     CLI_TRY(add_to_list("PYTHONPATH", path, true));
-    CLI_TRY(find_in_package("_startup/_samebits_startup.py", path));
-    CLI_TRY(set_variable("SAMEBITS_STARTUP", path));
+    /* In a build folder the module is a link into the source, where there is no extension. */
+    snprintf(module, sizeof module, "%s/_samebits_startup.py", path);
+    CLI_TRY(set_variable("SAMEBITS_STARTUP", module));
     CLI_TRY(find_in_package("preload/libsamebits_preload.so", path));
     if (!strchr(path, ' '))
         return add_to_list("LD_PRELOAD", path, false);
