@@ -1,5 +1,6 @@
 /* Calls and plans. Each starts with an operator's name and a tuple of its inputs, takes the
  * attributes as keywords, and computes without the GIL. */
+#include "core/dtype.h"
 #include "native.h"
 
 typedef struct request {
@@ -210,7 +211,7 @@ PyObject *py_call_for_torch(PyObject *module, PyObject *const *arguments, Py_ssi
         return finish(&call, NULL, false);
     /* PyTorch conjugates lazily, which DLPack does not show. The mode works on the parts. */
     for (int i = 0; i < call.operands.count; i++) {
-        if (call.operands.tensors[i]->dtype >= SB_C64) {
+        if (sb_is_complex(call.operands.tensors[i]->dtype)) {
             PyErr_SetString(PyExc_TypeError, "a complex dtype is not supported");
             return finish(&call, NULL, false);
         }

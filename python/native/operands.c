@@ -1,34 +1,42 @@
 /* Other libraries' arrays as sb_tensors, and back. Nothing here copies an element. */
+#include "core/dtype.h"
 #include "dlpack.h"
 #include "native.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
 
-static const struct {
-    dl_type dlpack;
-    char kind; /* NumPy's */
-    int number;
-} types[] = {
-    [SB_F32] = {{DL_FLOAT, 32, 1}, 'f', NPY_FLOAT32},
-    [SB_F64] = {{DL_FLOAT, 64, 1}, 'f', NPY_FLOAT64},
-    [SB_F16] = {{DL_FLOAT, 16, 1}, 'f', NPY_FLOAT16},
-    [SB_BF16] = {{DL_BFLOAT, 16, 1}, 0, NPY_NOTYPE},
-    [SB_I8] = {{DL_INT, 8, 1}, 'i', NPY_INT8},
-    [SB_I16] = {{DL_INT, 16, 1}, 'i', NPY_INT16},
-    [SB_I32] = {{DL_INT, 32, 1}, 'i', NPY_INT32},
-    [SB_I64] = {{DL_INT, 64, 1}, 'i', NPY_INT64},
-    [SB_U8] = {{DL_UINT, 8, 1}, 'u', NPY_UINT8},
-    [SB_U16] = {{DL_UINT, 16, 1}, 'u', NPY_UINT16},
-    [SB_U32] = {{DL_UINT, 32, 1}, 'u', NPY_UINT32},
-    [SB_BOOL] = {{DL_BOOL, 8, 1}, 'b', NPY_BOOL},
-    [SB_C64] = {{DL_COMPLEX, 64, 1}, 'c', NPY_COMPLEX64},
-    [SB_C128] = {{DL_COMPLEX, 128, 1}, 'c', NPY_COMPLEX128},
-};
+static dl_type dlpack_type_of(sb_dtype dtype) {
+    static const uint8_t codes[] = {[SB_FLOAT] = DL_FLOAT,
+                                    [SB_SIGNED] = DL_INT,
+                                    [SB_UNSIGNED] = DL_UINT,
+                                    [SB_BOOLEAN] = DL_BOOL,
+                                    [SB_COMPLEX] = DL_COMPLEX};
+    const uint8_t code = dtype == SB_BF16 ? DL_BFLOAT : codes[(int)sb_facts_of(dtype)->kind];
+    return (dl_type){code, (uint8_t)(8 * sb_element_bytes(dtype)), 1};
+}
 
-enum { TYPE_COUNT = sizeof types / sizeof *types };
+/* NumPy's number for each dtype, or NPY_NOTYPE if it lacks one. */
+static int numpy_types[SB_DTYPE_COUNT];
 
-bool py_import_numpy(void) { return _import_array() == 0; }
+bool py_import_numpy(void) {
+    if (_import_array() != 0)
+        return false;
+    for (sb_dtype dtype = 0; (int)dtype < SB_DTYPE_COUNT; dtype++) {
+        numpy_types[dtype] = NPY_NOTYPE;
+        if (dtype == SB_BF16)
+            continue;
+        PyArray_Descr *type = NULL;
+        PyObject *name = PyUnicode_FromString(sb_facts_of(dtype)->numpy_name);
+        const bool is_known = name && PyArray_DescrConverter(name, &type);
+        Py_XDECREF(name);
+        if (!is_known)
+            return false;
+        numpy_types[dtype] = type->type_num;
+        Py_DECREF(type);
+    }
+    return true;
+}
 
 double py_scalar(PyObject *value) {
     if (!PyComplex_Check(value) && !PyArray_IsScalar(value, ComplexFloating))
@@ -41,7 +49,7 @@ PyObject *py_new_array(const sb_tensor *like) {
     npy_intp shape[SB_MAX_RANK];
     for (int axis = 0; axis < like->rank; axis++)
         shape[axis] = like->shape[axis];
-    return PyArray_SimpleNew(like->rank, shape, types[like->dtype].number);
+    return PyArray_SimpleNew(like->rank, shape, numpy_types[like->dtype]);
 }
 
 /* ml_dtypes adds that type to NumPy. */
@@ -55,11 +63,10 @@ static bool is_bfloat16(PyArrayObject *array) {
 static int dtype_of_array(PyArrayObject *array) {
     if (PyArray_TYPE(array) >= NPY_USERDEF)
         return is_bfloat16(array) ? SB_BF16 : -1;
-    for (int dtype = 0; dtype < TYPE_COUNT; dtype++)
-        if (types[dtype].kind == PyArray_DESCR(array)->kind &&
-            types[dtype].dlpack.bits == 8 * PyArray_ITEMSIZE(array))
-            return dtype;
-    return -1;
+    sb_dtype dtype;
+    return sb_find_dtype(PyArray_DESCR(array)->kind, (int)PyArray_ITEMSIZE(array), &dtype)
+               ? (int)dtype
+               : -1;
 }
 
 static void begin_view(py_operand *view, void *data, int dtype, int rank) {
@@ -94,10 +101,13 @@ static const char *view_array(py_operand *view, PyArrayObject *array) {
 
 static bool view_dlpack(py_operand *view, const dl_tensor *from) {
     int dtype = 0;
-    while (dtype < TYPE_COUNT && memcmp(&types[dtype].dlpack, &from->type, sizeof from->type) != 0)
-        dtype++;
+    for (; dtype < SB_DTYPE_COUNT; dtype++) {
+        const dl_type type = dlpack_type_of((sb_dtype)dtype);
+        if (!memcmp(&type, &from->type, sizeof type))
+            break;
+    }
     const bool on_cpu = from->device_type == DL_CPU || from->device_type == DL_CUDA_HOST;
-    if (dtype == TYPE_COUNT)
+    if (dtype == SB_DTYPE_COUNT)
         PyErr_Format(PyExc_TypeError, "a %sdtype of %d bits (DLPack's code %d) is not supported",
                      from->type.code == DL_COMPLEX ? "complex " : "", from->type.bits,
                      from->type.code);
@@ -314,7 +324,7 @@ PyObject *py_export(PyObject *module, PyObject *arguments) {
     const dl_tensor tensor = {.data = from->data,
                               .device_type = from->device == SB_CUDA ? DL_CUDA : DL_CPU,
                               .rank = from->rank,
-                              .type = types[from->dtype].dlpack,
+                              .type = dlpack_type_of(from->dtype),
                               .shape = from->shape,
                               .strides = from->strides};
     self->managed = (dl_managed){tensor, self, delete_managed};

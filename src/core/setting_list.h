@@ -39,4 +39,14 @@ static inline int *sb_option_for(sb_options *options, sb_setting setting) {
     return fields[setting];
 }
 
+/* Gives the scope each setting that these options do not inherit. */
+static inline sb_status sb_impose_options(sb_scope scope, sb_options options) {
+    for (int setting = 0; setting < SB_SETTING_COUNT; setting++) {
+        const int *value = sb_option_for(&options, (sb_setting)setting);
+        if (value && *value != SB_INHERIT)
+            SB_TRY(sb_set(scope, (sb_setting)setting, *value));
+    }
+    return SB_OK;
+}
+
 #endif

@@ -1,5 +1,6 @@
 #include "dist/views.h"
 
+#include "core/dtype.h"
 #include "io/array.h"
 
 #include <string.h>
@@ -10,7 +11,7 @@ sb_status dist_check_tensor(const char *name, const sb_tensor *tensor, bool need
         return SB_INVALID("%s is NULL", name);
     if (sb_tensor_init(&valid, NULL, tensor->dtype, tensor->rank, tensor->shape) != SB_OK)
         return SB_INVALID("%s: %s", name, sb_last_error());
-    if (io_is_complex(tensor->dtype))
+    if (sb_is_complex(tensor->dtype))
         return SB_FAIL(SB_ERROR_UNSUPPORTED, "%s is complex; pass its parts as floats", name);
     if (tensor->device != SB_CPU || tensor->format != SB_STRIDED)
         return SB_FAIL(SB_ERROR_UNSUPPORTED, "%s must be on the CPU, and not packed", name);
@@ -91,6 +92,5 @@ sb_status dist_copy(const sb_tensor *from, const sb_tensor *to, const sb_options
 }
 
 sb_dtype dist_working_type(uint32_t dtypes) {
-    const uint32_t narrow_floats = 1U << SB_F32 | 1U << SB_F16 | 1U << SB_BF16;
-    return dtypes >> SB_F64 & 1 ? SB_F64 : dtypes & narrow_floats ? SB_F32 : SB_I64;
+    return dtypes >> SB_F64 & 1 ? SB_F64 : dtypes & SB_FLOAT_DTYPES ? SB_F32 : SB_I64;
 }

@@ -1,5 +1,6 @@
 #include "io/array.h"
 
+#include "core/dtype.h"
 #include "io/failure.h"
 
 #include <inttypes.h>
@@ -26,11 +27,9 @@ static void copy_swapped(unsigned char *to, const unsigned char *from, size_t by
         to[offset] = from[offset ^ (width - 1)];
 }
 
-bool io_is_complex(sb_dtype dtype) { return dtype == SB_C64 || dtype == SB_C128; }
-
 sb_status io_array_attach(io_array *array, const unsigned char *bytes, bool big_endian) {
     sb_tensor *tensor = &array->tensor;
-    const size_t width = sb_dtype_size(tensor->dtype) >> io_is_complex(tensor->dtype);
+    const size_t width = sb_dtype_size(tensor->dtype) >> sb_is_complex(tensor->dtype);
     if (!big_endian && (uintptr_t)bytes % width == 0) {
         tensor->data = (void *)bytes;
         return SB_OK;

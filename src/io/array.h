@@ -16,8 +16,6 @@ typedef struct io_array {
 /* Gives array->tensor, which is already described, memory of its own, uninitialised. */
 sb_status io_array_allocate(io_array *array);
 
-bool io_is_complex(sb_dtype dtype);
-
 /* Points array->tensor, which is already described, at a file's bytes: in place where the library
  * can use them, and through a copy where they are unaligned or big-endian. */
 sb_status io_array_attach(io_array *array, const unsigned char *bytes, bool big_endian);

@@ -1,10 +1,12 @@
 #include "io/npy.h"
 
+#include "core/dtype.h"
 #include "io/failure.h"
 #include "io/npy_header.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const char magic[] = "\x93NUMPY";
@@ -15,17 +17,6 @@ enum {
     WRITTEN_HEADER_OFFSET = LENGTH_OFFSET + 2,
     DATA_ALIGNMENT = 64
 };
-
-static const struct {
-    sb_dtype dtype;
-    const char *code;
-} codes[] = {
-    {SB_F32, "f4"},  {SB_F64, "f8"}, {SB_F16, "f2"},   {SB_I8, "i1"},  {SB_I16, "i2"},
-    {SB_I32, "i4"},  {SB_I64, "i8"}, {SB_U8, "u1"},    {SB_U16, "u2"}, {SB_U32, "u4"},
-    {SB_BOOL, "b1"}, {SB_C64, "c8"}, {SB_C128, "c16"},
-};
-
-enum { CODE_COUNT = sizeof codes / sizeof codes[0] };
 
 bool io_npy_has_magic(const io_mapping *file) {
     return file->size >= MAGIC_BYTES && !memcmp(file->bytes, magic, MAGIC_BYTES);
@@ -64,12 +55,10 @@ static sb_status read_header(const char *path, const io_mapping *file, io_npy_he
 
 static sb_status dtype_of(const char *path, const char *descr, sb_dtype *dtype) {
     const char *code = descr + (descr[0] && strchr("<>|=", descr[0]));
-    for (int i = 0; i < CODE_COUNT; i++) {
-        if (!strcmp(code, codes[i].code)) {
-            *dtype = codes[i].dtype;
-            return SB_OK;
-        }
-    }
+    /* The code is a kind's letter and a size, as in "f4". */
+    const size_t digits = *code ? strspn(code + 1, "0123456789") : 0;
+    if (digits && digits <= 2 && !code[1 + digits] && sb_find_dtype(*code, atoi(code + 1), dtype))
+        return SB_OK;
     /* ml_dtypes saves its bfloat16 as two opaque bytes, and nothing in the file says so. */
     return IO_FAIL(SB_ERROR_UNSUPPORTED, "%s has the unsupported dtype '%s': %s", path, descr,
                    strcmp(code, "V2")
@@ -122,15 +111,10 @@ bool io_npy_holds_several(const io_mapping *file) {
     return io_npy_has_magic(&(io_mapping){end, (size_t)(file->bytes + file->size - end)});
 }
 
-static const char *code_of(sb_dtype dtype) {
-    for (int i = 0; i < CODE_COUNT; i++)
-        if (codes[i].dtype == dtype)
-            return codes[i].code;
-    return NULL;
-}
-
 sb_status io_npy_check_dtype(const char *path, sb_dtype dtype) {
-    if (code_of(dtype))
+    sb_dtype read_back;
+    if (sb_find_dtype(sb_facts_of(dtype)->kind, sb_element_bytes(dtype), &read_back) &&
+        read_back == dtype)
         return SB_OK;
     return IO_FAIL(SB_ERROR_UNSUPPORTED,
                    "cannot write %s: .npy has no %s; write a .safetensors file, or choose another "
@@ -144,8 +128,9 @@ sb_status io_npy_write(io_output *output, const sb_tensor *tensor) {
     char head[sizeof(io_shape_text) + SB_MAX_RANK + 3 * (size_t)DATA_ALIGNMENT];
     size_t used = WRITTEN_HEADER_OFFSET;
     used += (size_t)snprintf(head + used, sizeof head - used,
-                             "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-                             sb_dtype_size(tensor->dtype) == 1 ? '|' : '<', code_of(tensor->dtype));
+                             "{'descr': '%c%c%d', 'fortran_order': False, 'shape': (",
+                             sb_dtype_size(tensor->dtype) == 1 ? '|' : '<',
+                             sb_facts_of(tensor->dtype)->kind, sb_element_bytes(tensor->dtype));
     for (int axis = 0; axis < tensor->rank; axis++)
         used += (size_t)snprintf(head + used, sizeof head - used, "%s%" PRId64, axis ? ", " : "",
                                  tensor->shape[axis]);

@@ -1,5 +1,6 @@
 #include "io/safetensors.h"
 
+#include "core/dtype.h"
 #include "io/failure.h"
 #include "io/json.h"
 #include "io/near_names.h"
@@ -10,15 +11,6 @@
 #include <string.h>
 
 enum { LENGTH_BYTES = 8, DATA_ALIGNMENT = 64 };
-
-/* The format lacks C128. Only dumps use that name, so it is read but not written. */
-static const char *const dtype_names[] = {
-    [SB_F32] = "F32", [SB_F64] = "F64",   [SB_F16] = "F16", [SB_BF16] = "BF16", [SB_I8] = "I8",
-    [SB_I16] = "I16", [SB_I32] = "I32",   [SB_I64] = "I64", [SB_U8] = "U8",     [SB_U16] = "U16",
-    [SB_U32] = "U32", [SB_BOOL] = "BOOL", [SB_C64] = "C64", [SB_C128] = "C128",
-};
-
-enum { DTYPE_COUNT = sizeof dtype_names / sizeof dtype_names[0] };
 
 typedef struct byte_range {
     uint64_t begin, end;
@@ -92,12 +84,13 @@ void io_safetensors_close(io_safetensors *opened) {
     opened->entries = opened->metadata = NULL;
 }
 
+/* The format lacks C128. Only dumps use that name, so it is read but not written. */
 static sb_status read_dtype(const json_t *entry, sb_dtype *dtype) {
     const char *name = json_string_value(json_object_get(entry, "dtype"));
     if (!name)
         return IO_INVALID("it has no dtype");
-    for (int i = 0; i < DTYPE_COUNT; i++) {
-        if (!strcmp(name, dtype_names[i])) {
+    for (int i = 0; i < SB_DTYPE_COUNT; i++) {
+        if (!strcmp(name, sb_facts_of((sb_dtype)i)->safetensors_name)) {
             *dtype = (sb_dtype)i;
             return SB_OK;
         }
@@ -182,7 +175,7 @@ static int by_width(const void *first, const void *second) {
 
 /* Its entry in a header, but for the offsets. */
 static json_t *entry_of(const sb_tensor *tensor) {
-    return json_pack("{s:s,s:o}", "dtype", dtype_names[tensor->dtype], "shape",
+    return json_pack("{s:s,s:o}", "dtype", sb_facts_of(tensor->dtype)->safetensors_name, "shape",
                      io_json_shape(tensor));
 }
 

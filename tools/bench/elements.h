@@ -33,8 +33,6 @@ double bench_value(const bench_cursor *cursor);
 /* Integers round down and saturate. */
 void bench_set_value(const bench_cursor *cursor, double value);
 
-static inline bool bench_is_float(sb_dtype dtype) { return dtype <= SB_BF16; }
-
 bool bench_is_row_major(const sb_tensor *tensor);
 
 /* How far `data` lies past the lowest address, which negative strides put before it. */

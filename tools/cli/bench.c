@@ -4,6 +4,7 @@
 #include "bench/registry.h"
 #include "bench/support.h"
 #include "cli/options.h"
+#include "io/json_settings.h"
 
 #include <stdio.h>
 
@@ -56,8 +57,7 @@ static cli_exit read_overrides(const cli_arguments *arguments, json_t *overrides
         if (sb_setting_parse((sb_setting)setting, text, &value) != SB_OK)
             return CLI_FAIL(CLI_USAGE, "--%s: %s", settings[setting]->name, sb_last_error());
         json_object_set_new(overrides, settings[setting]->name,
-                            setting <= SB_SETTING_THREADS ? json_integer(value)
-                                                          : json_string(text));
+                            io_json_setting((sb_setting)setting, value));
     }
     double min_ratio = 0;
     CLI_TRY(cli_positive(arguments, &option_min_ratio, &min_ratio));

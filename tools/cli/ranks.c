@@ -1,5 +1,7 @@
 #include "cli/ranks.h"
 
+#include "core/setting_list.h"
+
 #include <stdio.h>
 
 cli_exit cli_join_ranks(sb_mesh **mesh) {
@@ -11,9 +13,9 @@ cli_exit cli_join_ranks(sb_mesh **mesh) {
 }
 
 cli_exit cli_impose(const sb_options *settings) {
-    CLI_TRY(cli_check(sb_set(SB_SCOPE_THREAD, SB_SETTING_LEVEL, settings->level)));
-    CLI_TRY(cli_check(sb_set(SB_SCOPE_THREAD, SB_SETTING_THREADS, settings->threads)));
-    return cli_check(sb_set(SB_SCOPE_THREAD, SB_SETTING_ISA, settings->isa));
+    sb_options but_the_device = *settings;
+    but_the_device.device = SB_INHERIT;
+    return cli_check(sb_impose_options(SB_SCOPE_THREAD, but_the_device));
 }
 
 /* Closing waits for every rank, so none ends the job before the leader has spoken. */

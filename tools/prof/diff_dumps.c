@@ -1,5 +1,7 @@
+#include "core/setting_list.h"
 #include "io/digest.h"
 #include "io/json.h"
+#include "io/json_settings.h"
 #include "io/tensor_file.h"
 #include "io/text.h"
 #include "prof/diff.h"
@@ -29,6 +31,14 @@ static json_t *operands_json(const prof_description *described, const prof_call 
     return list;
 }
 
+static json_t *settings_json(const sb_plan_record *plan) {
+    json_t *all = json_object();
+#define ADD(constant, name, ...)                                                                   \
+    json_object_set_new(all, #name, io_json_setting(SB_SETTING_##constant, plan->name));
+    SB_CALL_SETTINGS(ADD)
+    return all;
+}
+
 static json_t *call_json(const prof_call *call, const prof_description *described) {
     const sb_plan_record *plan = described->plan;
     const sb_digests_record *record = call->record;
@@ -38,14 +48,13 @@ static json_t *call_json(const prof_call *call, const prof_description *describe
     snprintf(attributes, sizeof attributes, "%.2000s%s%s", described->attrs,
              *described->attrs && *scalars.text ? " " : "", scalars.text);
     return json_pack(
-        "{s:o,s:I,s:I,s:I,s:I,s:I,s:o,s:o,s:o,s:o,s:{s:i,s:i,s:s,s:s},s:o,s:o,s:b}", "op",
+        "{s:o,s:I,s:I,s:I,s:I,s:I,s:o,s:o,s:o,s:o,s:o,s:o,s:o,s:b}", "op",
         io_json_text(described->op), "number", (json_int_t)record->number, "rank",
         (json_int_t)call->process->header.rank, "stream", (json_int_t)record->stream, "graph",
         (json_int_t)record->graph, "replay", (json_int_t)record->replay, "range",
         io_json_text(call->range), "inputs", operands_json(described, call, 0, plan->inputs),
         "outputs", operands_json(described, call, plan->inputs, plan->operands), "attributes",
-        io_json_text(attributes), "settings", "level", plan->level, "threads", plan->threads, "isa",
-        sb_isa_name((sb_isa)plan->isa), "device", sb_device_name((sb_device)plan->device), "kernel",
+        io_json_text(attributes), "settings", settings_json(plan), "kernel",
         io_json_text(described->kernel), "library", io_json_text(call->process->header.library),
         "failed", record->head.detail != SB_OK);
 }

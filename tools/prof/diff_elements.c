@@ -1,30 +1,22 @@
+#include "core/dtype.h"
 #include "io/array.h"
 #include "io/json.h"
 #include "prof/diff.h"
 
 #include <math.h>
 
-static const struct {
-    int exponent_bits, fraction_bits;
-} formats[] = {[SB_F32] = {8, 23}, [SB_F64] = {11, 52}, [SB_F16] = {5, 10}, [SB_BF16] = {8, 7}};
-
-static bool is_float(sb_dtype dtype) { return dtype <= SB_BF16; }
 static uint64_t sign_bit(sb_dtype dtype) { return (uint64_t)1 << (8 * sb_dtype_size(dtype) - 1); }
-
-static sb_dtype part_of(sb_dtype dtype) {
-    return dtype == SB_C64 ? SB_F32 : dtype == SB_C128 ? SB_F64 : dtype;
-}
 
 /* A real element is both of its parts. */
 static uint64_t bits_at(const sb_tensor *tensor, int64_t i, int part) {
-    const int size = (int)sb_dtype_size(part_of(tensor->dtype));
-    const int64_t at = io_is_complex(tensor->dtype) ? 2 * i + part : i;
+    const int size = (int)sb_dtype_size(sb_part_dtype(tensor->dtype));
+    const int64_t at = sb_is_complex(tensor->dtype) ? 2 * i + part : i;
     return io_little_endian((const unsigned char *)tensor->data + at * size, size);
 }
 
 static double float_value(sb_dtype dtype, uint64_t bits) {
-    const int fraction_bits = formats[dtype].fraction_bits,
-              top = (1 << formats[dtype].exponent_bits) - 1;
+    const int fraction_bits = sb_facts_of(dtype)->fraction_bits;
+    const int top = (int)(sb_infinity_bits(dtype) >> fraction_bits);
     const int exponent = (int)(bits >> fraction_bits) & top;
     const uint64_t one = (uint64_t)1 << fraction_bits, fraction = bits & (one - 1);
     const double magnitude =
@@ -37,14 +29,14 @@ static double float_value(sb_dtype dtype, uint64_t bits) {
 /* Neighbouring values are 1 apart, and the two zeros are 0 apart. */
 static int64_t position_of(sb_dtype dtype, uint64_t bits) {
     const uint64_t sign = sign_bit(dtype);
-    if (is_float(dtype))
+    if (sb_is_float(dtype))
         return bits & sign ? -(int64_t)(bits & ~sign) : (int64_t)bits;
-    return dtype >= SB_I8 && dtype <= SB_I64 ? (int64_t)((bits ^ sign) - sign) : (int64_t)bits;
+    return sb_is_signed_integer(dtype) ? (int64_t)((bits ^ sign) - sign) : (int64_t)bits;
 }
 
 /* NaN if either is. */
 static double distance(sb_dtype dtype, uint64_t a, uint64_t b) {
-    if (is_float(dtype) && (isnan(float_value(dtype, a)) || isnan(float_value(dtype, b))))
+    if (sb_is_float(dtype) && (isnan(float_value(dtype, a)) || isnan(float_value(dtype, b))))
         return NAN;
     const int64_t from = position_of(dtype, a), to = position_of(dtype, b);
     return (double)(from < to ? (uint64_t)to - (uint64_t)from : (uint64_t)from - (uint64_t)to);
@@ -56,12 +48,12 @@ static json_t *distance_json(double ulp) {
 
 /* As text, since JSON has no infinity and its readers round long integers. */
 static json_t *value_json(const sb_tensor *tensor, int64_t i) {
-    const sb_dtype dtype = part_of(tensor->dtype);
-    if (!is_float(dtype))
+    const sb_dtype dtype = sb_part_dtype(tensor->dtype);
+    if (!sb_is_float(dtype))
         return json_sprintf("%" PRId64, position_of(dtype, bits_at(tensor, i, 0)));
     const double re = float_value(dtype, bits_at(tensor, i, 0)),
                  im = float_value(dtype, bits_at(tensor, i, 1));
-    if (!io_is_complex(tensor->dtype))
+    if (!sb_is_complex(tensor->dtype))
         return json_string(prof_exact_number(re, dtype != SB_F64).text);
     return json_sprintf("%s%c%sj", prof_exact_number(re, dtype != SB_F64).text,
                         signbit(im) ? '-' : '+', prof_exact_number(fabs(im), dtype != SB_F64).text);
@@ -69,8 +61,8 @@ static json_t *value_json(const sb_tensor *tensor, int64_t i) {
 
 /* Of complex elements, that of the parts that are further apart. */
 static double distance_at(const sb_tensor *a, const sb_tensor *b, int64_t i) {
-    const double re = distance(part_of(a->dtype), bits_at(a, i, 0), bits_at(b, i, 0)),
-                 im = distance(part_of(a->dtype), bits_at(a, i, 1), bits_at(b, i, 1));
+    const double re = distance(sb_part_dtype(a->dtype), bits_at(a, i, 0), bits_at(b, i, 0)),
+                 im = distance(sb_part_dtype(a->dtype), bits_at(a, i, 1), bits_at(b, i, 1));
     return isnan(im) || im > re ? im : re;
 }
 

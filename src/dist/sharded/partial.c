@@ -1,5 +1,6 @@
 /* Finishes a partial tensor: each rank fetches every slot of its own part, and joins them as the
  * one tree that they are subtrees of. */
+#include "core/dtype.h"
 #include "dist/sharded/redistribute.h"
 
 #include <string.h>
@@ -38,10 +39,6 @@ static sb_status join_subtrees(dist_job *job, const dist_finish *finish, const s
     return SB_OK;
 }
 
-static sb_dtype integer_of_size(size_t bytes) {
-    return bytes == 1 ? SB_U8 : bytes == 2 ? SB_U16 : bytes == 4 ? SB_U32 : SB_I64;
-}
-
 /* `slots` is [slots, count], and may be overwritten. */
 static sb_status reduce(dist_job *job, const dist_finish *finish, sb_tensor slots, sb_tensor out) {
     const sb_attr along_slots = sb_attr_int("axis", 0),
@@ -51,7 +48,7 @@ static sb_status reduce(dist_job *job, const dist_finish *finish, sb_tensor slot
         return dist_copy(&only, &out, &job->options);
     }
     if (finish->adds_bits)
-        slots.dtype = out.dtype = integer_of_size(sb_dtype_size(out.dtype));
+        slots.dtype = out.dtype = sb_integer_of_size(sb_element_bytes(out.dtype));
     if (finish->starts) {
         SB_TRY(join_subtrees(job, finish, &slots));
         slots.shape[0] = sb_min(slots.shape[0], 1);

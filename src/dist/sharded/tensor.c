@@ -1,5 +1,6 @@
 #include "dist/sharded/tensor.h"
 
+#include "core/dtype.h"
 #include "io/array.h"
 
 #include <stdlib.h>
@@ -11,7 +12,7 @@ sb_status dist_make_tensor(sb_mesh *mesh, const sb_tensor *whole, int64_t slots,
     int64_t shape[SB_MAX_RANK + 1] = {slots};
     sb_tensor stack;
     memcpy(shape + is_partial, whole->shape, (size_t)whole->rank * sizeof *shape);
-    if (io_is_complex(whole->dtype))
+    if (sb_is_complex(whole->dtype))
         return SB_FAIL(SB_ERROR_UNSUPPORTED, "a sharded tensor cannot be complex");
     if (whole->rank + is_partial > SB_MAX_RANK)
         return SB_FAIL(SB_ERROR_UNSUPPORTED, "a partial tensor has at most %d dims",

@@ -2,6 +2,7 @@
 #include "bench/measure/memory.h"
 #include "bench/operator/product.h"
 #include "bench/shared_library.h"
+#include "core/dtype.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -64,7 +65,8 @@ static sb_bench_code open_call(const sb_bench_problem *problem, const char *way,
     const bench_product *product = &self->product;
     BENCH_TRY(bench_as_product(problem, &self->product));
     const sb_dtype dtype = product->out.dtype;
-    if (dtype > SB_F64 || product->a.dtype != dtype || product->b.dtype != dtype)
+    if ((dtype != SB_F32 && dtype != SB_F64) || product->a.dtype != dtype ||
+        product->b.dtype != dtype)
         return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, "it serves only f32 and f64");
     BENCH_TRY(bench_open_peer_library(file, library));
     self->in_f32 = dtype == SB_F32;

@@ -4,6 +4,7 @@
 #include "bench/measure/race.h"
 #include "bench/ranks/collective.h"
 #include "bench/ranks/ranks.h"
+#include "core/dtype.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -112,7 +113,7 @@ static sb_bench_code read_operation(sweep *self) {
     const char *dtype = "f32";
     BENCH_TRY(bench_read_text(json_array_get(io_get(config, "inputs"), 0), "dtype", &dtype));
     BENCH_TRY(bench_read_text(config, "dtype", &dtype));
-    if (sb_dtype_parse(dtype, &self->dtype) != SB_OK || self->dtype > SB_BF16)
+    if (sb_dtype_parse(dtype, &self->dtype) != SB_OK || !sb_is_float(self->dtype))
         return BENCH_INVALID("the dtype is '%s', but must be f32, f64, f16 or bf16", dtype);
     return SB_BENCH_OK;
 }

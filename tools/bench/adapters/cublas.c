@@ -2,6 +2,7 @@
 #include "bench/operator/cublas_api.h"
 #include "bench/operator/product.h"
 #include "bench/shared_library.h"
+#include "core/dtype.h"
 #include "io/resident.h"
 
 #include <stdio.h>
@@ -47,8 +48,8 @@ static sb_bench_code open_call(const sb_bench_problem *problem, const char *way,
         return BENCH_NO_MEMORY;
     BENCH_TRY(bench_as_product(problem, &self->product));
     const sb_dtype dtype = self->product.out.dtype;
-    if (problem->settings.device != SB_CUDA || dtype > SB_BF16 || self->product.a.dtype != dtype ||
-        self->product.b.dtype != dtype)
+    if (problem->settings.device != SB_CUDA || !sb_is_float(dtype) ||
+        self->product.a.dtype != dtype || self->product.b.dtype != dtype)
         return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, "it serves only floats of one dtype, on cuda");
     BENCH_TRY(start(self));
     self->given = problem;

@@ -3,6 +3,7 @@
 #include "bench/measure/memory.h"
 #include "bench/operator/product.h"
 #include "bench/shared_library.h"
+#include "core/dtype.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -76,7 +77,7 @@ static sb_bench_code load(void) {
 
 static sb_bench_code describe(const bench_matrix *matrix, bool any_format, void **layout) {
     static const int types[] = {[SB_F16] = 1, [SB_BF16] = 2, [SB_F32] = 3};
-    if (matrix->dtype > SB_BF16 || matrix->dtype == SB_F64)
+    if (!sb_is_float(matrix->dtype) || matrix->dtype == SB_F64)
         return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, "it serves only f32, f16 and bf16");
     const int64_t shape[MAX_DIMS] = {matrix->rows, matrix->columns};
     const int64_t strides[MAX_DIMS] = {matrix->transposed ? 1 : matrix->pitch,

@@ -4,6 +4,7 @@
 #include "bench/isolate.h"
 #include "bench/operator/contest.h"
 #include "bench/python/process.h"
+#include "core/setting_list.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -47,8 +48,6 @@ static void catch_endings(void) {
 }
 
 static sb_bench_code run_in_order(sb_bench_test *test, const sb_bench_adapter *stages) {
-    const int settings[] = {test->settings.level, test->settings.threads, test->settings.isa,
-                            test->settings.device};
     const sb_device device = (sb_device)test->settings.device;
     const char *model = sb_device_model(device);
     if (!model)
@@ -58,9 +57,7 @@ static sb_bench_code run_in_order(sb_bench_test *test, const sb_bench_adapter *s
                             json_pack("{s:s,s:o,s:i}", "type",
                                       device == SB_CUDA ? "nvidia" : sb_device_name(device),
                                       "model", io_json_text(model), "count", 1));
-    for (int setting = 0; setting < SB_COUNT(settings); setting++)
-        BENCH_TRY(
-            sb_bench_code_of(sb_set(SB_SCOPE_PROCESS, (sb_setting)setting, settings[setting])));
+    BENCH_TRY(sb_bench_code_of(sb_impose_options(SB_SCOPE_PROCESS, test->settings)));
     if (stages->create)
         BENCH_TRY(stages->create(test, &current.state));
     if (current.only_create)

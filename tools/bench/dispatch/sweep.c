@@ -2,6 +2,7 @@
 #include "bench/config.h"
 #include "bench/dispatch/dispatch.h"
 #include "bench/elements.h"
+#include "core/dtype.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,7 +19,7 @@ static bool is_swept_key(const char *key) {
 
 static bool is_float(const char *name) {
     sb_dtype dtype;
-    return sb_dtype_parse(name, &dtype) == SB_OK && bench_is_float(dtype);
+    return sb_dtype_parse(name, &dtype) == SB_OK && sb_is_float(dtype);
 }
 
 /* Masks and indices keep their dtype when the values are floats. */

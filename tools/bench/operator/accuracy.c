@@ -1,6 +1,7 @@
 #include "bench/operator/accuracy.h"
 
 #include "bench/elements.h"
+#include "core/dtype.h"
 
 #include <math.h>
 #include <string.h>
@@ -24,7 +25,7 @@ static sb_bench_code compute(bench_trial *trial, sb_bench_problem problem, bool 
         sb_tensor *output = &problem.operands[problem.input_count + i];
         const sb_tensor old = *output;
         if (old.format == SB_STRIDED)
-            sb_tensor_init(output, NULL, wide && bench_is_float(old.dtype) ? SB_F64 : old.dtype,
+            sb_tensor_init(output, NULL, wide && sb_is_float(old.dtype) ? SB_F64 : old.dtype,
                            old.rank, old.shape);
     }
     sb_plan_info info;
@@ -76,7 +77,7 @@ static void check_tensor(const bench_operation *operation, const sb_tensor tenso
                          bench_accuracy *accuracy) {
     bench_cursor got = bench_first(&tensors[0]), exact = bench_first(&tensors[1]),
                  wide = bench_first(&tensors[2]);
-    const bool rounds = bench_is_float(tensors[0].dtype);
+    const bool rounds = sb_is_float(tensors[0].dtype);
     for (int64_t left = sb_tensor_count(&tensors[0]); left > 0; left--) {
         const double value = bench_value(&got), truth = bench_value(&wide);
         const bool differs = !same_bits(&got, &exact);
@@ -115,7 +116,7 @@ int64_t bench_count_disagreements(const bench_operation *operation, const sb_ben
         const sb_tensor first = bench_output(a, i), second = bench_output(b, i);
         bench_cursor x = bench_first(&first), y = bench_first(&second);
         for (int64_t left = sb_tensor_count(&first); left > 0; left--) {
-            count += bench_is_float(first.dtype)
+            count += sb_is_float(first.dtype)
                          ? !is_near(operation, bench_value(&x), bench_value(&y), 2)
                          : !same_bits(&x, &y);
             bench_advance(&x);

@@ -3,6 +3,7 @@
 #include "bench/elements.h"
 #include "bench/operator/operation.h"
 #include "bench/operator/trial.h"
+#include "core/dtype.h"
 #include "io/tensor_file.h"
 
 #include <limits.h>
@@ -21,7 +22,7 @@ static sb_bench_code read_axes(const json_t *entry, const char *key, int64_t *va
 }
 
 static sb_bench_code require_real(sb_dtype dtype) {
-    return io_is_complex(dtype) ? BENCH_INVALID("the harness takes no complex operands")
+    return sb_is_complex(dtype) ? BENCH_INVALID("the harness takes no complex operands")
                                 : SB_BENCH_OK;
 }
 
@@ -65,8 +66,8 @@ static sb_bench_code read_range(const json_t *entry, sb_dtype dtype, bench_input
     int mode = RANDOM;
     BENCH_TRY(bench_read_choice(entry, "init_mode",
                                 BENCH_NAMES("random", "randint", "zeros", "ones"), &mode));
-    input->low = bench_is_float(dtype) ? -1 : 0;
-    input->high = bench_is_float(dtype) ? 1 : dtype == SB_BOOL ? 2 : 100;
+    input->low = sb_is_float(dtype) ? -1 : 0;
+    input->high = sb_is_float(dtype) ? 1 : dtype == SB_BOOL ? 2 : 100;
     if (mode >= ZEROS)
         input->low = input->high = mode == ONES;
     const json_t *range = io_get(entry, "range");
