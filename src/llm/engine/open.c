@@ -20,25 +20,11 @@ static sb_status check_options(const sb_llm_options *options) {
     return options->cache_tokens < 0 ? IO_INVALID("cache_tokens is negative") : SB_OK;
 }
 
-/* The config gives one operator for gelu_new and gelu_pytorch_tanh, which round apart in bf16. */
-static sb_status find_gelu_new(const llm_path *folder, llm_model *model) {
-    json_t *file;
-    if (strcmp(model->config.activation, "gelu_tanh") != 0)
-        return SB_OK;
-    IO_TRY(llm_load_json(folder, "config.json", &file));
-    const char *name =
-        io_text_at(file, model->config.is_gpt2 ? "activation_function" : "hidden_act");
-    model->uses_gelu_new = strcmp(name, "gelu_pytorch_tanh") != 0;
-    json_decref(file);
-    return SB_OK;
-}
-
 /* The tokenizer comes first, while its passing memory adds to nothing. */
 static sb_status load(sb_llm *llm, const llm_path *folder, llm_checkpoint *checkpoint) {
     llm_model *model = &llm->model;
     IO_TRY(llm_checkpoint_open(checkpoint, folder));
     IO_TRY(llm_read_config(folder, &model->config));
-    IO_TRY(find_gelu_new(folder, model));
     llm_read_generation_config(folder, model->config.vocabulary,
                                llm->options.ignores_generation_config, &llm->generation);
     IO_TRY(llm_divide(&model->share, &model->config, llm->options.mesh));

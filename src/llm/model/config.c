@@ -86,6 +86,7 @@ static sb_status read_activation(const json_t *file, const char *key, const char
     for (int i = 0; i < LLM_COUNT(names); i++)
         if (!strcmp(name, names[i][0]))
             config->activation = names[i][1];
+    config->uses_gelu_new = !strcmp(name, "gelu_new");
     return config->activation ? SB_OK : LLM_LACKS("the %s '%.60s' is not supported", key, name);
 }
 

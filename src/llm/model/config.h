@@ -18,6 +18,7 @@ typedef struct llm_config {
     int64_t vocabulary, context, width, layers, heads, kv_heads, head_width, hidden;
     double eps;
     const char *activation; /* an operator */
+    bool uses_gelu_new;     /* which transformers computes in steps, unlike gelu_pytorch_tanh */
     bool is_tied, has_qkv_bias, has_output_bias, has_mlp_bias, normalizes_heads;
     bool scales_by_width, scales_by_layer; /* attention's scores */
     llm_rope rope;

@@ -254,7 +254,7 @@ static void gelu_new(const pass *p, sb_tensor x, sb_tensor out) {
 /* In f32, gelu_new is the one operator gelu_tanh, whose last bits differ from those of its steps.
  */
 static void activate(const pass *p, sb_tensor x, sb_tensor out) {
-    if (p->model->uses_gelu_new && p->dtype != SB_F32)
+    if (p->model->config.uses_gelu_new && p->dtype != SB_F32)
         gelu_new(p, x, out);
     else
         LLM_CALL(p->run, p->config->activation, x, out);

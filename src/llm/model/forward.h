@@ -25,7 +25,6 @@ typedef struct llm_model {
     llm_config config;
     llm_share share;
     llm_weights weights;
-    bool uses_gelu_new; /* which transformers computes in steps, unlike gelu_pytorch_tanh */
     void *residual, *kept, *normed, *qkv, *attended, *raised, *activated;
     void *angles, *rope_table, *rope_products;
     llm_twin one;             /* the number, in f32 */
