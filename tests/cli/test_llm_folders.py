@@ -167,6 +167,22 @@ def test_the_top_levels_original_context_overrides_the_ropes(cli):
     assert with_contexts({}, {ORIGINAL: 16}) == expected
 
 
+@pytest.mark.parametrize(
+    ("keys", "stores_bf16", "dtype"),
+    [
+        ({"dtype": "bfloat16"}, False, "bf16"),
+        ({"torch_dtype": "float32"}, True, "f32"),
+        ({"dtype": "float16", "torch_dtype": "bfloat16"}, True, "f32"),
+    ],
+)
+def test_the_configs_dtype_overrides_that_of_the_weights(cli, keys, stores_bf16, dtype):
+    silent = write_model(cli.directory / "silent", bf16=stores_bf16)
+    asking = write_model(cli.directory / "asking", LLAMA | keys, bf16=stores_bf16)
+    expected = cli.json("score", silent, "-p", "hello", "--dtype", dtype)
+    assert cli.json("score", asking, "-p", "hello") == expected
+    assert cli.json("score", silent, "-p", "hello") != expected
+
+
 def test_a_bad_generation_config_does_not_stop_scoring(cli, llama):
     expected = digest(cli, llama)
     (llama / "generation_config.json").write_text("{oops")

@@ -202,6 +202,17 @@ static sb_status read_gpt2(const json_t *file, llm_config *config) {
     return read_activation(file, "activation_function", "gelu_new", config);
 }
 
+/* The runner computes in f32 for any dtype but bf16. Older configs name the key torch_dtype. */
+static sb_status read_dtype(const json_t *file, llm_config *config) {
+    const char *key = io_get(file, "dtype") ? "dtype" : "torch_dtype";
+    config->dtype = !io_get(file, key)                           ? SB_INHERIT
+                    : !strcmp(io_text_at(file, key), "bfloat16") ? SB_BF16
+                                                                 : SB_F32;
+    return !io_get(file, key) || json_is_string(io_get(file, key))
+               ? SB_OK
+               : IO_INVALID("%s must be a text, such as \"bfloat16\"", key);
+}
+
 static sb_status read_model(const json_t *file, llm_config *config) {
     int family = 0;
     while (strcmp(io_text_at(file, "model_type"), families[family].type) != 0)
@@ -212,6 +223,7 @@ static sb_status read_model(const json_t *file, llm_config *config) {
     IO_TRY(refuse_features(file, family));
     config->architecture = families[family].type;
     config->is_gpt2 = family == GPT2;
+    IO_TRY(read_dtype(file, config));
     IO_TRY(
         read_size(file, "vocab_size", config->is_gpt2 ? 50257 : 0, 1 << 22, &config->vocabulary));
     IO_TRY(llm_read_switch(file, "tie_word_embeddings", config->is_gpt2, &config->is_tied));

@@ -16,6 +16,7 @@ typedef struct llm_config {
     bool is_gpt2; /* learnt positions, layer norms and a plain MLP; otherwise rope, RMS norms and a
                      gated one */
     int64_t vocabulary, context, width, layers, heads, kv_heads, head_width, hidden;
+    int dtype; /* what the config asks to compute in, or SB_INHERIT if it does not say */
     double eps;
     const char *activation; /* an operator */
     bool uses_gelu_new;     /* which transformers computes in steps, unlike gelu_pytorch_tanh */

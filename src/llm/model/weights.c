@@ -198,6 +198,8 @@ static sb_status load_ends(const loader *from, const char *table_name, int dtype
                 &head));
     if (has_head && has_table)
         IO_TRY(take(from, table_name, TABLE, config->vocabulary, config->width, &table));
+    if (dtype == SB_INHERIT)
+        dtype = config->dtype;
     weights->dtype = dtype != SB_INHERIT     ? (sb_dtype)dtype
                      : head.dtype == SB_BF16 ? SB_BF16
                                              : SB_F32;
