@@ -3,6 +3,11 @@
 # pip leaves the compiling to the first import, which saves time only if the bytecode is kept.
 unset PYTHONDONTWRITEBYTECODE
 
+# Every build goes through ccache. With relative paths, it serves another checkout too.
+scripts/install-packages ccache
+export CMAKE_C_COMPILER_LAUNCHER=ccache CMAKE_CXX_COMPILER_LAUNCHER=ccache
+export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
+
 # Lanes of run that compile everything once more. They would take it past half an hour.
 other_builds=(clang mpi asan tsan avx512 macos opencl)
 
@@ -26,7 +31,7 @@ python_tools() { tools_in venv "$@"; }
 
 # PyTorch has an environment of its own, since it pins other versions of NVIDIA's packages.
 torch_tools() {
-    tools_in torch torch==2.16.0 transformers==5.27.1 numpy pytest expecttest pillow ml_dtypes "$@"
+    tools_in torch torch==2.16.0 transformers==5.27.1 peft==0.22.0 numpy pytest expecttest pillow ml_dtypes "$@"
 }
 
 # torch_tests PYTEST_ARGUMENT...: with $tools. A module that Debian's NumPy 1 built cannot run in 2.

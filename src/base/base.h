@@ -6,7 +6,14 @@
 
 #include <stdbool.h>
 
+/* Forced inlining makes a copy of a kernel's loop for each of its constant arguments. A build for
+ * checking may do without, and then compiles many times faster. */
+#ifdef SB_QUICK_BUILD
+#define SB_INLINE static inline
+#else
 #define SB_INLINE static inline __attribute__((always_inline))
+#endif
+
 #define SB_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 #define SB_PASTE_TOKENS(a, b) a##b
 #define SB_PASTE(a, b) SB_PASTE_TOKENS(a, b)
