@@ -137,12 +137,13 @@ typedef struct sb_sharded {
 SB_API void sb_sharded_release(const sb_sharded *x);
 
 /* Copies each rank's part out of the x of `root`; the other ranks' x needs no data. With
- * SB_EVERY_RANK, each rank has all of x, and nothing is sent or compared. */
+ * SB_EVERY_RANK, each rank has all of x, and no values are sent. Ranks that get the same part
+ * must have the same bits in it. */
 SB_API sb_status sb_distribute(sb_mesh *mesh, const sb_tensor *x, int root,
                                const sb_placement *placements, const sb_sharded **result);
 
 /* A view of the ranks' parts, which may have any lengths along the dims that are sharded. Along
- * the partial axes, the tensor is the tree over the parts. */
+ * the partial axes, the tensor is the tree over the parts. Replicas must have the same bits. */
 SB_API sb_status sb_sharded_from_local(sb_mesh *mesh, const sb_tensor *local,
                                        const sb_placement *placements, const sb_sharded **result);
 

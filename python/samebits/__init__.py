@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from . import _library, _plugins
 from ._llm import LLM as LLM
 from ._llm import Generation as Generation
+from ._llm import RequestError as RequestError
 from ._llm import Score as Score
 from ._operators import *  # noqa: F403
 from ._plans import CacheInfo as CacheInfo
