@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import samebits as sb
-from conftest import OTHER_MACHINES, RUN, execute, needs_full
+from conftest import OTHER_MACHINES, RUN, execute
 
 FAMILY = """
 import concurrent.futures, multiprocessing, subprocess, sys
@@ -98,8 +98,8 @@ def test_under_the_mode_those_runs_are_equal(tmp_path):
     assert found["equal"] and found["calls"] == [3, 3]
 
 
-@needs_full
-def test_the_readmes_example_runs():
+def test_the_readmes_example_prints_what_it_says():
     readme = (Path(__file__).parents[2] / "README.md").read_text()
     example = readme.split("```python\n")[1].partition("```")[0]
-    assert execute(sys.executable, "-c", example).stdout == "True\n"
+    _, under_the_mode = execute(sys.executable, "-c", example).stdout.splitlines()
+    assert len(set(under_the_mode.split())) == 1 and f"show()  # {under_the_mode}," in example
