@@ -163,14 +163,15 @@ SB_API sb_status sb_sharded_call(const char *name, const sb_sharded *const *inpu
 /* ---- Checkpoints (docs/formats.md) -------------------------------------------------------- */
 
 /* Replaces the checkpoint in `directory`, which every rank must see. Until the new one is whole,
- * the old one is. `metadata` is any UTF-8 text, or NULL. */
+ * the old one is. It fails if another save begins there meanwhile. `metadata` is any UTF-8 text, or
+ * NULL. */
 SB_API sb_status sb_checkpoint_save(sb_mesh *mesh, const char *directory, const char *const *names,
                                     const sb_sharded *const *tensors, int count,
                                     const char *metadata);
 
 /* The library owns this struct, and may append fields. It is for one thread at a time. */
 typedef struct sb_checkpoint {
-    int64_t save; /* how many saves the folder has had */
+    int64_t save; /* its number, which grows with each save that begins there */
     const char *metadata;
     int count;
     const char *const *names;

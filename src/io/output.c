@@ -55,6 +55,10 @@ static int create_beside(const char *target, mode_t mode, char temporary[PATH_MA
 }
 
 sb_status io_output_open(io_output *output, const char *path) {
+    return io_output_open_with(output, path, NULL);
+}
+
+sb_status io_output_open_with(io_output *output, const char *path, const char *temporary) {
     struct stat old;
     output->open = false;
     output->error = 0;
@@ -72,7 +76,9 @@ sb_status io_output_open(io_output *output, const char *path) {
         return cannot_write(path);
     const mode_t mode = replacing ? old.st_mode & 0777 : 0666;
 
-    output->descriptor = create_beside(output->target, mode, output->temporary);
+    snprintf(output->temporary, PATH_MAX, "%s", temporary ? temporary : "");
+    output->descriptor = temporary ? open(temporary, O_WRONLY | O_TRUNC | O_CLOEXEC)
+                                   : create_beside(output->target, mode, output->temporary);
     if (output->descriptor < 0)
         return cannot_write(path);
     output->open = true;

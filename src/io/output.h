@@ -27,6 +27,11 @@ typedef struct io_output {
 } io_output;
 
 sb_status io_output_open(io_output *output, const char *path);
+
+/* The same with a temporary file that exists already. Whoever removes that file first keeps the
+ * output from ever appearing. */
+sb_status io_output_open_with(io_output *output, const char *path, const char *temporary);
+
 void io_output_write(io_output *output, const void *bytes, size_t size);
 
 /* Reports any failure so far. A file that can be made again from others need not be synced. */

@@ -39,7 +39,7 @@ def test_a_failed_save_leaves_the_previous_one(on_ranks, tmp_path, dying):
     on_ranks(1, "checkpoints.saves", "a", 3)
     on_ranks(2, "checkpoints.loads", "a", 3)
     files = {str(path.relative_to(tmp_path / "a")) for path in tmp_path.rglob("*.*")}
-    assert files == {"checkpoint.json", "save-1/notes.txt", "save-2/part-0.safetensors"}
+    assert files == {"checkpoint.json", "save-1/notes.txt", "save-3/part-0.safetensors"}
 
 
 @pytest.fixture

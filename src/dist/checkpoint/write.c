@@ -1,80 +1,15 @@
-/* A save goes into a folder of its own, and renaming the index over the old one is what makes it
- * the checkpoint. Only then are the other saves removed. */
+/* A save's parts, and the index that lists them. */
 #include "dist/checkpoint/checksums.h"
 #include "dist/checkpoint/files.h"
+#include "dist/checkpoint/saves.h"
 #include "dist/views.h"
 #include "dist/wire.h"
-#include "io/output.h"
 #include "samebits_dist.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <fnmatch.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#define TEMPORARY ".samebits-*.tmp"
 #define PIECES "samebits.pieces"
-
-/* What cannot be removed only takes room. Files that no save wrote are left alone. */
-static void remove_save(int parent, const char *name) {
-    DIR *folder = fdopendir(openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-    for (const struct dirent *file; folder && (file = readdir(folder));)
-        if (!fnmatch("part-*.safetensors", file->d_name, 0) || !fnmatch(TEMPORARY, file->d_name, 0))
-            unlinkat(dirfd(folder), file->d_name, 0);
-    if (folder)
-        closedir(folder);
-    unlinkat(parent, name, AT_REMOVEDIR);
-}
-
-/* Removes that save alone, or else all but it. */
-static void remove_saves(const char *directory, int64_t save, bool alone) {
-    DIR *folder = opendir(directory);
-    for (const struct dirent *file; folder && (file = readdir(folder));) {
-        const char *dash = strchr(file->d_name, '-');
-        const long long number = dash ? strtoll(dash + 1, NULL, 10) : 0;
-        char name[32];
-        snprintf(name, sizeof name, DIST_SAVE, number);
-        if (!strcmp(name, file->d_name) && (number == save) == alone)
-            remove_save(dirfd(folder), name);
-    }
-    if (folder)
-        closedir(folder);
-}
-
-/* So that the names in it outlast a power cut. Some file systems have no notion of that. */
-static void sync_folder(const char *path) {
-    const int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder >= 0) {
-        (void)fsync(folder);
-        close(folder);
-    }
-}
-
-sb_status sb_checkpoint_begin(const char *directory, int64_t *save) {
-    char path[PATH_MAX];
-    json_t *index = NULL;
-    if (!save)
-        return SB_INVALID("sb_checkpoint_begin was given NULL for its result");
-    *save = 0;
-    SB_TRY(dist_path(path, directory, DIST_INDEX));
-    if (!access(path, F_OK) && dist_load_index(directory, &index, save) != SB_OK)
-        return SB_INVALID("it is left as it is, and nothing is saved: %s", sb_last_error());
-    json_decref(index);
-    remove_saves(directory, ++*save, true);
-    SB_TRY(dist_path(path, directory, DIST_SAVE "/", (long long)*save));
-    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        if (mkdir(path, 0777) != 0 && errno != EEXIST)
-            return SB_FAIL(SB_ERROR_SYSTEM, "cannot make the folder %.400s: %s", path,
-                           strerror(errno));
-    }
-    return SB_OK;
-}
 
 static json_t *lengths_json(const int64_t *lengths, int count) {
     json_t *list = json_array();
@@ -152,7 +87,7 @@ sb_status sb_checkpoint_write(const char *directory, int64_t save, int writer,
         places && tensors ? write_pieces(path, pieces, count, places, tensors) : DIST_NO_MEMORY;
     free(tensors);
     json_decref(places);
-    return status;
+    return dist_explain_save(directory, save, status);
 }
 
 /* `held` has each tensor's count of elements so far. */
@@ -224,24 +159,14 @@ static sb_status list_tensors(const char *directory, int64_t save, int writers, 
 }
 
 static sb_status write_index(const char *directory, int64_t save, json_t *index) {
-    char path[PATH_MAX];
     dist_checksum checksum;
     SB_TRY(dist_index_checksum(index, &checksum));
     if (json_object_set_new(index, "checksum", json_string(checksum.hex)))
         return DIST_NO_MEMORY;
-    SB_TRY(dist_path(path, directory, DIST_SAVE, (long long)save));
-    sync_folder(path);
-    sync_folder(directory);
-    SB_TRY(dist_path(path, directory, DIST_INDEX));
     char *text = json_dumps(index, JSON_COMPACT);
-    const sb_status status =
-        text ? io_write_file(path, (io_piece[]){{text, strlen(text)}, {"\n", 1}}, 2)
-             : DIST_NO_MEMORY;
+    const sb_status status = text ? dist_publish_save(directory, save, text) : DIST_NO_MEMORY;
     free(text);
-    SB_TRY(status);
-    sync_folder(directory);
-    remove_saves(directory, save, false);
-    return SB_OK;
+    return status;
 }
 
 sb_status sb_checkpoint_commit(const char *directory, int64_t save, int writers,
@@ -259,5 +184,5 @@ sb_status sb_checkpoint_commit(const char *directory, int64_t save, int writers,
         status = write_index(directory, save, index);
     json_decref(held);
     json_decref(index);
-    return status;
+    return dist_explain_save(directory, save, status);
 }
