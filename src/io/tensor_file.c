@@ -46,6 +46,8 @@ static bool starts_with(const io_mapping *file, const char *prefix) {
     return file->size >= strlen(prefix) && !memcmp(file->bytes, prefix, strlen(prefix));
 }
 
+static bool is_zip(const io_mapping *file) { return starts_with(file, "PK\3\4"); }
+
 static sb_status read_npy(const char *path, const char *name, io_array *array) {
     if (name)
         return IO_INVALID("%s is a .npy file, whose one array has no name: leave out ':%s'", path,
@@ -76,8 +78,7 @@ static sb_status read_file(const char *path, const char *name, io_array *array) 
     if (has_extension(path, SAFETENSORS))
         return read_safetensors(path, name, array);
     return IO_INVALID("%s is neither a .npy nor a safetensors file%s", path,
-                      starts_with(file, "PK\3\4") ? ": it is a zip archive, as .npz and .pt are"
-                                                  : "");
+                      is_zip(file) ? ": it is a zip archive, as .npz and .pt are" : "");
 }
 
 sb_status io_load(const char *reference, io_array *array) {
@@ -121,6 +122,8 @@ static sb_status would_lose_tensors(const char *path) {
 static sb_status write_over(const io_mapping *file, io_output *output, const sb_tensor *tensor) {
     const char *path = output->path;
     io_safetensors old = {0};
+    if (is_zip(file))
+        return would_lose_tensors(path);
     if (io_npy_has_magic(file)) {
         if (io_npy_holds_several(file))
             return would_lose_tensors(path);

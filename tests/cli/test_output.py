@@ -186,3 +186,11 @@ def test_one_output_file_under_two_names_is_refused(cli):
     for first, second in [*pairs, ("x.npy", "to-x.safetensors"), ("x.npy", "also-x.npy")]:
         words = "op", "topk", "x.npy", "k=2", "-o", first, "-o", second
         assert "given twice" in cli.fails(*words, code=2)
+
+
+@pytest.mark.parametrize("name", ["archive.npy", "archive.safetensors"])
+def test_an_archive_of_arrays_is_left_alone_under_any_name(cli, name):
+    with open(cli.directory / name, "wb") as file:
+        np.savez(file, a=[1], b=[2])
+    assert "would be lost" in cli.fails("op", "normal", "shape=2", "seed=1", "-o", name)
+    assert np.load(cli.directory / name)["b"] == 2
