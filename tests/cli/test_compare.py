@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from benches import Run
+from benches import Run, operator
 
 STORED = Path(__file__).parent / "stored" / "results-1.json"
 
@@ -107,3 +107,20 @@ def test_a_result_cannot_hide_behind_another_of_its_name(cli):
 
 def test_an_absent_run_is_an_error(cli):
     assert "nowhere" in cli.fails("compare", STORED, "nowhere")
+
+
+def test_a_result_that_an_earlier_run_left_behind_is_stale(cli):
+    def verdicts(*words):
+        process = cli.run("compare", "old", "new", "--json", "--threshold=1e6", *words)
+        found = json.loads(process.stdout)["tests"]
+        return process.returncode, [test["run_id"] for test in found if test["verdict"] == "stale"]
+
+    a, b, c = (operator(run_id=name, rounds=2) for name in "abc")
+    for tests in ([a, b], [c]):
+        Run(cli, tests, output="old").passed()
+    for tests in ([c], [a, b]):
+        Run(cli, tests, output="new").passed()
+    assert verdicts() == (0, [])
+    Run(cli, [a], output="new").passed()
+    assert verdicts() == (1, ["b"])
+    assert verdicts("--mixed") == (0, [])

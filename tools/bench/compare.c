@@ -221,7 +221,35 @@ json_t *bench_numerics_versions(const json_t *old_results, const json_t *new_res
                      numerics_of(json_array_get(new_results, 0)));
 }
 
-json_t *bench_compare(const json_t *old_results, const json_t *new_results, double threshold) {
+typedef struct run_name {
+    char text[32];
+} run_name;
+
+/* The results that lack the key count as one run, before all others. */
+static run_name run_of(const json_t *result) {
+    run_name name;
+    snprintf(name.text, sizeof name.text, "%.17g", bench_number_at(result, "run_started"));
+    return name;
+}
+
+/* For each run among the old results, the start of the last run that repeated any of its tests. A
+ * test that this last run left out has a stale result, or none. Going by the old runs lets both
+ * folders be filled by several runs of different tests. */
+static json_t *last_repeats(const json_t *old_results, const json_t *new_by_id) {
+    json_t *starts = json_object(), *old;
+    size_t i;
+    json_array_foreach (old_results, i, old) {
+        const json_t *new = json_object_get(new_by_id, io_text_at(old, "run_id"));
+        const run_name run = run_of(old);
+        json_object_set_new(starts, run.text,
+                            json_real(fmax(bench_number_at(starts, run.text),
+                                           bench_number_at(new, "run_started"))));
+    }
+    return starts;
+}
+
+json_t *bench_compare(const json_t *old_results, const json_t *new_results, double threshold,
+                      bool mixes_runs) {
     json_t *by_id = json_object(), *findings = json_array(), *result;
     size_t i;
     json_array_foreach (new_results, i, result) {
@@ -229,15 +257,24 @@ json_t *bench_compare(const json_t *old_results, const json_t *new_results, doub
         json_object_set_new(
             by_id, id, json_object_get(by_id, id) ? json_pack("[O]", result) : json_incref(result));
     }
-    json_t *unmatched = json_copy(by_id);
+    json_t *unmatched = json_copy(by_id), *repeats = last_repeats(old_results, by_id);
     json_array_foreach (old_results, i, result) {
         const char *id = io_text_at(result, "run_id");
-        json_array_append_new(findings, judge(result, json_object_get(by_id, id), threshold));
+        const json_t *new = json_object_get(by_id, id);
+        const bool is_stale =
+            !mixes_runs && json_is_object(new) &&
+            bench_number_at(new, "run_started") < bench_number_at(repeats, run_of(result).text);
+        json_array_append_new(
+            findings, is_stale
+                          ? finding(new, "stale", true,
+                                    "a later run into its folder left it out; --mixed accepts that")
+                          : judge(result, new, threshold));
         json_object_del(unmatched, id);
     }
     const char *id;
     json_object_foreach (unmatched, id, result)
         json_array_append_new(findings, judge(NULL, result, threshold));
+    json_decref(repeats);
     json_decref(unmatched);
     json_decref(by_id);
     return findings;

@@ -12,6 +12,8 @@ static const cli_option option_threshold = {"threshold", 0, "PERCENT",
                                             "the slowdown that matters (default 10)"};
 static const cli_option option_strict = {"strict", 0, NULL,
                                          "exit 1 if any test is inconclusive or not judged"};
+static const cli_option option_mixed = {"mixed", 0, NULL,
+                                        "accept results that an earlier run left in NEW"};
 
 static void print_finding(const json_t *finding, int width) {
     const bool timed = io_get(finding, "change"), noted = *io_text_at(finding, "note");
@@ -83,7 +85,8 @@ static cli_exit run(const cli_arguments *arguments) {
     if (code == CLI_SUCCESS)
         code = cli_check(bench_load_results(arguments->operands[1], &new));
     if (code == CLI_SUCCESS)
-        code = conclude(arguments, bench_compare(old, new, percent / 100),
+        code = conclude(arguments,
+                        bench_compare(old, new, percent / 100, cli_value(arguments, &option_mixed)),
                         bench_numerics_versions(old, new));
     json_decref(old);
     json_decref(new);
@@ -96,8 +99,8 @@ const cli_command cli_compare = {
     .summary = "judge one benchmark run against another",
     .details = "OLD and NEW are output folders of 'samebits bench', or result files. Times are\n"
                "compared as ratios to a calibration kernel that ran beside them. It exits 1 on a\n"
-               "slowdown beyond the noise, a missing or failed test, or a changed level-3 digest,\n"
-               "and if it could compare no test at all.\n",
-    .options = {&option_threshold, &option_strict, &cli_option_json},
+               "slowdown beyond the noise, a missing, stale or failed test, a changed level-3\n"
+               "digest, and if it could compare no test at all.\n",
+    .options = {&option_threshold, &option_strict, &option_mixed, &cli_option_json},
     .run = run,
 };

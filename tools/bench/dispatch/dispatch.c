@@ -21,6 +21,8 @@ typedef struct session {
     const bench_request *request;
     FILE *outcomes; /* one {"result", "file"} after another */
     size_t outcome_count, result_count;
+    double
+        start_time; /* in seconds since 1970; it tells this run's results from an earlier one's */
     int name_width;
     bool sound; /* apart from the tests' own failures */
 } session;
@@ -83,6 +85,7 @@ static void note_broken_file(session *self, const json_t *entry) {
 static void run_test(session *self, const json_t *entry) {
     json_t *result = bench_run_entry(self->request, entry), *file = NULL;
     json_object_set_new(result, "sequence", json_integer((json_int_t)self->result_count++));
+    json_object_set_new(result, "run_started", json_real(self->start_time));
     if (!self->request->dry_run && bench_store_result(result, &file) != SB_OK)
         complain(self, io_text_at(result, "run_id"));
     bench_print_result(self->request, result, self->name_width);
@@ -163,7 +166,10 @@ static void run_entries(session *self, const json_t *texts) {
 }
 
 bool bench_dispatch(const bench_request *request) {
-    session self = {request, tmpfile(), .sound = true};
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    session self = {request, tmpfile(), .sound = true,
+                    .start_time = (double)now.tv_sec + 1e-9 * (double)now.tv_nsec};
     json_t *listed = NULL;
     const sb_bench_code code =
         self.outcomes
