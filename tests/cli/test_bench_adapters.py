@@ -144,3 +144,15 @@ def test_a_bad_plugin_is_named(cli, name, text, cause):
     (cli.directory / name).write_text(text)
     run = Run(cli, operator(), "--plugin", name)
     assert run.code == 1 and name in run.stderr and cause in run.stderr and not run.results
+
+
+def test_a_plug_in_without_keys_takes_any_but_a_gate(cli):
+    keyless = PYTHON_FAULTS.replace('("at", "how")', "()")
+    (cli.directory / "keyless.py").write_text(keyless)
+    configs = [
+        {"seed": 1, "target": "/tmp"},
+        {"min_ratio": 2},
+        {"target": {"set": "s", "floor": 2}},
+    ]
+    run = Run(cli, [faulty(**config) for config in configs], "--plugin", "keyless.py")
+    assert [result["result_code"] for result in run.results] == [0, 1, 1]

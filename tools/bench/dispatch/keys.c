@@ -49,6 +49,11 @@ static bool resembles_a_key(const char *key) {
     return found;
 }
 
+/* Only the harness's own tests judge these, so a plug-in that does not list one would pass. */
+static bool is_gate(const char *key, const json_t *value) {
+    return !strcmp(key, "min_ratio") || (!strcmp(key, "target") && io_get(value, "set"));
+}
+
 /* A plug-in gets the whole config, and may read more of it than it lists. */
 static sb_bench_code check(sb_bench_test *test, const char *where, json_t *object,
                            const char *const *own, const char *const *common, bool for_plugin) {
@@ -57,7 +62,7 @@ static sb_bench_code check(sb_bench_test *test, const char *where, json_t *objec
     json_object_foreach (object, key, value) {
         if (!(nearest = bench_nearest_key(key, value, own, common)))
             continue;
-        if (for_plugin ? own && *own && resembles_a_key(key)
+        if (for_plugin ? is_gate(key, value) || (own && *own && resembles_a_key(key))
                        : !json_is_string(value) || resembles_a_key(key))
             return bench_refuse_key(where, key, nearest);
         sb_bench_warn(test, "unknown key '%s' in %s is ignored; the nearest known one is '%s'", key,
