@@ -108,6 +108,14 @@ def _split_by_buffer(captured: Footprint, buffers: list[Region]) -> list[Footpri
     return [Footprint(*pair, captured) for pair in zip(reads, writes, strict=True)]
 
 
+def _written_too_early(tasks: list[Footprint], buffer: Footprint, fixed: Footprint) -> Footprint:
+    """The captured arrays that a replay overwrites before its last read of that buffer."""
+    reads, writes = set(map(id, buffer.reads)), set(map(id, fixed.writes))
+    readers = (at for at, task in enumerate(tasks) if not reads.isdisjoint(map(id, task.reads)))
+    earlier = tasks[: max(readers, default=0)]
+    return Footprint((), [x for task in earlier for x in task.writes if id(x) in writes])
+
+
 class Graph:
     """Captures the calls of a `with` block without running them, to replay them with no planning.
 
@@ -158,6 +166,8 @@ class Graph:
         if address.value:
             weakref.finalize(self, _release, address.value).atexit = False
             self._footprints = _split_by_buffer(union(block.pending), self._regions)
+            *moving, fixed = self._footprints
+            self._too_early = [_written_too_early(block.pending, one, fixed) for one in moving]
             self._workspaces = Workspaces(_workspace(address.value), stream.device)
             self._address = address.value
 
@@ -176,6 +186,12 @@ class Graph:
             raise ValueError(
                 f"no captured call uses buffer {index}, so replacing it would change nothing. A "
                 "graph captures only samebits' calls, not copies or arithmetic of other libraries"
+            )
+        early = self._too_early[index]
+        if moved_by and early.writes and early.writes_to(Region(layout)):
+            raise ValueError(
+                f"buffer {index} is a result of this graph, which would overwrite it before "
+                "it has finished reading it; pass a copy"
             )
         return region.low + moved_by, Footprint((buffer,), (buffer,) if used.writes else ())
 

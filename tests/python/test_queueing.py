@@ -193,3 +193,16 @@ def test_a_mask_is_never_dropped():
     for call in (graph, lambda x: sb.sum([x, x])):
         with pytest.raises(TypeError, match="mask"):
             call(masked)
+
+
+def test_a_graph_takes_its_own_result_only_if_it_reads_that_before_writing_it():
+    x = np.arange(4, dtype="f4")
+    with sb.Graph(x) as graph:
+        doubled = sb.add(x, x)
+        tripled = sb.add(doubled, x)
+        last = sb.add(tripled, 1)
+    graph(x)
+    with pytest.raises(ValueError, match="pass a copy"):
+        graph(doubled)
+    graph(last)
+    assert last.tolist() == (3 * (3 * x + 1) + 1).tolist()
