@@ -126,7 +126,7 @@ typedef enum sb_llm_finish {
     SB_LLM_STOP = 1,   /* an end token or a stop text */
     SB_LLM_LENGTH = 2, /* max_tokens, or the context */
     SB_LLM_CANCELLED = 3,
-    SB_LLM_FAILED = 4 /* its logits were not finite */
+    SB_LLM_FAILED = 4 /* its logits were not finite, or it outgrew the cache */
 } sb_llm_finish;
 
 /* The library owns this struct, and may append fields. Each step may lengthen and move its arrays,

@@ -103,6 +103,36 @@ def test_a_requests_own_limit_wins_over_the_models(cli, llama):
     assert "max_length of 5" in cli.fails("generate", llama, "-p", "123456")
 
 
+def write_wordy_model(folder):
+    """Its own limit is its whole context, and it never ends an answer."""
+    config = models.LLAMA | {"max_position_embeddings": 2048}
+    return configure(write_model(folder, config), max_length=2048)
+
+
+@pytest.mark.parametrize("sharing", [[], ["--no-prefix-reuse"]])
+def test_the_models_limit_need_not_fit_the_cache(cli, sharing):
+    """The answers overfill the cache together, so the newer ones are preempted."""
+    model = write_wordy_model(cli.directory / "model")
+    requests = [{"prompt_ids": [*range(40), i], "stop": ["a", "b"]} for i in range(12)]
+    requests[5::3] = [each | {"max_tokens": 60} for each in requests[5::3]]
+    words = ["--temperature=50", "--prefill-chunk=50", *sharing]
+    expected = answers(cli, "generate", model, requests, *words)
+    lengths = sorted(len(each["ids"]) for each in expected)
+    assert lengths[-2] > 160 and lengths[-1] < 590
+    words += ["--cache-tokens=640", *models.ON_DEVICE]
+    assert answers(cli, "generate", model, requests, *words) == expected
+
+
+def test_an_answer_that_outgrows_the_cache_fails_alone(cli):
+    model = write_wordy_model(cli.directory / "model")
+    short = {"prompt_ids": [3], "max_tokens": 5}
+    file = models.write_lines(cli, [{"prompt_ids": [1, 2]}, short])
+    done = cli.run("generate", model, "--prompts", file, "--json", "--cache-tokens=192")
+    failure, other = map(json.loads, done.stdout.split("\n")[:-1])
+    assert done.returncode == 1 and "the cache holds only 192 tokens" in failure["error"]
+    assert [other] == answers(cli, "generate", model, [short])
+
+
 @pytest.mark.parametrize(
     "keys",
     [

@@ -38,7 +38,7 @@ sb_status llm_cache_open(llm_cache *cache, llm_runner *runner, size_t block_byte
                          int64_t allowance);
 void llm_cache_close(llm_cache *cache);
 
-/* A sequence is promised all its blocks before it starts, so it never waits for one. */
+/* A sequence takes only blocks that it was promised, so taking one cannot fail. */
 static inline bool llm_cache_can_promise(const llm_cache *cache, int64_t count) {
     return cache->promised + count <= cache->limit;
 }

@@ -5,14 +5,33 @@
 
 #include <inttypes.h>
 
+/* A model's own limit is often its whole context, which few answers reach. A sequence under that
+ * limit reserves the cache for this many new tokens at a time, and any other for all of its own. */
+enum { RESERVED_TOKENS = 128 };
+
+static int64_t tokens_to_reserve(const llm_sequence *sequence) {
+    return sequence->has_models_limit ? llm_least(sequence->count + RESERVED_TOKENS, sequence->most)
+                                      : sequence->most;
+}
+
+static int64_t blocks_to_reserve(const sb_llm *llm, const llm_sequence *sequence) {
+    return llm_least(llm_blocks_for(tokens_to_reserve(sequence) - 1), llm->cache.limit);
+}
+
+/* If it runs again, its keys and values are computed anew, with the same bits. */
+static void stop_running(sb_llm *llm, llm_sequence *sequence) {
+    llm_cache_give_back(&llm->cache, sequence->promised, sequence->blocks, sequence->block_count);
+    llm->running_count -= sequence->is_running;
+    sequence->is_running = false;
+    sequence->promised = sequence->computed = sequence->block_count = 0;
+    sequence->prefix = 0;
+}
+
 void llm_retire(llm_sequence *sequence) {
     sb_llm *llm = sequence->llm;
     if (sequence->shown.finish == SB_LLM_UNFINISHED)
         llm_sequence_finish(sequence, SB_LLM_CANCELLED);
-    if (sequence->is_running)
-        llm_cache_give_back(&llm->cache, llm_blocks_needed(sequence), sequence->blocks,
-                            sequence->block_count);
-    llm->running_count -= sequence->is_running;
+    stop_running(llm, sequence);
     llm->info.unfinished--;
     TAILQ_REMOVE(&llm->unfinished, sequence, link);
     sequence->llm = NULL;
@@ -21,7 +40,7 @@ void llm_retire(llm_sequence *sequence) {
 static sb_status queue(sb_llm *llm, llm_sequence *sequence) {
     if (llm_sequence_is_idle(sequence))
         return llm_sequence_finish(sequence, SB_LLM_LENGTH);
-    if (llm_blocks_needed(sequence) > llm->cache.limit)
+    if (llm_blocks_for(tokens_to_reserve(sequence) - 1) > llm->cache.limit)
         return IO_FAIL(SB_ERROR_MEMORY,
                        "the prompt and max_tokens come to %" PRId64
                        " tokens, but the cache holds %" PRId64
@@ -40,9 +59,11 @@ sb_status sb_llm_submit(sb_llm *llm, const sb_llm_request *request,
     *sequence = NULL;
     sb_llm_request all = SB_LLM_REQUEST_INIT;
     IO_TRY(SB_READ_SIZED(sb_llm_request, scores_prompt, &all, request));
+    const bool has_models_limit = all.max_tokens == SB_LLM_MODEL_DEFAULT;
     IO_TRY(llm_apply_generation_config(&llm->generation, &all));
     llm_sequence *made;
     IO_TRY(llm_sequence_make(&made, &all, &llm->model.config, llm->tokenizer));
+    made->has_models_limit = has_models_limit;
     const sb_status status = queue(llm, made);
     if (status == SB_OK)
         *sequence = &made->shown;
@@ -59,16 +80,46 @@ void sb_llm_release(const sb_llm_sequence *shown) {
         llm_sequence_free(sequence);
 }
 
-/* One that finds the device's memory full waits, unless no other could free any. */
+#define EACH_RUNNING(sequence, llm)                                                                \
+    for (llm_sequence * (sequence) = TAILQ_FIRST(&(llm)->unfinished), *next;                       \
+         (sequence) && (next = TAILQ_NEXT(sequence, link), (sequence)->is_running);                \
+         (sequence) = next)
+
+/* Only a failure of the device's memory leaves a message. */
+static sb_status reserve(sb_llm *llm, llm_sequence *sequence) {
+    const int64_t more = blocks_to_reserve(llm, sequence) - sequence->promised;
+    if (!llm_cache_can_promise(&llm->cache, more))
+        return SB_ERROR_MEMORY;
+    IO_TRY(llm_cache_promise(&llm->cache, more));
+    sequence->promised += more;
+    return SB_OK;
+}
+
+static void preempt_newest(sb_llm *llm) {
+    llm_sequence *newest = TAILQ_FIRST(&llm->unfinished);
+    EACH_RUNNING (sequence, llm)
+        newest = sequence;
+    stop_running(llm, newest);
+}
+
+/* Newer sequences make room for one that has used up its blocks, so the oldest always goes on. */
+static void extend_reservations(sb_llm *llm) {
+    EACH_RUNNING (sequence, llm)
+        while (sequence->is_running && sequence->has_models_limit &&
+               llm_blocks_for(sequence->count) > sequence->promised &&
+               reserve(llm, sequence) != SB_OK)
+            preempt_newest(llm);
+}
+
+/* One that finds the cache or the device's memory full waits, unless no other could free any. */
 static sb_status admit(sb_llm *llm) {
     llm_sequence *sequence;
     TAILQ_FOREACH (sequence, &llm->unfinished, link) {
         if (sequence->is_running)
             continue;
-        if (llm->running_count == llm->options.batch ||
-            !llm_cache_can_promise(&llm->cache, llm_blocks_needed(sequence)))
+        if (llm->running_count == llm->options.batch)
             break;
-        const sb_status status = llm_cache_promise(&llm->cache, llm_blocks_needed(sequence));
+        const sb_status status = reserve(llm, sequence);
         if (status != SB_OK && !llm->running_count) {
             llm_retire(sequence);
             return status;
@@ -110,7 +161,9 @@ static void add_row(sb_llm *llm, llm_sequence *sequence) {
     ((int32_t *)batch->slots.host)[row] = block * LLM_BLOCK_TOKENS + (int32_t)within;
     if (within + 1 == LLM_BLOCK_TOKENS && llm->options.reuses_prefixes)
         llm_cache_list(&llm->cache, block, &sequence->prefix, sequence->tokens + position - within);
-    if (sequence->request.scores_prompt || sequence->computed == sequence->count) {
+    if (position >= sequence->asked &&
+        (sequence->request.scores_prompt || sequence->computed == sequence->count)) {
+        sequence->asked = position + 1;
         llm->choices[batch->wanted_count] = (llm_choice){sequence, position + 1};
         ((int32_t *)batch->wanted.host)[batch->wanted_count++] = (int32_t)row;
     }
@@ -127,12 +180,7 @@ static void add_sequence(sb_llm *llm, llm_sequence *sequence, int64_t rows) {
     ((int32_t *)batch->starts.host)[batch->sequences] = (int32_t)batch->rows;
 }
 
-#define EACH_RUNNING(sequence, llm)                                                                \
-    for (llm_sequence * (sequence) = TAILQ_FIRST(&(llm)->unfinished), *next;                       \
-         (sequence) && (next = TAILQ_NEXT(sequence, link), (sequence)->is_running);                \
-         (sequence) = next)
-
-/* Shapes follow from what sequences will need by their end, so that decoding makes no new plans. */
+/* Shapes follow from what sequences have reserved, so that decoding seldom makes new plans. */
 static void fill_batch(sb_llm *llm) {
     llm_batch *batch = &llm->batch;
     int64_t chunk_left = llm->options.prefill_chunk;
@@ -141,9 +189,9 @@ static void fill_batch(sb_llm *llm) {
     batch->cache_blocks = llm->cache.size;
     EACH_RUNNING (sequence, llm)
         batch->table_width =
-            llm_most(batch->table_width, llm_power_of_two_at_least(llm_blocks_needed(sequence)));
+            llm_most(batch->table_width, llm_power_of_two_at_least(sequence->promised));
     EACH_RUNNING (sequence, llm) {
-        const bool decodes = sequence->computed >= sequence->shown.prompt_count;
+        const bool decodes = sequence->shown.count && sequence->computed + 1 == sequence->count;
         if (!decodes && !chunk_left)
             continue;
         share_blocks(llm, sequence);
@@ -156,9 +204,16 @@ static void fill_batch(sb_llm *llm) {
     }
 }
 
+/* Such a sequence fails, since an answer that was cut short there would depend on the cache. */
+static bool has_outgrown_cache(const sb_llm *llm, const llm_sequence *sequence) {
+    return sequence->shown.finish == SB_LLM_UNFINISHED && sequence->shown.count &&
+           llm_blocks_for(sequence->count) > llm->cache.limit;
+}
+
 sb_status sb_llm_step(sb_llm *llm) {
     if (!llm)
         return IO_INVALID("sb_llm_step was given NULL");
+    extend_reservations(llm);
     IO_TRY(admit(llm));
     if (!llm->running_count)
         return SB_OK;
@@ -176,6 +231,8 @@ sb_status sb_llm_step(sb_llm *llm) {
     sb_range_pop();
     const char *error = NULL;
     EACH_RUNNING (sequence, llm) {
+        if (status == SB_OK && has_outgrown_cache(llm, sequence))
+            llm_sequence_outgrow(sequence, llm->cache.limit * LLM_BLOCK_TOKENS);
         error = error ? error : sequence->shown.error;
         if (status != SB_OK || sequence->shown.finish != SB_LLM_UNFINISHED)
             llm_retire(sequence);

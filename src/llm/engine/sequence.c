@@ -152,6 +152,15 @@ sb_status llm_sequence_fail(llm_sequence *sequence, int64_t position, const char
     return end(sequence, SB_LLM_FAILED);
 }
 
+sb_status llm_sequence_outgrow(llm_sequence *sequence, int64_t cache_tokens) {
+    snprintf(sequence->error, sizeof sequence->error,
+             "the answer has not ended, and the cache holds only %" PRId64
+             " tokens; give max_tokens, or raise the cache's tokens",
+             cache_tokens);
+    sequence->shown.error = sequence->error;
+    return end(sequence, SB_LLM_FAILED);
+}
+
 sb_status llm_sequence_finish(llm_sequence *sequence, sb_llm_finish reason) {
     sb_llm_sequence *shown = &sequence->shown;
     const XXH128_hash_t digest = XXH3_128bits_digest(sequence->logits);

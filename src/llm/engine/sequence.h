@@ -23,7 +23,12 @@ typedef struct llm_sequence {
     XXH3_state_t *logits;
     XXH64_state_t token_hash; /* of all `count` tokens, each as four little-endian bytes */
 
+    bool has_models_limit; /* the request left max_tokens to the model */
+    int64_t asked;         /* the last position whose logits were asked for */
+
+    /* These start again if it is preempted. */
     bool is_running;
+    int64_t promised; /* blocks */
     int64_t computed; /* the positions that are in the cache */
     int32_t *blocks;
     int64_t block_count;
@@ -55,6 +60,9 @@ sb_status llm_sequence_accept(llm_sequence *sequence, const llm_generation_confi
                               int64_t position, int32_t token, float logprob);
 
 sb_status llm_sequence_finish(llm_sequence *sequence, sb_llm_finish reason);
+
+/* For a sequence that has filled a cache of so many tokens by itself. */
+sb_status llm_sequence_outgrow(llm_sequence *sequence, int64_t cache_tokens);
 
 /* `cause` says what is wrong with the logits for the token at that position. */
 sb_status llm_sequence_fail(llm_sequence *sequence, int64_t position, const char *cause);
