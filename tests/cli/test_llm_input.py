@@ -143,6 +143,23 @@ def test_a_bad_line_fails_alone(cli, llama, command):
         assert f"line {2 * i + 1}: {failure['error']}" in result.stderr
 
 
+def test_a_key_that_asks_for_another_result_fails_its_line(cli, llama):
+    def failures(command, keys, *words):
+        file = models.write_lines(cli, [{"prompt": "in the"} | each for each in keys])
+        done = cli.run(command, llama, "--prompts", file, "--json", *words)
+        return [json.loads(line).get("error") for line in done.stdout.split("\n")[:-1]]
+
+    lacked = [{"n": 4}, {"repetition_penalty": 1.3}, {"minP": 0.1}, {"logit_bias": {"5": -100}}]
+    lacked += [{"do_sample": True}, {"do_sample": False, "temperature": 1}]
+    for keys, error in zip(lacked, failures("generate", lacked, "-n", 1), strict=True):
+        assert next(iter(keys)) in error
+    harmless = [{"n": 1, "repetition_penalty": 1.0, "logit_bias": {}, "min_p": None}]
+    harmless += [{"do_sample": True, "temperature": 1, "completion": " end"}]
+    assert failures("generate", harmless, "-n", 1) == [None, None]
+    dropped, *scored = failures("score", [{"completion": " end"}, {"response": "a", "ids": [97]}])
+    assert "would not be scored" in dropped and scored == [None]
+
+
 def test_each_key_that_is_not_read_is_named_once(cli, llama):
     own = [{"id": 1, "prompt_id": 2}, {"id": 3, "step": 4, "text": "b"}, {"step": 5, "idx": 6}]
     file = models.write_lines(cli, [{"prompt": "a"} | keys for keys in own])

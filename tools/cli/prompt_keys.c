@@ -3,6 +3,7 @@
 #include "io/failure.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -27,6 +28,38 @@ static const char *const *const request_keys[] = {
 
 static const char *const *const answer_ids =
     NAMES("ids", "output_ids", "token_ids", "completion_ids", "answer_ids", "response_ids");
+
+/* Where data sets keep the text that follows a prompt, which score would leave out. */
+static const char *const *const answer_texts = NAMES("completion", "continuation", "response");
+
+/* Other programs' options that change an answer, each with the number that turns it off. */
+static const struct {
+    const char *name;
+    double neutral;
+} lacked_options[] = {{"n", 1},
+                      {"num_return_sequences", 1},
+                      {"best_of", 1},
+                      {"num_beams", 1},
+                      {"use_beam_search", 0},
+                      {"min_p", 0},
+                      {"typical_p", 1},
+                      {"repetition_penalty", 1},
+                      {"repeat_penalty", 1},
+                      {"presence_penalty", 0},
+                      {"frequency_penalty", 0},
+                      {"no_repeat_ngram_size", 0},
+                      {"min_tokens", 0},
+                      {"min_new_tokens", 0},
+                      {"logit_bias", NAN},
+                      {"bad_words", NAN},
+                      {"bad_words_ids", NAN},
+                      {"suppress_tokens", NAN},
+                      {"eos_token_id", NAN},
+                      {"response_format", NAN},
+                      {"sampling_params", NAN},
+                      {"generation_config", NAN},
+                      {"generation_kwargs", NAN},
+                      {"gen_kwargs", NAN}};
 
 /* What generate and score print beside prompt_ids. */
 static const char *const *const result_keys =
@@ -96,6 +129,34 @@ static const char *find_meant(const char *key, bool is_scored) {
     return meant;
 }
 
+static bool is_empty(const json_t *value) {
+    return json_is_null(value) || json_is_false(value) ||
+           (json_is_array(value) && !json_array_size(value)) ||
+           (json_is_object(value) && !json_object_size(value)) ||
+           (json_is_string(value) && !json_string_length(value));
+}
+
+static bool is_lacked_option(const char *key, const json_t *value) {
+    const letters given = letters_of(key);
+    for (size_t i = 0; i < sizeof lacked_options / sizeof *lacked_options; i++)
+        if (!strcmp(given.at, letters_of(lacked_options[i].name).at))
+            return !json_is_number(value) || json_number_value(value) != lacked_options[i].neutral;
+    return false;
+}
+
+/* Why the result would not be the one that a key asks for, or NULL if the key does no harm. */
+static const char *find_harm(const char *key, const json_t *fields, bool is_scored) {
+    const json_t *value = json_object_get(fields, key);
+    if (is_empty(value))
+        return NULL;
+    if (!is_scored)
+        return is_lacked_option(key, value) ? "a line cannot set this option; remove or rename it"
+                                            : NULL;
+    return is_among(key, answer_texts) && json_is_string(value) && !io_get(fields, "ids")
+               ? "it would not be scored; give its ids, or put the whole text in prompt"
+               : NULL;
+}
+
 static bool is_expected(const char *key, const json_t *fields, bool is_scored) {
     for (const char *const *const *names = request_keys; *names; names++)
         if (!strcmp(key, **names))
@@ -122,8 +183,12 @@ sb_status cli_check_prompt_keys(cli_prompts *prompts, json_t *fields, bool is_sc
         if (is_expected(key, fields, is_scored))
             continue;
         const char *meant = json_is_null(value) ? NULL : find_meant(key, is_scored);
+        const char *harm = find_harm(key, fields, is_scored);
         const size_t used = strlen(mistakes);
-        if (meant)
+        if (harm)
+            snprintf(mistakes + used, sizeof mistakes - used, "%s'%.40s' (%s)", used ? ", " : "",
+                     key, harm);
+        else if (meant)
             snprintf(mistakes + used, sizeof mistakes - used, "%s'%.40s' (did you mean %s?)",
                      used ? ", " : "", key, meant);
         else

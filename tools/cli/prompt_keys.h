@@ -1,7 +1,8 @@
 /* The keys of a line of prompts that a command does not read.
  *
  * Files of prompts often carry keys of their own, such as an id, so those are named and are no
- * failure. A key that was meant as one of ours fails its line, whose result would be wrong. */
+ * failure. A key that was meant as one of ours, or that asks for what we lack, fails its line,
+ * whose result would be wrong. */
 #ifndef SB_CLI_PROMPT_KEYS_H
 #define SB_CLI_PROMPT_KEYS_H
 

@@ -223,6 +223,10 @@ static sb_status read_request(cli_prompts *prompts, size_t size, const sb_tokeni
     IO_TRY(read_number(prompt, "temperature", &request->temperature));
     if (request->scores_prompt)
         return SB_OK;
+    if (json_is_boolean(field(prompt, "do_sample")) &&
+        json_is_true(field(prompt, "do_sample")) != (request->temperature != 0))
+        return IO_INVALID(
+            "do_sample contradicts the temperature, which alone decides: 0 is greedy");
     IO_TRY(read_integer(prompt, "seed", &request->seed));
     IO_TRY(read_integer(prompt, "max_tokens", &request->max_tokens));
     IO_TRY(read_integer(prompt, "top_k", &request->top_k));
