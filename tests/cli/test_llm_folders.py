@@ -131,6 +131,7 @@ def test_a_model_that_was_saved_without_its_head(cli, llama):
     [
         {"auto_map": {"AutoModelForCausalLM": "modeling_llama.LlamaForCausalLM"}},
         {"architectures": ["LLaMAForCausalLM"]},
+        {"architectures": ["FSDPLlamaForCausalLM"]},
         {"limits": [float("inf"), -float("inf"), float("nan"), 10**30], "note": 'NaN \\" Infinity'},
         {"use_sliding_window": True, "max_window_layers": 0, "sliding_window": None},
         {ORIGINAL: 8},

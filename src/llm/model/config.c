@@ -32,9 +32,12 @@ static sb_status read_positive(const json_t *file, const char *key, double other
                : IO_INVALID("%s must be a number from 1e-30 to 1e30", key);
 }
 
-/* The class with the language-model head, or the bare model, whose embedding then is the head. */
+/* The class with the language-model head, or the bare model, whose embedding then is the head.
+ * A model that was saved under PyTorch's fully_shard may have FSDP before its class's name. */
 static sb_status check_architecture(const json_t *file, int family) {
     const char *name = json_string_value(json_array_get(io_get(file, "architectures"), 0));
+    if (name && !strncmp(name, "FSDP", strlen("FSDP")))
+        name += strlen("FSDP");
     if (!name || !strcasecmp(name, families[family].class_name) ||
         !strcasecmp(name, families[family].bare_name))
         return SB_OK;
