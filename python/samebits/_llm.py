@@ -119,6 +119,7 @@ def _lines(
     """The fields of each request: the call's, under those of the prompt itself."""
     if prompt is None:
         prompt = {}
+    has_chat = has_plain_prompt = False
     for one in [prompt] if isinstance(prompt, str | Mapping | Generation) else prompt:
         if isinstance(one, Generation):
             one = {"prompt_ids": one.prompt_ids + one.ids}
@@ -128,7 +129,12 @@ def _lines(
             raise TypeError(f"a prompt is a text or a dict, not {one!r}; ids go in prompt_ids")
         if unknown := one.keys() - {"prompt", *fields}:
             raise TypeError(f"a prompt has the unknown keys {sorted(unknown)}")
-        yield {**fields, **one}
+        line = {**fields, **one}
+        has_chat |= line["messages"] is not None
+        has_plain_prompt |= line["messages"] is None and bool(line["template"])
+        yield line
+    if has_plain_prompt and not has_chat:
+        raise TypeError("template is only for messages: a text or ids go through no chat template")
 
 
 class LLM:
@@ -172,6 +178,7 @@ class LLM:
         self._chat: ChatTemplate | None = None
         self._info = c.describe(self._address).contents
         self.folder = Path(os.fsdecode(self._info.folder))
+        self._config_json = (self.folder / "config.json").read_bytes()  # the folder may not last
         self.architecture: str = self._info.architecture.decode()
         self.dtype: str = DTYPES[self._info.dtype]
         self.context: int = self._info.context
@@ -198,13 +205,12 @@ class LLM:
     def load_weights(self, model: Any) -> None:
         """Takes those of a transformers model, or a dict of tensors, and drops the prefix cache.
 
-        For a model that is sharded, every worker must call it.
+        The model's config must be the folder's. If it is sharded, every worker must call this.
         """
         if not isinstance(model, Mapping):
-            from ._training.parameters import whole_of
-            from ._training.training import state_of
+            from ._llm_weights import weights_of
 
-            model = {name: whole_of(tensor) for name, tensor in state_of(model).items()}
+            model = weights_of(model, self._config_json)
         tensors = [compact(as_operand(tensor)) for tensor in model.values()]
         names = (c_char_p * len(model))(*map(c_text, model))
         layouts = (c_void_p * len(model))(*(ctypes.addressof(layout) for _, layout in tensors))

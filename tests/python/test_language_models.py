@@ -169,6 +169,7 @@ def test_messages_go_through_the_template(llm, folder, own_file):
         (lambda llm: llm.generate({"prompt": "a", "temp": 1}), TypeError, "temp"),
         (lambda llm: llm.generate(["a", {"prompt_ids": [9999]}]), ValueError, "prompt 1: .*9999"),
         (lambda llm: llm.generate(prompt_ids=[2**40]), ValueError, "token id"),
+        (lambda llm: llm.generate("a", template={"tools": []}), TypeError, "only for messages"),
         (lambda llm: llm.generate("a", n=0), ValueError, "at least 1"),
         (lambda llm: llm.generate("a", top_p=2), ValueError, "top_p"),
         (lambda llm: llm.generate(messages=HELLO), ValueError, "no chat template"),

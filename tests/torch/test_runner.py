@@ -93,6 +93,32 @@ def test_a_model_that_was_cast_keeps_exact_rope_frequencies(mode, tmp_path):
         token_logprobs(model.half(), torch.tensor([[1, 2]]))
 
 
+@pytest.mark.parametrize("kind", ["llama3", "qwen2", "gpt2"])
+def test_weights_are_taken_from_within_a_compiled_model(mode, tmp_path, kind):
+    make(kind).bfloat16().save_pretrained(tmp_path)
+    llm, model = samebits.LLM(tmp_path), make(kind).bfloat16()
+    (tmp_path / "config.json").unlink()
+    llm.load_weights(torch.compile(model, backend="eager"))
+    assert_equal_logprobs(model, llm)
+
+
+def test_weights_are_refused_from_a_model_that_computes_otherwise(mode, tmp_path):
+    make("llama3").save_pretrained(tmp_path)
+    llm = samebits.LLM(tmp_path)
+    for key, value in {
+        "rope_parameters": LLAMA3_ROPE | {"rope_theta": 1e4},
+        "rms_norm_eps": 0.1,
+        "hidden_act": "relu",
+    }.items():
+        with pytest.raises(ValueError, match=f"the model's {key} is"):
+            llm.load_weights(hf.AutoModelForCausalLM.from_pretrained(tmp_path, **{key: value}))
+    adapted = make("llama3")
+    attention = adapted.model.layers[0].self_attn
+    attention.q_proj = torch.nn.ModuleDict({"base_layer": attention.q_proj})
+    with pytest.raises(ValueError, match="merge_and_unload"):
+        llm.load_weights(adapted)
+
+
 @needs_full
 @pytest.mark.parametrize("name", ["HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"])
 def test_a_published_model_in_bf16(mode, name):
