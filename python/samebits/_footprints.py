@@ -82,10 +82,10 @@ class _Regions:
         self._lows = np.array([region.low for region in self.all], np.uint64)
         self._highs = np.array([region.high for region in self.all], np.uint64)
 
-    def meet(self, others: Iterable[Region]) -> bool:
+    def meet(self, others: "_Regions") -> bool:
         return any(
             self.all[index].shares_bytes_with(other)
-            for other in others
+            for other in others.all
             for index in np.flatnonzero((self._lows < other.high) & (other.low < self._highs))
         )
 
@@ -109,15 +109,12 @@ class Footprint:
     def _written(self) -> _Regions:
         return _Regions(self.writes)
 
-    def writes_to(self, region: Region) -> bool:
-        return self._written.meet([region])
-
     def conflicts_with(self, other: "Footprint") -> bool:
         """Whether the results would depend on which of the two runs first."""
         return (
-            self._written.meet(other._read.all)
-            or self._written.meet(other._written.all)
-            or self._read.meet(other._written.all)
+            self._written.meet(other._read)
+            or self._written.meet(other._written)
+            or self._read.meet(other._written)
         )
 
 

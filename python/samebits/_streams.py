@@ -108,12 +108,13 @@ def _split_by_buffer(captured: Footprint, buffers: list[Region]) -> list[Footpri
     return [Footprint(*pair, captured) for pair in zip(reads, writes, strict=True)]
 
 
-def _written_too_early(tasks: list[Footprint], buffer: Footprint, fixed: Footprint) -> Footprint:
+@uncompiled
+def _written_too_early(tasks: list[Footprint], buffer: Footprint, fixed: Footprint) -> list[Region]:
     """The captured arrays that a replay overwrites before its last read of that buffer."""
     reads, writes = set(map(id, buffer.reads)), set(map(id, fixed.writes))
     readers = (at for at, task in enumerate(tasks) if not reads.isdisjoint(map(id, task.reads)))
     earlier = tasks[: max(readers, default=0)]
-    return Footprint((), [x for task in earlier for x in task.writes if id(x) in writes])
+    return [Region.of(x) for task in earlier for x in task.writes if id(x) in writes]
 
 
 class Graph:
@@ -124,7 +125,7 @@ class Graph:
 
         with samebits.Graph(x) as graph:
             y = samebits.softmax(samebits.linear(x, w))
-        graph(other_x)    # fills y
+        graph(other_x)  # fills y
     """
 
     def __init__(self, *buffers: Any) -> None:
@@ -187,13 +188,14 @@ class Graph:
                 f"no captured call uses buffer {index}, so replacing it would change nothing. A "
                 "graph captures only samebits' calls, not copies or arithmetic of other libraries"
             )
-        early = self._too_early[index]
-        if moved_by and early.writes and early.writes_to(Region(layout)):
-            raise ValueError(
-                f"buffer {index} is a result of this graph, which would overwrite it before "
-                "it has finished reading it; pass a copy"
-            )
-        return region.low + moved_by, Footprint((buffer,), (buffer,) if used.writes else ())
+        low, high = region.low + moved_by, region.high + moved_by
+        for early in self._too_early[index] if moved_by else ():
+            if low < early.high and early.low < high and early.shares_bytes_with(Region(layout)):
+                raise ValueError(
+                    f"buffer {index} is a result of this graph, which would overwrite it before "
+                    "it has finished reading it; pass a copy"
+                )
+        return low, Footprint((buffer,), (buffer,) if used.writes else ())
 
     @uncompiled
     def __call__(self, *buffers: Any, **scalars: float) -> None:
