@@ -117,3 +117,20 @@ def test_hardware_heeds_the_common_schedule(cli):
     test = other("hardware.samebits.Fma", measured_iterations=3, rounds=1, threads=1)
     peak = Run(cli, test).passed()["metrics"][0]
     assert peak["low"] == peak["value"] == peak["high"]  # as only a single round gives
+
+
+def test_other_ways_to_say_the_same_are_accepted(cli):
+    (cli.directory / "model").mkdir()
+    (cli.directory / "model/config.json").write_text("{}")
+    trace = "arrival_timestamp_ms,input_token_num,output_token_num,\n0,4,3\n5,6,2,\n"
+    (cli.directory / "trace.csv").write_text(trace)
+    tests = [
+        infer("Direct", {"device": {"accelerator": "nvidia", "cpu_only": True}}),
+        infer("Direct", {"device": {"accelerator": "cpu"}}),
+        infer("Direct", {"model_config": "./model/"}),
+        infer("Direct", {"model_config": str(cli.directory / "model/config.json")}),
+        infer("Service", request_trace="trace.csv"),
+        other("hardware.cudaUnified.Stream", array_size=64, device_id=0, buffer_size_mb=256),
+    ]
+    run, _ = dry_run(cli, tests)
+    assert (run.code, run.stderr) == (0, "")

@@ -71,6 +71,10 @@ static sb_bench_code create(sb_bench_test *test, void **state) {
     BENCH_TRY(bench_update_schedule(test->config, &self->schedule));
     BENCH_TRY(sb_bench_integer(test, "array_size", 1, INT64_C(1) << 50, &self->array_size));
     BENCH_TRY(sb_bench_integer(test, "max_size", SMALLEST_COPY, INT64_C(1) << 50, &self->max_size));
+    int64_t ordinal = 0;
+    BENCH_TRY(sb_bench_integer(test, "device_id", 0, INT32_MAX, &ordinal));
+    if (on_gpu(self) && ordinal)
+        return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, BENCH_USE_GPU_0);
     if (on_gpu(self) && (self->type == CACHE || self->type == FMA))
         return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, "%s measures only the CPU; add --device cpu",
                           test_types[self->type]);
@@ -303,7 +307,7 @@ static const sb_bench_adapter adapter = {
     .framework = "samebits",
     .summary = "Stream, MemSweep, Cache, Fma, or Comprehensive for all four",
     .keys = (const char *const[]){"test_type", "iterations", "array_size", "max_size", "skip_build",
-                                  "command", NULL},
+                                  "device_id", "buffer_size_mb", "command", NULL},
     .create = create,
     .setup = setup,
     .process = process,

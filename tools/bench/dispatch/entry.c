@@ -66,7 +66,8 @@ static sb_bench_code apply_sweep_point(sb_bench_test *test, const json_t *entry)
                : SB_BENCH_OK;
 }
 
-/* InfiniMetrics names a vendor, as text or as {gpu_platform, device_ids, cpu_only}. */
+/* InfiniMetrics names a vendor, as text or as {gpu_platform, device_ids, cpu_only}. Its inference
+ * tests write accelerator for gpu_platform. */
 static sb_bench_code read_device(const json_t *config, int *device) {
     json_t *value = io_get(config, "device");
     const char *name = getenv("SAMEBITS_DEVICE");
@@ -75,9 +76,11 @@ static sb_bench_code read_device(const json_t *config, int *device) {
         return name && *name ? sb_bench_code_of(sb_setting_parse(SB_SETTING_DEVICE, name, device))
                              : SB_BENCH_OK;
     BENCH_TRY(bench_check_keys("device", value,
-                               BENCH_NAMES("gpu_platform", "device_ids", "cpu_only"), NULL));
+                               BENCH_NAMES("gpu_platform", "accelerator", "device_ids", "cpu_only"),
+                               NULL));
+    const char *vendor = io_get(value, "gpu_platform") ? "gpu_platform" : "accelerator";
     name = json_is_true(json_object_get(value, "cpu_only")) ? "cpu"
-           : json_is_object(value)                          ? io_text_at(value, "gpu_platform")
+           : json_is_object(value)                          ? io_text_at(value, vendor)
                                                             : json_string_value(value);
     if (!name || !*name)
         return bench_refuse("device", value, "a name such as \"cpu\" or \"nvidia\"");
@@ -85,8 +88,7 @@ static sb_bench_code read_device(const json_t *config, int *device) {
     const char *ordinal = strchr(name, ':');
     if (is_cuda && ((ordinal && strcmp(ordinal, ":0") != 0) ||
                     json_number_value(json_array_get(io_get(value, "device_ids"), 0))))
-        return BENCH_FAIL(SB_BENCH_INCOMPATIBLE,
-                          "a test runs on GPU 0; CUDA_VISIBLE_DEVICES chooses which that is");
+        return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, BENCH_USE_GPU_0);
     for (; sb_device_name((sb_device)*device); ++*device)
         if (!strcasecmp(is_cuda ? "cuda" : name, sb_device_name((sb_device)*device)))
             return SB_BENCH_OK;

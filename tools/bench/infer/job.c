@@ -2,7 +2,9 @@
 
 #include "bench/measure/memory.h"
 #include "bench/random.h"
+#include "io/paths.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -29,6 +31,11 @@ static sb_bench_code read_parallel(bench_job *job) {
 
 /* Whether `path` is the model's folder, or the config.json in it. */
 static bool names_own_config(const char *path, const char *model) {
+    char config[PATH_MAX];
+    snprintf(config, sizeof config, "%s/config.json", model);
+    if (io_is_same_file(path, model) || io_is_same_file(path, config))
+        return true;
+    /* A name in the Hugging Face cache is no path, so only its spelling can be compared. */
     size_t length = strlen(model);
     length -= length && model[length - 1] == '/';
     if (strncmp(path, model, length) != 0)

@@ -31,6 +31,7 @@ typedef struct reader {
     bench_job *job;
     unsigned char delimiter;
     long header_cells;               /* 0 until the header has been read */
+    long named_cells;                /* the header's, less any empty ones at its end */
     long columns[COLUMN_COUNT];      /* from 1; -1 for a name that comes twice */
     mark_use marks[COLUMN_COUNT][2]; /* of the point and the comma */
     sb_bench_code code;
@@ -100,6 +101,7 @@ static sb_bench_code look_for_header(reader *self) {
                    ? SB_BENCH_OK
                    : BENCH_INVALID("a request comes before the header, which " HEADER_NAMES);
     self->header_cells = self->row.cells;
+    self->named_cells = self->row.last_filled;
     for (int i = 0; i < COLUMN_COUNT; i++)
         if (self->columns[i] <= 0)
             return BENCH_INVALID("its header %s %s", self->columns[i] ? "repeats" : "lacks",
@@ -113,7 +115,7 @@ static bool fits_header(const reader *self) {
     bool is_last_read = false;
     for (int i = 0; i < COLUMN_COUNT; i++)
         is_last_read |= self->columns[i] == self->header_cells;
-    return self->row.cells == self->header_cells ||
+    return self->row.cells == self->header_cells || self->row.cells == self->named_cells ||
            (is_last_read && self->row.last_filled == self->header_cells);
 }
 
