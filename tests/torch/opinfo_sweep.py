@@ -182,6 +182,9 @@ def further_cases():
         "_convolution": lambda x: aten._convolution(
             x, x, None, [1], [2], [1], False, [0], 1, *[False] * 4
         ),
+        "_native_batch_norm_legit": lambda x: aten._native_batch_norm_legit(
+            x, None, None, True, 0.1, 1e-5
+        ),
         "_upsample_bicubic2d_aa": lambda x: aten._upsample_bicubic2d_aa(x, [4, 9], False),
         "_weight_norm_interface": lambda x: aten._weight_norm_interface(
             x, x[:, :1, :1, :1].clone()

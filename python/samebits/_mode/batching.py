@@ -28,6 +28,11 @@ def _at_once(name: str, args: Sequence[Any], is_batched: Sequence[bool]) -> Any:
     return None
 
 
+def _stacked(*parts: Any) -> Tensor | None:
+    """A gradient that is not needed is None."""
+    return None if parts[0] is None else torch.stack(parts)
+
+
 def kernel_of(operator: Any, otherwise: Function, takes_otherwise: Function) -> Function:
     """`otherwise` gets an empty batch, and the arguments for which `takes_otherwise` holds."""
     name = operator.__name__.partition(".")[0]
@@ -61,8 +66,10 @@ def kernel_of(operator: Any, otherwise: Function, takes_otherwise: Function) -> 
                     operator(*_pytree.tree_unflatten(sample, structure), **kwargs)
                     for sample in zip(*columns, strict=True)
                 ]
-                results = _pytree.tree_map(lambda *parts: torch.stack(parts), *each)
-        return _pytree.tree_map(lambda y: _functorch._add_batch_dim(y, 0, level), results)
+                results = _pytree.tree_map(_stacked, *each)
+        return _pytree.tree_map_only(
+            Tensor, lambda y: _functorch._add_batch_dim(y, 0, level), results
+        )
 
     return kernel
 
@@ -81,6 +88,7 @@ def never(args: Sequence[Any], kwargs: Any) -> bool:
 
 
 # These are not taken whole, but PyTorch's rules add their bias in a step of its own, which rounds.
+# Those for the norms' gradients take the statistics as constants, which spoils second derivatives.
 # Each has the test for when its rule stays.
 SPLIT_BY_THEIR_RULES: dict[str, Function] = {
     "addbmm": never,
@@ -89,6 +97,8 @@ SPLIT_BY_THEIR_RULES: dict[str, Function] = {
     "baddbmm": _is_wide,
     "convolution": _is_wide,
     "native_batch_norm": _updates_statistics,
+    "native_batch_norm_backward": never,
     "native_group_norm": _is_wide,
     "native_layer_norm": _is_wide,
+    "native_layer_norm_backward": never,
 }

@@ -15,6 +15,7 @@ from torch.utils import _pytree
 
 from . import visible
 from .registry import Function, Whole
+from .stock import tensors_in
 
 flattened = _pytree.tree_flatten
 
@@ -34,6 +35,12 @@ class Call:
     def run(self, function: Function, leaves: Sequence[Any]) -> Tensor:
         args = leaves if self.structure is None else _pytree.tree_unflatten(leaves, self.structure)
         return function(*args, **self.kwargs)
+
+
+def has_tangent(args: tuple[Any, ...]) -> bool:
+    return forward_ad._current_level >= 0 and any(
+        forward_ad.unpack_dual(x).tangent is not None for x in tensors_in(args)
+    )
 
 
 def detached(values: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The places in PyTorch's dispatcher at which an operator that is taken whole must be caught."""
+"""The places in PyTorch's dispatcher at which operators are caught above their CPU kernels."""
 
 import contextlib
 import functools
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import torch
 
-from . import batching, visible, wholes
+from . import batching, norm_derivatives, spreads, visible, wholes
 from .registry import WHOLES, Override, composition_of
 from .replacements import einsum
 from .stock import Stock
@@ -24,6 +24,19 @@ def at_autograd() -> Iterator[Override]:
         yield name, "CPU", kernel
         yield f"samebits::{short}", "AutogradCPU", kernel
     yield "aten::einsum", "AutocastCPU", einsum.under_autocast
+
+
+def at_moments() -> Iterator[Override]:
+    """Where PyTorch's formulas fail on some rows. These kernels are given the dispatch keys too."""
+    for short in ("var", "std", "var_mean", "std_mean"):
+        stock = Stock(name := f"aten::{short}.correction", "AutogradCPU")
+        yield name, "AutogradCPU", spreads.kernel_of_spread(short, stock)
+    for short in ("cov", "corrcoef"):
+        for key in ("AutogradCPU", "CPU"):
+            yield f"aten::{short}", key, spreads.kernel_of_covariance(short)
+    for short in norm_derivatives.NORMS:
+        stock = Stock(name := f"aten::{short}", "AutogradCPU")
+        yield name, "AutogradCPU", norm_derivatives.kernel_of(short, stock)
 
 
 def at_transforms() -> Iterator[Override]:

@@ -139,7 +139,7 @@ class Overrides:
         visible.define_operators()
         plain = [*_replacing(), *_out_forms_of_wholes(), *traps]
         plain += [*interception.at_transforms(), *interception.at_vmap()]
-        with_keys = list(interception.at_autograd())
+        with_keys = [*interception.at_autograd(), *interception.at_moments()]
         interception.at_decompose(self._undo)
         self._register(plain)
         self._register(with_keys, with_keys=True)

@@ -39,6 +39,10 @@ class Stock:
         self._kernel = torch._C._dispatch_get_computed_kernel_for_dispatch_key(name, parsed)
         self._keys = torch.DispatchKeySet(parsed)
 
+    def with_keys(self, keys: torch.DispatchKeySet, *args: Any, **kwargs: Any) -> Any:
+        """For a kernel that passes the call on to the later of these keys, as autograd's does."""
+        return self._kernel.call_boxed(keys, *args, **kwargs)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         schema = schema_of(self.name)
         # Python is handed the 2 of `x * 2` as a number, where the kernel wants its tensor back.

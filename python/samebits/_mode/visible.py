@@ -42,6 +42,13 @@ def is_watched(x: Tensor) -> bool:
     return bool(torch._C._dispatch_keys(x).raw_repr() & WATCHING_KEYS)
 
 
+def may_branch_on(x: Tensor) -> bool:
+    """Whether code may read its values to choose a path. vmap, tracers and subclasses object."""
+    if is_transformed() or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY):
+        return False
+    return not torch._C._dispatch_keys(x).raw_repr() & WATCHING_KEYS
+
+
 def has_values(args: Sequence[Any]) -> bool:
     """Whether they are dense tensors on the CPU, and not a tracer's, which have only shapes."""
     if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):

@@ -17,7 +17,7 @@ from torch.autograd.function import _SingleLevelFunction
 
 from . import derivatives, guard, visible
 from .registry import Declined, Function, Whole
-from .stock import Stock, tensors_in
+from .stock import Stock
 from .visible import WATCHING_KEYS
 
 _HAVE_PROFILED_FLOPS = ("einsum", "linear", "matmul")
@@ -47,12 +47,6 @@ class _Differentiable(_SingleLevelFunction):  # type: ignore[misc]
         return tangent
 
 
-def _has_tangent(args: tuple[Any, ...]) -> bool:
-    return forward_ad._current_level >= 0 and any(
-        forward_ad.unpack_dual(x).tangent is not None for x in tensors_in(args)
-    )
-
-
 def _value(whole: Whole, name: str) -> Function:
     """The result alone, which this level of autograd does not record. Outer transforms still do."""
     with_gradients, with_tangents = is_grad_enabled(), torch._C._is_fwd_grad_enabled()
@@ -71,7 +65,7 @@ def _value(whole: Whole, name: str) -> Function:
 
 
 def _watched(whole: Whole, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor:
-    value, has_tangent = _value(whole, name), _has_tangent(args)
+    value, has_tangent = _value(whole, name), derivatives.has_tangent(args)
     has_derivative = has_tangent or (is_grad_enabled() and _any_requires_grad(*args))
     if whole.gradient is None:
         if whole.in_steps:

@@ -11,6 +11,7 @@ from . import (  # noqa: F401
     images,
     indexing,
     moments,
+    norm_gradients,
     norms,
     products,
     reductions,

@@ -3,12 +3,16 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..kernels import float_dtype, working_dtype
+from ..kernels import float_dtype, widened, working_dtype
 from ..registry import replaces
 from .reductions import Axes, reduce
+
+# A mean that is this many deviations from 0 has lost half of a dtype's digits in its rounding.
+RESOLUTION = {torch.float64: 2**26, torch.float32: 2**12, torch.float16: 2**5, torch.bfloat16: 2**4}
 
 
 @dataclasses.dataclass
@@ -29,13 +33,13 @@ class Moments:
         if self.origin is None:
             return self.centre
         # Subtracting +0 keeps the sign of an ordinary row's zero, and adding it would not.
-        return self._undone(self.centre) - (0 - self.origin)
+        return self.undone(self.centre) - (0 - self.origin)
 
     def variance(self, correction: float = 0) -> Tensor:
-        return self._undone(self._undone(self._mean_square(correction)))
+        return self.undone(self.undone(self._mean_square(correction)))
 
     def deviation(self, correction: float = 0) -> Tensor:
-        return self._undone(self._mean_square(correction).sqrt())
+        return self.undone(self._mean_square(correction).sqrt())
 
     def factors(self, eps: float) -> tuple[Tensor, Tensor]:
         """`1 / sqrt(variance + eps)` for `rows - centre`, and the same for `x - mean`."""
@@ -48,7 +52,7 @@ class Moments:
     def _mean_square(self, correction: float) -> Tensor:
         return self.squares / max(self.count - correction, 0)
 
-    def _undone(self, scaled: Tensor) -> Tensor:
+    def undone(self, scaled: Tensor) -> Tensor:
         return scaled if self.scale is None else scaled / self.scale
 
 
@@ -60,12 +64,20 @@ def _two_passes(x: Tensor, dim: Axes) -> Moments:
     return Moments(x, centre, squares, x.numel() // max(centre.numel(), 1))
 
 
-def _is_ordinary(plain: Moments, eps: float) -> Tensor:
-    is_f32 = plain.centre.dtype is torch.float32
-    variance, limits = plain.variance(), torch.finfo(plain.centre.dtype)
-    under_root = variance + eps
-    is_resolved = variance.sqrt() * (2**12 if is_f32 else 2**26) >= plain.centre.abs()
-    return is_resolved & (under_root >= limits.tiny) & (under_root <= limits.max)
+def _is_ordinary(plain: Moments, eps: float) -> Any:
+    """As a flat array. Every call comes here, and NumPy takes these few exact steps fastest."""
+    centre, squares = (y.numpy(force=True).ravel() for y in (plain.centre, plain.squares))
+    number, limits = centre.dtype.type, np.finfo(centre.dtype)
+    with np.errstate(all="ignore"):
+        variance = squares / number(plain.count)
+        under_root = variance + number(eps)
+        is_resolved = np.sqrt(variance) * number(RESOLUTION[plain.centre.dtype]) >= abs(centre)
+        return is_resolved & (under_root >= limits.tiny) & (under_root <= limits.max)
+
+
+def is_far(mean: Tensor, factor: Tensor) -> Tensor:
+    """From a norm's saved statistics, the rows that cannot be centred on their rounded mean."""
+    return (widened(mean) * widened(factor)).abs() > RESOLUTION[mean.dtype]
 
 
 def _inverse_power_of_two(size: Tensor) -> Tensor:
@@ -84,6 +96,7 @@ def moments(x: Tensor, dim: Axes, eps: float = 0) -> Moments:
     dtype = plain.centre.dtype
     lowest, highest = (reduce(name, x, dim, True, dtype) for name in ("min", "max"))
     # An infinite row keeps its infinite mean.
+    is_ordinary = torch.from_numpy(is_ordinary).view(plain.centre.shape)
     is_ordinary |= ~(lowest.isfinite() & highest.isfinite())
     origin = (lowest.clamp(min=0) + highest.clamp(max=0)).masked_fill_(is_ordinary, 0)
     size = torch.maximum(highest - origin, origin - lowest)
@@ -102,7 +115,7 @@ def _spread(name: str, is_root: bool, with_mean: bool) -> None:
         spread = found.deviation(correction) if is_root else found.variance(correction)
         results = tuple(
             (y if keepdim else y.squeeze(dim or list(range(y.dim())))).to(x.dtype)
-            for y in (spread, found.mean())
+            for y in ((spread, found.mean()) if with_mean else (spread,))
         )
         return results if with_mean else results[0]
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,7 +11,7 @@ from ..kernels import FLOATS, call, float_dtype, require, usual, widened, workin
 from ..registry import replaces, takes_whole
 from . import gradients
 from .arithmetic import ternary
-from .moments import moments
+from .moments import RESOLUTION, moments
 
 Maybe: TypeAlias = Tensor | None
 
@@ -92,6 +93,17 @@ def _scale_channels(x: Tensor, scale: Tensor, shift: Tensor, dtype: torch.dtype)
     return call("ternary", operands, torch.empty_like(x, dtype=dtype), inner="mul", outer="add")
 
 
+def _far_channels(mean: Tensor, factor: Tensor) -> Maybe:
+    """The channels whose mean would cancel if it were folded into the shift, if there are any.
+
+    Inference comes here for every layer, and NumPy takes a small array fastest.
+    """
+    with np.errstate(all="ignore"):
+        distance = abs(mean.numpy(force=True) * factor.numpy(force=True))
+        is_far = distance > RESOLUTION[mean.dtype]
+    return torch.from_numpy(is_far) if is_far.any() else None
+
+
 @replaces("native_batch_norm", "_native_batch_norm_legit")
 def batch_norm(
     x: Tensor,
@@ -124,8 +136,16 @@ def batch_norm(
     shift = torch.zeros_like(scale) if bias is None else widened(bias)
     if training:
         return _scale_channels(x, scale, shift, dtype), mean.to(kept), inverse_deviation.to(kept)
+    if (is_far := _far_channels(mean, factor)) is not None:
+        x = widened(x) - mean.masked_fill(~is_far, 0).view(-1, *(1,) * (x.dim() - 2))
+        mean = mean.masked_fill(is_far, 0)
     y = _scale_channels(x, scale, shift - mean * scale, dtype)
     return y, x.new_empty(0, dtype=kept), x.new_empty(0, dtype=kept)
+
+
+@replaces("_native_batch_norm_legit.no_stats")
+def batch_norm_without_statistics(x: Tensor, weight: Maybe, bias: Maybe, *rest: Any) -> Any:
+    return batch_norm(x, weight, bias, None, None, *rest)
 
 
 @replaces("native_group_norm")
