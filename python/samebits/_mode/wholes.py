@@ -15,7 +15,7 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad, profiler
 from torch.autograd.function import _SingleLevelFunction
 
-from . import derivatives, guard, visible
+from . import derivatives, dtensors, guard, visible
 from .registry import Declined, Function, Whole
 from .stock import Stock
 from .visible import WATCHING_KEYS
@@ -65,6 +65,8 @@ def _value(whole: Whole, name: str) -> Function:
 
 
 def _watched(whole: Whole, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor:
+    if not whole.in_steps and dtensors.first_in(args) is not None:
+        return dtensors.gathered(whole, name, args, kwargs)
     value, has_tangent = _value(whole, name), derivatives.has_tangent(args)
     has_derivative = has_tangent or (is_grad_enabled() and _any_requires_grad(*args))
     if whole.gradient is None:
