@@ -24,9 +24,9 @@ typedef struct piece {
     int64_t row, first, length, visible;
     const real *x;
     real *buffer, *levels;
-    real eps;
     uintptr_t ahead; /* the input that comes next */
     int ahead_bytes;
+    real eps;
 } piece;
 
 typedef struct last_steps {
