@@ -8,15 +8,18 @@ scripts/install-packages ccache
 export CMAKE_C_COMPILER_LAUNCHER=ccache CMAKE_CXX_COMPILER_LAUNCHER=ccache
 export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
 
-# Lanes of run that compile everything once more. They would take it past half an hour.
+# Lanes of run that compile everything once more, or every GPU kernel. They would take
+# it past half an hour.
 other_builds=(clang mpi asan tsan avx512 macos opencl)
 
-lane() {
-    local name=$1 start=$SECONDS
-    shift
-    echo "=== $name"
-    "$@"
-    echo "=== $name passed in $((SECONDS - start)) s"
+lanes() {
+    local name start
+    for name; do
+        start=$SECONDS
+        echo "=== $name"
+        "lane_$name"
+        echo "=== $name passed in $((SECONDS - start)) s"
+    done
 }
 
 # tools_in NAME PACKAGE...: installs them in that virtual environment, and sets $tools to its bin.
