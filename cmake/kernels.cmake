@@ -10,8 +10,7 @@ function(samebits_compile_kernels prefix result)
   set(avx2_flags -mavx2 -mfma -mf16c)
   set(avx512_flags ${avx2_flags} -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx512bf16)
   if(SAMEBITS_EMULATE_AVX512)
-    # SIMDe adds signed lanes in C, and counts on their wrapping around.
-    set(avx512_flags ${avx2_flags} -fwrapv -Wno-psabi -I${PROJECT_SOURCE_DIR}/tests)
+    set(avx512_flags ${avx2_flags} -Wno-psabi -I${PROJECT_SOURCE_DIR}/tests)
   endif()
 
   # Without these, GCC leaves the independent chains of the elementary functions one after another.
