@@ -44,6 +44,21 @@ def test_each_micro_batch_of_each_loop_draws_fresh_numbers(draw):
     assert draws(second) == found[6:]
 
 
+def test_an_evaluation_that_draws_does_not_move_training(tmp_path):
+    def draw(training, mode):
+        training.model.train(mode)
+        return [random.random() for _ in training.micro_batches([0])]
+
+    evaluated, plain, resumed = (adamw(table()) for _ in range(3))
+    assert draw(evaluated, False) != draw(evaluated, False)
+    evaluated.save(tmp_path), resumed.load(tmp_path)
+    assert draw(evaluated, True) == draw(plain, True) == draw(resumed, True)
+    assert draw(evaluated, False) == draw(resumed, False)
+    first, second = adamw(table().eval()), adamw(table())
+    run_loop(first, random.random)  # it gives gradients, so it is no evaluation
+    assert draw(first, True) != draw(second, True)
+
+
 def test_the_keys_are_as_defined():
     training = adamw(table())
     random.seed(1), np.random.seed(1)

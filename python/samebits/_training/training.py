@@ -68,6 +68,7 @@ class Training:
         self.step = self.position = 0
         self.worker, self.workers = workers.number(), workers.count()
         self._drawing_loops = 0  # of this step: those in which a micro-batch drew a random number
+        self._drawing_evaluations = 0  # those of them that ran in eval() mode and gave no gradient
         self._attributes = mutation.Attributes(model)
         replicated = [p for p in model.parameters() if not is_sharded(p)]
         for parameter in replicated:
@@ -85,11 +86,14 @@ class Training:
 
     def _count_step(self, *_: object) -> None:
         self.step += 1
-        self._drawing_loops = 0
+        self._drawing_loops = self._drawing_evaluations = 0
 
     def _progress(self) -> dict[str, int]:
         progress = {"seed": self.seed, "step": self.step, "position": self.position}
-        return progress | {"drawing_loops": self._drawing_loops}
+        return progress | {
+            "drawing_loops": self._drawing_loops,
+            "drawing_evaluations": self._drawing_evaluations,
+        }
 
     def _check(self, size: int) -> None:
         """What could only go wrong later, and silently."""
@@ -147,10 +151,10 @@ class Training:
                 parameter.grad = grad
 
     @contextlib.contextmanager
-    def _drawing(self, index: int, drew: list[bool]) -> Iterator[None]:
+    def _drawing(self, index: int, earlier_loops: int, drew: list[bool]) -> Iterator[None]:
         """Around a micro-batch: keys the random numbers, and appends whether it drew any."""
         outer = randomness.get_states()
-        randomness.seed_micro_batch(self.seed, self.step, index, self._drawing_loops)
+        randomness.seed_micro_batch(self.seed, self.step, index, earlier_loops)
         fresh = randomness.comparable(randomness.get_states())
         try:
             yield
@@ -173,14 +177,20 @@ class Training:
         self._check(size)
         count = -(-len(batch) // size)
         drew: list[bool] = []
+        position, is_training = self.position, self.model.training
+        # A resumed program often skips the evaluation that followed its save, so that must not
+        # move the numbers of training.
+        earlier_loops = self._drawing_loops - self._drawing_evaluations * is_training
         with self._summing_gradients(len(batch)), self._watching(batch, collate), workers.looping():
             for index in range(self.worker, count + -count % self.workers, self.workers):
                 with rounds.running(self._groups, has_micro_batch=index < count):
                     if index < count:
-                        with self._drawing(index, drew), self._attributes.watching():
+                        with self._drawing(index, earlier_loops, drew), self._attributes.watching():
                             part = batch[index * size : (index + 1) * size]
                             yield collate(part) if collate else part
-        self._drawing_loops += any(workers.share(any(drew)))
+        if any(workers.share(any(drew))):
+            self._drawing_loops += 1
+            self._drawing_evaluations += not is_training and self.position == position
 
     def full_state_dict(self) -> dict[str, Any]:
         """The model's state_dict, whole even if it is sharded. Every worker must ask."""
@@ -212,5 +222,6 @@ class Training:
         about, extra = checkpoint.load(directory, self.model, state, self.optimizers)
         self.step, self.position, self.seed = about["step"], about["position"], about["seed"]
         self._drawing_loops = about["drawing_loops"]
+        self._drawing_evaluations = about.get("drawing_evaluations", 0)
         optimizers.awaiting_gradients.difference_update(self.optimizers)
         return extra
