@@ -3,6 +3,7 @@
 import hashlib
 import random
 import tempfile
+import weakref
 
 import numpy as np
 import pytest
@@ -90,6 +91,25 @@ def test_a_generator_of_ones_own_is_refused(make, draw):
     for body in (lambda: draw(local), lambda: draw(training.model[1][0].sources["noise"][0])):
         with pytest.raises(ValueError, match="generator of the program's own"):
             run_loop(training, body)
+
+
+def test_the_search_for_generators_leaves_a_functions_variables_alone():
+    def train(rate):
+        settings = locals()
+        run_loop(adamw(table()))
+        return settings
+
+    def train_with_notes(rate):
+        notes = {"settings": locals()}
+        run_loop(adamw(table()))
+        return notes["settings"]["rate"]
+
+    assert train(0.5) == {"rate": 0.5} and train_with_notes(0.5) == 0.5
+    activation = torch.ones(1)
+    reference = weakref.ref(activation)
+    run_loop(adamw(table()))
+    del activation
+    assert reference() is None
 
 
 class Stateful(nn.Module):

@@ -12,6 +12,7 @@ import inspect
 import itertools
 import os
 import site
+import sys
 import sysconfig
 import types
 from collections.abc import Iterable, Iterator
@@ -44,6 +45,20 @@ def _is_the_programs(namespace: dict[str, Any]) -> bool:
     return isinstance(file, str) and not file.startswith(_LIBRARIES)
 
 
+def _forget(variables: dict[str, Any]) -> None:
+    """Takes out what reading `f_locals` put in.
+
+    It is also the dict that locals() returns, which a program may keep as its settings. After
+    `settings = locals()`, the names that it had then are those before `settings`.
+    """
+    # Its own references are the frame's, the caller's, this function's and getrefcount's.
+    is_kept = sys.getrefcount(variables) > 4
+    names = list(variables)
+    own_names = (at for at, name in enumerate(names) if variables[name] is variables)
+    for name in names[next(own_names, len(names) if is_kept else 0) :]:
+        del variables[name]
+
+
 def _variables() -> Iterator[Any]:
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
@@ -52,7 +67,7 @@ def _variables() -> Iterator[Any]:
             yield from [*variables.values(), frame.f_globals]
             # Before Python 3.13 a function's are a copy, which would keep its tensors alive.
             if type(variables) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
-                variables.clear()
+                _forget(variables)
 
 
 @functools.cache
