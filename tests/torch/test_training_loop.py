@@ -149,6 +149,14 @@ def test_pytorchs_modules_that_change_in_forward_are_refused():
     run_loop(adamw(normed.eval()))
 
 
+def test_a_buffer_of_a_module_outside_the_model_is_watched_too():
+    training, teacher = adamw(table()), Stateful(lambda self, x: self.mean.data.lerp_(x, 0.1))
+    unused = [nn.LazyBatchNorm1d(), nn.BatchNorm1d(2, device="meta")]
+    run_loop(training, lambda: len(unused))
+    with pytest.raises(ValueError, match=r"Stateful\.mean changed within micro_batches"):
+        run_loop(training, lambda: teacher(torch.ones(3)))
+
+
 def test_a_module_may_keep_a_result_or_a_cache():
     def keep(self, x):
         self.last = x.sum()

@@ -6,9 +6,10 @@ of its own worker. No exchange could repair that, short of running the micro-bat
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
+import torch
 from torch import Tensor, nn
 
 from . import agreement
@@ -39,11 +40,35 @@ def values_in(model: nn.Module) -> dict[str, str]:
     return agreement.values_of((*model.named_parameters(), *model.named_buffers()))
 
 
-def check_values(model: nn.Module, before: dict[str, str]) -> None:
-    after = values_in(model)
+def _compare(before: dict[str, str], after: dict[str, str]) -> None:
     for name in before | after:
         if before.get(name) != after.get(name):
             _refuse(name)
+
+
+def check_values(model: nn.Module, before: dict[str, str]) -> None:
+    _compare(before, values_in(model))
+
+
+class OtherBuffers:
+    """Those of the modules outside the model, such as a teacher or a loss with a running centre."""
+
+    def __init__(self, found: Iterable[Any], model: nn.Module) -> None:
+        modules = (x for x in found if isinstance(x, nn.Module) and x is not model)
+        self._before = [(module, self._values_in(module)) for module in modules]
+
+    @staticmethod
+    def _values_in(module: nn.Module) -> dict[str, str]:
+        """A module that the loop never runs may hold any kind of tensor."""
+        return agreement.values_of(
+            (name, x)
+            for name, x in module.named_buffers(type(module).__name__)
+            if type(x) is Tensor and x.is_cpu and x.layout is torch.strided and not x.is_quantized
+        )
+
+    def check(self) -> None:
+        for module, before in self._before:
+            _compare(before, self._values_in(module))
 
 
 class _WatchedTensor(Tensor):  # type: ignore[misc]

@@ -1,4 +1,4 @@
-"""Finds the generators and trainable tensors that the body of a loop could use.
+"""Finds the generators, modules and trainable tensors that the body of a loop could use.
 
 Neither PyTorch nor NumPy says when one of these is used, and watching every operator would slow
 them all. So this follows references from the running functions, and the loop then sees which of the
@@ -104,7 +104,7 @@ def _contents(model: nn.Module, seen: dict[int, Any]) -> Iterator[Any]:
 
 
 def find(kinds: tuple[type, ...], *roots: Any) -> list[Any]:
-    """The objects of those kinds near the roots, and near the variables of the program."""
+    """The modules, and the objects of those kinds, near the roots and the program's variables."""
     seen: dict[int, Any] = {}
     queue, found, budget = collections.deque([*roots, *_variables()]), [], _MOST_OBJECTS
     while queue:
@@ -116,6 +116,7 @@ def find(kinds: tuple[type, ...], *roots: Any) -> list[Any]:
         if issubclass(kind, kinds):
             found.append(value)
         elif issubclass(kind, nn.Module) and "_modules" in vars(value):
+            found.append(value)
             queue.extend(_contents(value, seen))
         elif budget > 0 and not str(kind.__module__).startswith(f"{_PACKAGE}."):
             referents = list(_referents(value))

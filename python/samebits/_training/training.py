@@ -119,12 +119,14 @@ class Training:
         found = reachable.find((Tensor, *randomness.GENERATORS), self.model, *slots, *roots)
         generators = randomness.OwnGenerators(found)
         outsiders = optimizers.Outsiders(found, self.model)
+        buffers = mutation.OtherBuffers(found, self.model)
         del found
         yield
         outsiders.note_gradients()
         with workers.together():
             generators.check()
             mutation.check_values(self.model, values)
+            buffers.check()
 
     @contextlib.contextmanager
     def _summing_gradients(self, samples: int) -> Iterator[None]:
