@@ -157,6 +157,16 @@ def test_a_buffer_of_a_module_outside_the_model_is_watched_too():
         run_loop(training, lambda: teacher(torch.ones(3)))
 
 
+def test_a_sparse_buffer_is_not_made_dense():
+    with samebits.torch.mode(strict=False):
+        edges = torch.sparse_coo_tensor([[0], [1]], [1.0], (10**8, 10**8), check_invariants=True)
+        (model := table()).register_buffer("edges", edges)
+        run_loop(adamw(model))
+        with pytest.raises(ValueError, match="edges changed"):
+            run_loop(adamw(model), lambda: edges._values().add_(1))
+    samebits.torch.report(clear=True)
+
+
 def test_a_module_may_keep_a_result_or_a_cache():
     def keep(self, x):
         self.last = x.sum()

@@ -24,10 +24,18 @@ def bytes_of(tensor: Tensor) -> Tensor:
     return flat.as_strided(flat.shape, (1,)).view(torch.uint8)
 
 
+def _digest_of_tensor(tensor: Tensor) -> str:
+    """A sparse one, such as a graph's edges, may be far too large to make dense."""
+    if tensor.layout is torch.strided:
+        return digest(bytes_of(tensor))
+    entries = tensor.detach().to_sparse()
+    return digest(bytes_of(entries._indices())) + digest(bytes_of(entries._values()))
+
+
 def values_of(named: Iterable[tuple[str, Tensor]]) -> dict[str, str]:
     """A digest of each tensor that is not sharded, as facts for `workers.agree`."""
     return {
-        f"the values of {name}": digest(bytes_of(tensor))
+        f"the values of {name}": _digest_of_tensor(tensor)
         for name, tensor in named
         if not isinstance(tensor, Rows)
     }
@@ -39,7 +47,7 @@ def _describe(value: Any) -> Iterator[str]:
     if type(value) in _SCALARS or isinstance(value, np.generic):
         yield repr(value)
     elif isinstance(value, Tensor) and not value.is_nested:
-        yield digest(bytes_of(value))
+        yield _digest_of_tensor(value)
     elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
         yield digest(np.frombuffer(value.tobytes(), np.uint8))
     elif isinstance(value, np.ndarray):
