@@ -195,6 +195,13 @@ def test_a_run_goes_on_from_the_middle_of_a_step(tmp_path):
         Training(first.model, first.optimizer).load(tmp_path)
 
 
+def test_the_full_state_dict_keeps_the_weights_of_its_time():
+    training = small()
+    best, expected = training.full_state_dict(), training.model.weight.detach().clone()
+    take_steps(training, 1)
+    assert torch.equal(best["weight"], expected)
+
+
 def test_a_modules_extra_state_is_kept(tmp_path):
     class Noting(nn.Linear):
         def get_extra_state(self):

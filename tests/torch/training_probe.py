@@ -238,6 +238,7 @@ def let_workers_drift(worker):
         for call in (
             lambda: next(training.micro_batches([0])),
             training.digest,
+            training.full_state_dict,
             lambda: training.save(folder),
         ):
             with pytest.raises(DisagreementError, match=r"the values of .*weight"):

@@ -195,9 +195,14 @@ class Training:
             self._drawing_evaluations += not is_training and self.position == position
 
     def full_state_dict(self) -> dict[str, Any]:
-        """The model's state_dict, whole even if it is sharded. Every worker must ask."""
+        """A copy of the model's state_dict, whole even if it is sharded. Every worker must ask."""
         workers.refuse_in_a_loop("full_state_dict")
-        wholes = {id(tensor): whole_of(tensor) for tensor in state_of(self.model).values()}
+        state = state_of(self.model)
+        if self.workers > 1:
+            workers.agree(agreement.values_of(state.items()))
+        wholes = {
+            id(x): whole_of(x) if is_sharded(x) else x.detach().clone() for x in state.values()
+        }
         return {name: wholes.get(id(x), x) for name, x in local_state_dict(self.model).items()}
 
     def digest(self) -> str:
