@@ -195,6 +195,19 @@ def test_an_optimizer_that_training_was_not_given_is_refused():
     assert training.step == 1 and training.optimizer is adam
 
 
+def test_such_an_optimizer_is_noticed_with_other_gradients_too(tmp_path):
+    model = table(nn.Linear(3, 3, bias=False))
+    training = Training(model, optim.AdamW(model[0].parameters()))
+    muon = optim.Muon(model[1].parameters())
+    run_loop(training)
+    model[1].weight.grad = model[1].weight.grad / 3
+    muon.step()
+    for call in (lambda: run_loop(training), lambda: training.save(tmp_path)):
+        with pytest.raises(ValueError, match="this Muon steps a model whose Training was not"):
+            call()
+    run_loop(adamw(model))  # to a new run, that step is in the past
+
+
 def test_a_gradient_outside_the_model_is_not_stepped():
     training, critic = adamw(table()), adamw(table())
     scale = torch.ones((), requires_grad=True)

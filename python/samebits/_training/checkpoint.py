@@ -17,6 +17,7 @@ from .._library import DTYPES, MAX_RANK, c_text
 from .._tensor import layout_of
 from . import agreement, export, randomness, workers
 from .optimizers import check as check_optimizer
+from .optimizers import refuse_others
 from .parameters import is_sharded, slots
 from .rows import Rows, plain
 from .stored import FORMAT, Folder, Stored
@@ -107,6 +108,7 @@ def save(
     workers.agree({"the folder": os.fspath(directory), **progress})
     contents = _Contents()
     with workers.together():  # whatever is refused here leaves the folder untouched
+        refuse_others(model)
         for name, tensor in state.items():
             contents.add(f"model/{name}", tensor, tensor)
             if tensor.is_leaf and tensor.grad is not None:

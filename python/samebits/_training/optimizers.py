@@ -3,7 +3,7 @@
 import functools
 import weakref
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 from torch import Tensor, nn, optim
 from torch.optim.optimizer import register_optimizer_step_pre_hook
@@ -17,6 +17,8 @@ from .rows import Rows, unguarded
 _ELEMENTWISE = (optim.SGD, optim.Adam, optim.AdamW, optim.Adamax, optim.NAdam, optim.RAdam,
                 optim.RMSprop, optim.Adagrad, optim.Adadelta)  # fmt: skip
 _given: "weakref.WeakSet[optim.Optimizer]" = weakref.WeakSet()
+# Those that have stepped although no Training has them.
+_not_given: "weakref.WeakSet[optim.Optimizer]" = weakref.WeakSet()
 # Those whose last loop is still running, or stopped short of its end.
 awaiting_gradients: "weakref.WeakSet[optim.Optimizer]" = weakref.WeakSet()
 # These two are sets of gradients: those that a loop summed over all the micro-batches, and those
@@ -26,6 +28,28 @@ _summed, _unsummed = WeakIdKeyDictionary(), WeakIdKeyDictionary()
 
 def _parameters_of(optimizer: optim.Optimizer) -> Iterator[Tensor]:
     return (parameter for group in optimizer.param_groups for parameter in group["params"])
+
+
+def _refuse_not_given(optimizer: optim.Optimizer) -> NoReturn:
+    raise ValueError(
+        f"this {type(optimizer).__name__} steps a model whose Training was not given it, so a "
+        "checkpoint would lose its state. Give it all of them: Training(model, [one, another])"
+    )
+
+
+def _others_with_state(model: nn.Module) -> list[optim.Optimizer]:
+    return [one for one in _not_given if any(one.state.get(p) for p in model.parameters())]
+
+
+def forget_others(model: nn.Module) -> None:
+    """Optimisers that stepped the model before its Training was made are no part of the run."""
+    _not_given.difference_update(_others_with_state(model))
+
+
+def refuse_others(model: nn.Module) -> None:
+    """A step shows itself only if it takes a loop's own gradients. This finds the rest."""
+    for optimizer in _others_with_state(model):
+        _refuse_not_given(optimizer)
 
 
 def _before_any_step(optimizer: optim.Optimizer, *_: object) -> None:
@@ -48,10 +72,8 @@ def _before_any_step(optimizer: optim.Optimizer, *_: object) -> None:
     if any(optimizer.state is given.state for given in _given):
         return
     if any(grad in _summed for grad in grads) or any(map(is_sharded, parameters)):
-        raise ValueError(
-            f"this {name} steps a model whose Training was not given it, so a checkpoint would "
-            "lose its state. Give it all of them: Training(model, [one, another])"
-        )
+        _refuse_not_given(optimizer)
+    _not_given.add(optimizer)
 
 
 def _before_state_dict(optimizer: optim.Optimizer) -> None:

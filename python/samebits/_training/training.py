@@ -80,6 +80,7 @@ class Training:
             for parameter, slot in zip(group.parameters, group.slots, strict=True)
         }
         clipping.install()
+        optimizers.forget_others(model)
         for one in self.optimizers:
             optimizers.adopt(one)
         self.optimizer.register_step_post_hook(self._count_step)
@@ -109,6 +110,7 @@ class Training:
                 )
         for optimizer in self.optimizers:
             optimizers.check(optimizer, self.model)
+        optimizers.refuse_others(self.model)
         mutation.refuse_running_statistics(self.model)
 
     @contextlib.contextmanager
