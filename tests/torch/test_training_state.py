@@ -92,6 +92,31 @@ def test_values_come_back_identical(tmp_path):
     assert found[9][2] is found[9][3] and found[4][0]["b"] == [] and found[4][1].maxlen == 5
 
 
+class Settings(dict):
+    def __init__(self, rate):
+        super().__init__(rate=rate)
+        self.__dict__ = self
+
+
+class History(list):
+    pass
+
+
+class Rate(float):
+    pass
+
+
+def test_subclasses_of_plain_types_come_back(tmp_path):
+    history, output = History([1, (2,)]), hf.modeling_outputs.CausalLMOutput(logits=torch.ones(2))
+    history.title = "loss"
+    values = [torch.__version__, Settings(Rate(0.1)), history, output]
+    small().save(tmp_path, values)
+    found = small().load(tmp_path)
+    assert_identical(found, values)
+    found[1].rate = 2
+    assert found[1]["rate"] == 2 and found[2].title == "loss" and found[3].logits.sum() == 2
+
+
 @pytest.mark.parametrize("value", [object(), lambda: 0, np.array([None]), torch.Generator()])
 def test_another_object_is_refused_before_the_folder_is_touched(tmp_path, value):
     small().save(tmp_path, "old")

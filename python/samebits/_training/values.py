@@ -47,6 +47,15 @@ _CONSTRUCTED: dict[Any, Callable[[Any], list[Any]]] = {
     torch.device: lambda x: [str(x)],
 }
 _CONSTRUCTORS = {kind.__name__: kind for kind in _CONSTRUCTED}
+# The types whose subclasses are kept too, each with a way to a plain copy of such a value.
+_EXTENDED: dict[type, Callable[[Any], Any]] = {
+    str: str.__str__,
+    int: int.__int__,
+    float: float.__float__,
+    list: list.copy,
+    dict: lambda x: dict(dict.items(x)),
+    collections.OrderedDict: lambda x: collections.OrderedDict(collections.OrderedDict.items(x)),
+}
 _NAMED = (type, types.FunctionType, types.BuiltinFunctionType)
 
 
@@ -65,6 +74,30 @@ def _name_of(value: Any) -> str | None:
     # PyTorch's built-in functions are methods of a class that their module does not have.
     names = (f"{value.__module__}:{name}" for name in (value.__qualname__, value.__name__))
     return next((name for name in names if _look_up(name) is value), None)
+
+
+def _base_of(value: Any) -> Any:
+    """The plain type that its class extends, if that and a __dict__ hold all of the value."""
+    if any(vars(kind).get("__slots__") for kind in type(value).__mro__):
+        return None
+    plain = (*_MAPPINGS.values(), *_CONSTRUCTED, list, str, int, float)
+    base = next((kind for kind in type(value).__mro__ if kind in plain), None)
+    return base if base in _EXTENDED else None
+
+
+def _extended(name: str, content: Any, attributes: dict[str, Any] | None) -> Any:
+    """An instance of a subclass of the content's type, made without running the subclass's code."""
+    base: Any = type(content)
+    value = base.__new__(_find(name, base), content)
+    if base is list:
+        list.extend(value, content)
+    for key, item in content.items() if isinstance(content, dict) else ():
+        base.__setitem__(value, key, item)
+    if attributes is None:
+        object.__setattr__(value, "__dict__", value)
+    elif attributes:
+        vars(value).update(attributes)
+    return value
 
 
 def _is_storable(tensor: Tensor) -> bool:
@@ -151,6 +184,12 @@ class Encoder:
                 return {"enum": [name, value.name]}
             if isinstance(value, tuple) and hasattr(kind, "_fields"):
                 return {"namedtuple": [name, self._items(value, path)]}
+            if (base := _base_of(value)) and not isinstance(value, enum.Enum):
+                content = self.encode(_EXTENDED[base](value), path)
+                own = vars(value) if kind.__dictoffset__ else {}
+                # A dict whose items are read as attributes is often its own __dict__.
+                attributes = None if own is value else self.encode(own, path)
+                return {"subclass": [name, content, attributes]}
         raise TypeError(
             f"a checkpoint cannot keep the {kind.__name__} at {path}. It keeps plain data, dense "
             "CPU tensors, arrays, and a module's classes and functions; save an object's state"
@@ -212,4 +251,6 @@ class Decoder:
                 return _find(name, enum.Enum).__members__[member]
             case "namedtuple", [name, items]:
                 return tuple.__new__(_find(name, tuple), self.decode(items))
+            case "subclass", [name, content, attributes]:
+                return _extended(name, self.decode(content), self.decode(attributes))
         raise ValueError(f"the checkpoint has a value of the unknown kind {tag!r}")
