@@ -322,6 +322,15 @@ def test_a_model_that_would_not_load_is_refused(tmp_path):
     assert not (tmp_path / "model").exists()
 
 
+def test_a_model_that_would_load_without_its_additions_is_refused(tmp_path):
+    model = llama()
+    model.value_head = nn.Linear(32, 1)
+    assert_loads_as(model, tmp_path)
+    model.model.layers[0].mlp.up_proj.low_rank = nn.Parameter(torch.ones(2, 32))
+    with pytest.raises(ValueError, match=r"has no model\.layers\.0\.mlp\.up_proj\.low_rank"):
+        exported(model, tmp_path)
+
+
 ADAPTERS = {
     "plain": {},
     "scaled": {"use_rslora": True, "rank_pattern": {"v_proj": 2}, "alpha_pattern": {"q_proj": 3}},

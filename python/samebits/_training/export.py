@@ -106,6 +106,18 @@ def _fit(skeleton: Any, tensors: dict[str, Tensor], tied: dict[str, str]) -> dic
     return found
 
 
+def _refuse_additions(skeleton: Any, tensors: dict[str, Tensor]) -> None:
+    """transformers would leave them out. A head beside the model's own parts changes no output."""
+    wanted, parts = skeleton.state_dict(), dict(skeleton.named_children())
+    for name in tensors:
+        if name not in wanted and name.partition(".")[0] in parts:
+            raise ValueError(
+                f"a {type(skeleton).__name__} of this config has no {name}, so transformers would "
+                "load another model than was trained. Merge what was added into the model's own "
+                "weights, or correct its config, and save that"
+            )
+
+
 def _with_adapter(about: dict[str, Any], tensors: dict[str, Tensor], tied: dict[str, str]) -> Any:
     """The model as it was trained, with the checkpoint's tensors."""
     model = _skeleton(about)
@@ -214,6 +226,8 @@ def export(directory: Folder, folder: Folder) -> None:
         configs["adapter_config"] = settings | where | {"auto_mapping": kind}
     elif skeleton is not None:
         weights["model"] = tensors | _base_tensors(skeleton, tensors, tied, configs["config"])
+        if type(skeleton).__name__ == about["class"]:
+            _refuse_additions(skeleton, tensors)
     elif computed := [name for name in tensors if _COMPUTED & {*name.split(".")}]:
         raise ValueError(f"transformers would not load {computed[0]}; remove its parametrization")
     dtype = next(x.dtype for x in weights["model"].values() if x.is_floating_point())
