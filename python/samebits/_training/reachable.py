@@ -45,14 +45,12 @@ def _is_the_programs(namespace: dict[str, Any]) -> bool:
     return isinstance(file, str) and not file.startswith(_LIBRARIES)
 
 
-def _forget(variables: dict[str, Any]) -> None:
+def _forget(variables: dict[str, Any], is_kept: bool) -> None:
     """Takes out what reading `f_locals` put in.
 
     It is also the dict that locals() returns, which a program may keep as its settings. After
     `settings = locals()`, the names that it had then are those before `settings`.
     """
-    # Its own references are the frame's, the caller's, this function's and getrefcount's.
-    is_kept = sys.getrefcount(variables) > 4
     names = list(variables)
     own_names = (at for at, name in enumerate(names) if variables[name] is variables)
     for name in names[next(own_names, len(names) if is_kept else 0) :]:
@@ -67,7 +65,8 @@ def _variables() -> Iterator[Any]:
             yield from [*variables.values(), frame.f_globals]
             # Before Python 3.13 a function's are a copy, which would keep its tensors alive.
             if type(variables) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
-                _forget(variables)
+                is_kept = sys.getrefcount(variables) > 3  # the frame's, ours and the argument
+                _forget(variables, is_kept)
 
 
 @functools.cache
