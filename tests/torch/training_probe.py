@@ -206,6 +206,7 @@ def misuse_a_sharded_model():
             lambda: training.save(folder, {"average": weight.detach() / 2}),
             lambda: copy.deepcopy(model),
             weight.grad.norm,
+            lambda: torch.equal(weight, weight.grad),
             weight.data.normal_,
             lambda: weight.data.add_(torch.randn(weight.shape)),
             training.optimizer.state[weight]["exp_avg"].sum,

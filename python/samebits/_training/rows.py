@@ -30,14 +30,15 @@ _ELEMENTWISE = {
     "bfloat16", "copy", "zero", "fill", "zeros_like", "ones_like", "full_like", "empty_like",
     "isfinite", "radd", "rmul", "rdiv", "rtruediv", "truediv", "rpow", "ipow", "idiv", "invert",
 }  # fmt: skip
+# These have a form with that tag, but they reduce, or draw random numbers.
+_NOT_ELEMENTWISE = {"equal", "max", "min", "rrelu"}
 
 
 @functools.cache
 def _is_elementwise(name: str) -> bool:
     if name in _ELEMENTWISE:
         return True
-    # One form of max and min is pointwise, but the others are reductions.
-    packet = getattr(torch.ops.aten, name, None) if name not in ("max", "min") else None
+    packet = getattr(torch.ops.aten, name, None) if name not in _NOT_ELEMENTWISE else None
     forms = packet.overloads() if isinstance(packet, torch._ops.OpOverloadPacket) else ()
     return any(torch.Tag.pointwise in getattr(packet, form).tags for form in forms)
 
