@@ -62,7 +62,8 @@ def test_the_package_may_lie_in_a_folder_with_a_space(tmp_path):
     package = tmp_path / "my files"
     for part in ("_startup", "preload"):
         shutil.copytree(Path(samebits.__file__).parent / part, package / part)
-    program = [sys.executable, "-I", "-c", "import _samebits_startup as s; print(s.__file__)"]
+    # Without -S, an installed package's own .pth file would come first.
+    program = [sys.executable, "-IS", "-c", "import _samebits_startup as s; print(s.__file__)"]
     printed = subprocess.check_output(
         [BINARY, "run", "--", *program], env={"SAMEBITS_PYTHON_PACKAGE": str(package)}, text=True
     )
