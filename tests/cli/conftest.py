@@ -11,6 +11,7 @@ from tensors import BFloat16, read_safetensors, write_safetensors
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("SAMEBITS_CLI", ROOT / "build" / "samebits")).resolve()
+IS_SANITIZED = BINARY.is_file() and b"san_init" in BINARY.read_bytes()
 
 
 class Cli:

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from benches import Run, metrics_of, operator
-from conftest import ROOT
+from conftest import IS_SANITIZED, ROOT
 
 FOUR = ["operator.latency", "operator.tensor_accuracy", "operator.flops", "operator.bandwidth"]
 
@@ -149,13 +149,13 @@ def test_control_characters_in_names_never_reach_the_terminal(cli):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss has other units elsewhere")
+@pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer's own records grow with each test")
 def test_a_late_test_starts_from_no_more_memory_than_an_early_one(cli):
     """Forking takes time in proportion to memory, which would make a long run quadratic."""
     plugin = cli.directory / "resident.c"
     plugin.write_text(RESIDENT)
     tests = [{"testcase": "test.resident.Pages", "config": {"sweep": {"level": [3] * 600}}}]
-    reusing = {"ASAN_OPTIONS": "quarantine_size_mb=0:detect_stack_use_after_return=0"}
-    run = Run(cli, tests, "--plugin", plugin, "--dry-run", environment=reusing)
+    run = Run(cli, tests, "--plugin", plugin, "--dry-run")
     kibibytes = [int(text) for text in re.findall(r"warning: (\d+)", run.stderr)]
     assert len(kibibytes) == 600 and kibibytes[-1] - kibibytes[10] < 1024
 

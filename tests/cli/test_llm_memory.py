@@ -8,9 +8,9 @@ import subprocess
 
 import models
 import pytest
-from conftest import BINARY
+from conftest import BINARY, IS_SANITIZED
 
-if b"san_init" in BINARY.read_bytes():
+if IS_SANITIZED:
     pytest.skip("a sanitizer needs memory and address space of its own", allow_module_level=True)
 
 CONTEXT = 1 << 22

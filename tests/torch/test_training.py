@@ -23,7 +23,8 @@ def on_workers(count, *words, **variables):
 
 
 def probed(count, *words, **variables):
-    return json.loads(on_workers(count, probe.__file__, *words, **variables))
+    # The gloo of older PyTorch releases prints lines of its own first.
+    return json.loads(on_workers(count, probe.__file__, *words, **variables).splitlines()[-1])
 
 
 def attention(q, k, v, **options):
