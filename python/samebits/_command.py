@@ -16,6 +16,10 @@ BINARY = _BUILT / "bin/samebits" if (_BUILT / "bin").is_dir() else _BUILT.parent
 def main() -> NoReturn:
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    package = {"SAMEBITS_PYTHON_PACKAGE": str(Path(__file__).absolute().parent)}
+    # An editable install keeps the modules in the source, apart from what was compiled.
+    package = {
+        "SAMEBITS_PYTHON_PACKAGE": str(Path(__file__).absolute().parent),
+        "SAMEBITS_PYTHON_BUILT": str(_BUILT),
+    }
     variables = {"SAMEBITS_PYTHON": sys.executable, **os.environ, **package}
     os.execve(BINARY, [str(BINARY), *sys.argv[1:]], variables)

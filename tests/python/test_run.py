@@ -65,7 +65,9 @@ def test_the_package_may_lie_in_a_folder_with_a_space(tmp_path):
     # Without -S, an installed package's own .pth file would come first.
     program = [sys.executable, "-IS", "-c", "import _samebits_startup as s; print(s.__file__)"]
     printed = subprocess.check_output(
-        [BINARY, "run", "--", *program], env={"SAMEBITS_PYTHON_PACKAGE": str(package)}, text=True
+        [BINARY, "run", "--", *program],
+        env=dict.fromkeys(("SAMEBITS_PYTHON_PACKAGE", "SAMEBITS_PYTHON_BUILT"), str(package)),
+        text=True,
     )
     assert printed.startswith(str(package))
 

@@ -20,10 +20,10 @@ static cli_exit set_variable(const char *name, const char *value) {
                                                  : CLI_FAIL(CLI_FAILURE, "out of memory");
 }
 
-/* The package's launcher names the package. In a build folder, it lies beside the command. */
-static cli_exit find_in_package(const char *name, char found[PATH_MAX]) {
+/* The package's launcher names its folder in `variable`. In a build, it lies beside the command. */
+static cli_exit find_in_package(const char *variable, const char *name, char found[PATH_MAX]) {
     char command[PATH_MAX], path[PATH_MAX + 64] = "";
-    const char *package = getenv("SAMEBITS_PYTHON_PACKAGE");
+    const char *package = getenv(variable);
     if (package)
         snprintf(path, sizeof path, "%s/%s", package, name);
     else if (realpath("/proc/self/exe", command))
@@ -54,12 +54,12 @@ static cli_exit add_to_list(const char *variable, const char *entry, bool is_fir
  * through sitecustomize.py on PYTHONPATH, and through python/preload in LD_PRELOAD. */
 static cli_exit reach_every_python(void) {
     char path[PATH_MAX], module[PATH_MAX + 32];
-    CLI_TRY(find_in_package("_startup", path));
+    CLI_TRY(find_in_package("SAMEBITS_PYTHON_PACKAGE", "_startup", path));
     CLI_TRY(add_to_list("PYTHONPATH", path, true));
     /* In a build folder the module is a link into the source, where there is no extension. */
     snprintf(module, sizeof module, "%s/_samebits_startup.py", path);
     CLI_TRY(set_variable("SAMEBITS_STARTUP", module));
-    CLI_TRY(find_in_package("preload/libsamebits_preload.so", path));
+    CLI_TRY(find_in_package("SAMEBITS_PYTHON_BUILT", "preload/libsamebits_preload.so", path));
     if (!strchr(path, ' '))
         return add_to_list("LD_PRELOAD", path, false);
     /* A space ends an entry of LD_PRELOAD, but not one of LD_LIBRARY_PATH. */
