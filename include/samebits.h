@@ -128,6 +128,17 @@ typedef enum sb_isa {
     SB_ISA_NEON = 3
 } sb_isa;
 
+/* How products of two bf16 or two f16 factors are summed, in contractions, convolutions and
+ * attention. Any device computes any of these, and each level's promise holds within one. */
+typedef enum sb_arithmetic {
+    SB_ARITHMETIC_IEEE = 0,   /* fmas in f32; the default */
+    SB_ARITHMETIC_HOPPER = 1, /* as the tensor cores of an H100, H200 or B200 */
+    SB_ARITHMETIC_AMPERE = 2  /* as those of an A100 or an Ada GPU */
+} sb_arithmetic;
+
+/* "ieee", "hopper" or "ampere"; NULL for a value past the last one. */
+SB_API const char *sb_arithmetic_name(sb_arithmetic arithmetic);
+
 typedef enum sb_setting {
     SB_SETTING_LEVEL = 0,   /* an sb_level; SAMEBITS_LEVEL */
     SB_SETTING_THREADS = 1, /* 1 to SB_MAX_THREADS; SAMEBITS_THREADS; default: the usable cores */
@@ -139,7 +150,8 @@ typedef enum sb_setting {
     SB_SETTING_DUMP = 5,
     /* 1 fails an operator that makes a NaN or an infinity from finite inputs, after it has written
      * its outputs; SAMEBITS_OVERFLOW; default: 0. */
-    SB_SETTING_OVERFLOW = 6
+    SB_SETTING_OVERFLOW = 6,
+    SB_SETTING_ARITHMETIC = 7 /* an sb_arithmetic; SAMEBITS_ARITHMETIC; default: ieee */
 } sb_setting;
 
 typedef enum sb_scope { SB_SCOPE_THREAD = 0, SB_SCOPE_PROCESS = 1 } sb_scope;
@@ -154,10 +166,11 @@ typedef struct sb_options {
     int threads;
     int isa;
     int device;
+    int arithmetic;
 } sb_options;
 
 #define SB_OPTIONS_INIT                                                                            \
-    { sizeof(sb_options), SB_INHERIT, SB_INHERIT, SB_INHERIT, SB_INHERIT }
+    { sizeof(sb_options), SB_INHERIT, SB_INHERIT, SB_INHERIT, SB_INHERIT, SB_INHERIT }
 
 SB_API sb_status sb_set(sb_scope scope, sb_setting setting, int value);
 
@@ -412,6 +425,7 @@ typedef struct sb_plan_info {
     double flops;
     double bytes; /* read and written, each element once; of a table or cache, the part in use */
     size_t workspace;
+    int arithmetic; /* the one in force, whether or not it governs this call */
 } sb_plan_info;
 
 SB_API sb_status sb_plan_describe(const sb_plan *plan, sb_plan_info *info);

@@ -62,7 +62,7 @@ typedef sb_status sb_runner(const void *state, const sb_launch *launch);
  * state, workspace, tasks or note, and keeps the rest. */
 typedef struct sb_planner {
     sb_options settings;
-    int room_for_settings[8];
+    int room_for_settings[6];
     sb_runner *run; /* the descriptor's, unless the operator hands the plan to another */
 
     void *state; /* from plan_state */

@@ -51,6 +51,7 @@ class Settings:
     threads: int
     isa: str
     device: str
+    arithmetic: str = "ieee"
 
 
 def current_settings() -> Settings:
@@ -99,12 +100,20 @@ def settings(
     threads: int | None = None,
     isa: str | None = None,
     device: str | None = None,
+    arithmetic: str | None = None,
     dump: bool | None = None,
     overflow: bool | None = None,
 ) -> Iterator[Settings]:
     """Changes settings for the calling thread, within a `with` block."""
     earlier = change(
-        THREAD, level=level, threads=threads, isa=isa, device=device, dump=dump, overflow=overflow
+        THREAD,
+        level=level,
+        threads=threads,
+        isa=isa,
+        device=device,
+        dump=dump,
+        arithmetic=arithmetic,
+        overflow=overflow,
     )
     try:
         yield current_settings()
@@ -118,12 +127,20 @@ def configure(
     threads: int | None = None,
     isa: str | None = None,
     device: str | None = None,
+    arithmetic: str | None = None,
     dump: bool | None = None,
     overflow: bool | None = None,
 ) -> None:
     """Changes settings for every thread, from now on."""
     change(
-        PROCESS, level=level, threads=threads, isa=isa, device=device, dump=dump, overflow=overflow
+        PROCESS,
+        level=level,
+        threads=threads,
+        isa=isa,
+        device=device,
+        dump=dump,
+        arithmetic=arithmetic,
+        overflow=overflow,
     )
 
 

@@ -8,10 +8,14 @@
 #define SB_CORE_SETTING_LIST_H
 
 #include "base/cpu.h"
+#include "core/arithmetic.h"
 #include "core/device.h"
 
 static inline const char *sb_name_an_isa(int isa) { return sb_isa_name((sb_isa)isa); }
 static inline const char *sb_name_a_device(int device) { return sb_device_name((sb_device)device); }
+static inline const char *sb_name_an_arithmetic(int arithmetic) {
+    return sb_arithmetic_name((sb_arithmetic)arithmetic);
+}
 
 #define SB_CALL_SETTINGS(X)                                                                        \
     X(LEVEL, level, "SAMEBITS_LEVEL", SB_LEVEL_OFF, SB_LEVEL_BATCH, NULL, "0, 1, 2 or 3", "3")     \
@@ -20,7 +24,9 @@ static inline const char *sb_name_a_device(int device) { return sb_device_name((
     X(ISA, isa, "SAMEBITS_ISA", 0, SB_ISA_COUNT - 1, sb_name_an_isa,                               \
       "scalar, avx2, avx512 or neon", "the widest")                                                \
     X(DEVICE, device, "SAMEBITS_DEVICE", 0, SB_DEVICE_COUNT - 1, sb_name_a_device,                 \
-      "cpu, cuda or opencl", "cpu")
+      "cpu, cuda or opencl", "cpu")                                                                \
+    X(ARITHMETIC, arithmetic, "SAMEBITS_ARITHMETIC", 0, SB_ARITHMETIC_COUNT - 1,                   \
+      sb_name_an_arithmetic, "ieee, hopper or ampere", "ieee")
 
 #define SB_OTHER_SETTINGS(X)                                                                       \
     X(STRONG_CONSISTENCY, strong_consistency, NULL, 0, 1, NULL, "0 or 1", "0")                     \

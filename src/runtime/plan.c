@@ -146,7 +146,8 @@ sb_status sb_plan_describe(const sb_plan *plan, sb_plan_info *info) {
                         .device = made->settings.device,
                         .tasks = made->tasks,
                         .flops = made->flops,
-                        .workspace = sb_plan_workspace(plan)};
+                        .workspace = sb_plan_workspace(plan),
+                        .arithmetic = made->settings.arithmetic};
     for (int i = 0; i < plan->operand_count; i++) {
         const sb_tensor *tensor = &plan->operands[i].tensor;
         int64_t count = sb_tensor_count(tensor);

@@ -22,7 +22,7 @@ static void test_two_phases(sb_stream *stream, test_stats *stats) {
     TEST_CASE_BEGIN("one plan runs on any addresses and scalars, and describes itself");
     float x[2][6] = {{1, 2, 3, 4, 5, 6}, {0, 1, 0, 1, 0, 1}}, y[4];
     const sb_tensor a = TEST_TENSOR(NULL, SB_F32, 2, 3), out = TEST_TENSOR(NULL, SB_F32, 2, 2);
-    const sb_options options = {sizeof options, 2, 3, SB_ISA_SCALAR, SB_INHERIT};
+    const sb_options options = {sizeof options, 2, 3, SB_ISA_SCALAR, SB_INHERIT, SB_INHERIT};
     sb_plan *plan;
     if (!TEST_ASSERT_OK(sb_plan_einsum(&plan, "mk,nk->mn", &a, &a, &out, &options)))
         return;

@@ -18,7 +18,8 @@ static bool square_matches(int threads) {
     float product[COUNT];
     const sb_tensor a = TEST_TENSOR(matrix, SB_F32, SIDE, SIDE),
                     out = TEST_TENSOR(product, SB_F32, SIDE, SIDE);
-    const sb_options options = {sizeof options, SB_INHERIT, threads, SB_INHERIT, SB_INHERIT};
+    const sb_options options = {sizeof options, SB_INHERIT, threads,
+                                SB_INHERIT,     SB_INHERIT, SB_INHERIT};
     return sb_call("matmul", (const sb_tensor *[]){&a, &a, &out}, 3, NULL, 0, &options, NULL) ==
                SB_OK &&
            !memcmp((const char *)product, (const char *)expected, sizeof product);

@@ -35,8 +35,7 @@ static json_t *settings_json(const sb_plan_record *plan) {
     json_t *all = json_object();
 #define ADD(constant, name, ...)                                                                   \
     json_object_set_new(all, #name, io_json_setting(SB_SETTING_##constant, plan->name));
-    SB_CALL_SETTINGS(ADD)
-    return all;
+    ADD(LEVEL, level, ) ADD(THREADS, threads, ) ADD(ISA, isa, ) ADD(DEVICE, device, ) return all;
 }
 
 static json_t *call_json(const prof_call *call, const prof_description *described) {

@@ -41,6 +41,7 @@ typedef struct sb_gemm_problem {
     sb_axes batch, rows, columns;
     sb_axes depth;         /* in logical order, the last axis first */
     sb_gemm_packer packer; /* optional */
+    sb_arithmetic arithmetic; /* the one that governs these factors */
 } sb_gemm_problem;
 
 static inline void sb_gemm_swap_inputs(sb_gemm_problem *problem) {

@@ -1,5 +1,6 @@
 #include "ops/contraction/stages.h"
 
+#include "core/arithmetic.h"
 #include "ops/elementwise/elementwise.h"
 
 typedef struct value {
@@ -67,10 +68,12 @@ static sb_status check_packed(const sb_staging *with, const sb_pair *pair, const
 static sb_status add_gemm(const sb_staging *with, const sb_pair *pair, const value *a,
                           const value *b, const value *out, const sb_tensor *c) {
     const int64_t *lengths = with->chain->labels.lengths;
-    sb_gemm_problem problem = {.work = work_of(with),
-                               .dtypes = {a->tensor.dtype, b->tensor.dtype, out->tensor.dtype,
-                                          c ? c->dtype : out->tensor.dtype},
-                               .packed = b->tensor.format == SB_PACKED};
+    sb_gemm_problem problem = {
+        .work = work_of(with),
+        .arithmetic = sb_arithmetic_for(&with->planner->settings, a->tensor.dtype, b->tensor.dtype),
+        .dtypes = {a->tensor.dtype, b->tensor.dtype, out->tensor.dtype,
+                   c ? c->dtype : out->tensor.dtype},
+        .packed = b->tensor.format == SB_PACKED};
     if (problem.packed)
         SB_TRY(check_packed(with, pair, b, a));
     for (int axis = out->term.rank - 1; axis >= 0; axis--) {

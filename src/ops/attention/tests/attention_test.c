@@ -49,7 +49,7 @@ static void test_decoding(test_stats *stats) {
     static float cache[2][COUNT];
     make_prefill(stats);
     for (int isa = 0; sb_isa_name((sb_isa)isa); isa++) {
-        const sb_options options = {sizeof options, SB_LEVEL_BATCH, 2, isa, SB_CPU};
+        const sb_options options = {sizeof options, SB_LEVEL_BATCH, 2, isa, SB_CPU, SB_INHERIT};
         memset(cache, 0xff, sizeof cache);
         for (int64_t length = 1; length <= TOKENS && sb_isa_available((sb_isa)isa); length++) {
             const int64_t at = (length - 1) * WIDTH;
@@ -94,7 +94,7 @@ static void test_attention(sb_stream *stream, test_stats *stats) {
     test_left_padding(stream, stats);
 
     TEST_CASE_BEGIN("memory is linear in the length, and one query uses every thread");
-    const sb_options options = {sizeof options, SB_LEVEL_BATCH, 16, SB_INHERIT, SB_CPU};
+    const sb_options options = {sizeof options, SB_LEVEL_BATCH, 16, SB_INHERIT, SB_CPU, SB_INHERIT};
     const sb_tensor cache = TEST_TENSOR(NULL, SB_F32, 65536, 64),
                     one = TEST_TENSOR(NULL, SB_F32, 1, 64);
     for (int decodes = 0; decodes < 2; decodes++) {
