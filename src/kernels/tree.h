@@ -6,8 +6,9 @@
 #define SB_KERNELS_TREE_H
 
 #include "base/base.h"
+#include "core/arithmetic_list.h"
 
-enum { SB_LEAF = 64, SB_MAX_TREE_LEVELS = 57 };
+enum { SB_LEAF = SB_IEEE_LEAF, SB_MAX_TREE_LEVELS = 57 };
 
 typedef enum sb_fold_kind { SB_FOLD_SUM, SB_FOLD_PROD, SB_FOLD_MAX, SB_FOLD_MIN } sb_fold_kind;
 

@@ -85,6 +85,24 @@ static inline __m256i emulated_to_f16(simde__m512 x) {
                             _mm256_cvtps_ph(halves.float_halves[0], _MM_FROUND_TO_NEAREST_INT));
 }
 
+static inline simde__m512i emulated_truncate_floats(simde__m512 x) {
+    const emulated_halves halves = {.floats = x};
+    return (emulated_halves){.integer_halves = {_mm256_cvttps_epi32(halves.float_halves[0]),
+                                                _mm256_cvttps_epi32(halves.float_halves[1])}}
+        .integers;
+}
+
+/* Only rounding toward zero is used. */
+__attribute__((unused)) static simde__m512 emulated_truncate_integers(simde__m512i x) {
+    emulated_halves result = {.integers = x};
+    for (int i = 0; i < 16; i++) {
+        const double exact = (int32_t)result.lanes[i];
+        const float nearest = (float)exact;
+        result.lanes[i] = sb_float_bits(nearest) - (fabs((double)nearest) > fabs(exact));
+    }
+    return result.floats;
+}
+
 static inline float emulated_flush(uint32_t bits) {
     return sb_bits_float(bits & 0x7f800000 ? bits : bits & 0x80000000);
 }
@@ -120,6 +138,8 @@ emulated_pair_dot(simde__m512 sum, simde__m512 a, simde__m512 b) {
 #define _mm512_cvtepi32_epi16 emulated_truncate_to_16
 #define _mm512_cvtph_ps emulated_from_f16
 #define _mm512_cvtps_ph(x, rounding) emulated_to_f16(x)
+#define _mm512_cvttps_epi32 emulated_truncate_floats
+#define _mm512_cvt_roundepi32_ps(x, rounding) emulated_truncate_integers(x)
 #define _mm512_maskz_loadu_epi16 emulated_load_halves
 
 #endif
