@@ -22,6 +22,7 @@ extern "C" {
 #define SB_MAX_INPUTS 16
 #define SB_MAX_OUTPUTS 4
 #define SB_MAX_THREADS 1024
+#define SB_MAX_ORDINALS 32
 
 /* The versions of the library that is loaded, which may be newer than this header's. */
 SB_API const char *sb_version(void);
@@ -66,7 +67,14 @@ typedef enum sb_dtype {
     SB_C128 = 13  /* the same in f64 */
 } sb_dtype;
 
-typedef enum sb_device { SB_CPU = 0, SB_CUDA = 1, SB_OPENCL = 2 } sb_device;
+/* A kind of device and an ordinal. Each name here is the first of its kind, and sb_device_at gives
+ * the others. */
+typedef enum sb_device {
+    SB_CPU = 0,
+    SB_CUDA = 1,
+    SB_OPENCL = 2,
+    SB_NO_DEVICE = 255 /* which every function refuses */
+} sb_device;
 
 typedef enum sb_format {
     SB_STRIDED = 0,
@@ -177,7 +185,7 @@ SB_API sb_status sb_set(sb_scope scope, sb_setting setting, int value);
 /* What sb_set last stored in that scope, SB_INHERIT included: the value to restore later. */
 SB_API sb_status sb_get(sb_scope scope, sb_setting setting, int *value);
 
-/* Reads a value as the environment spells it: "3", "avx2", "cpu". This checks the spelling and
+/* Reads a value as the environment spells it: "3", "avx2", "cuda:1". This checks the spelling and
  * the range; whether the machine has that instruction set or device is checked on use. */
 SB_API sb_status sb_setting_parse(sb_setting setting, const char *text, int *value);
 
@@ -186,7 +194,7 @@ typedef struct sb_setting_info {
     const char *name;     /* as in Python, and as its field of sb_options */
     const char *variable; /* of the environment; NULL if it has none */
     int lowest;
-    int highest;
+    int highest; /* of the device, the last kind: a device with an ordinal lies above it */
     const char *(*value_name)(int value); /* NULL if its values are plain numbers */
     const char *choices;                  /* for people, as is the next */
     const char *default_text;
@@ -216,6 +224,14 @@ typedef struct sb_event sb_event;
 /* `thread_limit` caps the workers on the stream's tasks; 0 leaves that to each plan. A stream
  * takes work for any device; its own is where the workspace of a graph that it captures lies. */
 SB_API sb_status sb_stream_create(sb_stream **stream, sb_device device, int thread_limit);
+
+/* A stream whose queue is the caller's CUstream or cudaStream_t, in the primary context of a CUDA
+ * `device`. NULL is CUDA's legacy default stream. It has no thread: each call hands its work to
+ * that queue before it returns, and returns any failure itself. A bad index is reported by the next
+ * wait, or by a call that comes after the GPU has found it. Operators, copies within the device and
+ * replays of those can be captured in the caller's CUDA graph. The queue must outlast the stream.
+ */
+SB_API sb_status sb_stream_wrap(sb_stream **stream, sb_device device, void *queue);
 
 /* Applies to the tasks that are queued afterwards. */
 SB_API sb_status sb_stream_set_thread_limit(sb_stream *stream, int thread_limit);
@@ -266,8 +282,18 @@ SB_API int sb_event_done(sb_event *event);
 /* The time between two completed events. */
 SB_API sb_status sb_event_elapsed(sb_event *start, sb_event *end, double *seconds);
 
-/* "cpu", "cuda", "opencl"; NULL for a value past the last one. */
+/* "cpu", "cuda", "opencl", "cuda:1" and so on; NULL for a value that is no device. Counting up from
+ * 0 to the first NULL lists the kinds. */
 SB_API const char *sb_device_name(sb_device device);
+
+/* CUDA's ordinals are those of CUDA_VISIBLE_DEVICES, below SB_MAX_ORDINALS. The other kinds have
+ * only ordinal 0. Any other pair gives SB_NO_DEVICE. */
+SB_API sb_device sb_device_at(sb_device kind, int ordinal);
+SB_API sb_device sb_device_kind(sb_device device);
+SB_API int sb_device_ordinal(sb_device device);
+
+/* How many devices of that kind this machine has. After a 0, sb_last_error has the reason. */
+SB_API int sb_device_count(sb_device kind);
 
 /* The first use of a GPU loads its runtime. After a 0 or a NULL, sb_last_error has the reason. */
 SB_API int sb_device_available(sb_device device);
@@ -349,7 +375,7 @@ SB_API sb_status sb_load_ops(const char *path);
 SB_API const sb_op_info *sb_op_at(int index);
 SB_API sb_status sb_op_find(const char *name, const sb_op_info **info);
 
-/* Bit 1 << device for each device on which the operator has a kernel. */
+/* Bit 1 << kind for each kind of device on which the operator has a kernel. */
 SB_API uint32_t sb_op_devices(const sb_op_info *info);
 
 /* Describes the outputs that operator `name` gives for these inputs: row-major, with NULL data.
@@ -535,7 +561,8 @@ SB_API sb_status sb_cache_describe(sb_cache_info *info);
 /* The cache drops its least recently used plan past this many (default 1024; 0 turns it off). */
 SB_API sb_status sb_cache_set_capacity(int64_t plans);
 
-/* Frees the cached plans and the idle workspaces of the one-call forms. */
+/* Frees the cached plans and the idle workspaces of the one-call forms. A stream keeps its own
+ * workspace on a GPU until it is destroyed. */
 SB_API void sb_cache_clear(void);
 
 /* ---- Graphs: capture a stream's work once, replay it often -------------------------------- */
@@ -570,7 +597,8 @@ SB_API size_t sb_graph_workspace(const sb_graph *graph);
 
 /* Replays the graph with new addresses for its first `buffer_count` buffers and new values for its
  * first `scalar_count` slots; the rest are as captured. It checks every task's addresses and
- * scalars before it runs any, copies its arguments, plans nothing and allocates nothing. */
+ * scalars before it runs any, copies its arguments, plans nothing and allocates nothing.
+ * On CUDA it launches CUDA graphs, which the driver makes when it first sees those addresses. */
 SB_API sb_status sb_graph_run(sb_graph *graph, void *const *buffers, int buffer_count,
                               const double *scalars, int scalar_count, void *workspace,
                               sb_stream *stream);

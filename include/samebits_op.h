@@ -51,8 +51,9 @@ static inline const sb_tensor *sb_output(const sb_problem *problem) {
 typedef struct sb_launch {
     void *const *data;
     const double *scalars;
-    char *workspace; /* aligned to a cache line */
-    int threads;     /* at most the plan's */
+    char *workspace;        /* aligned to a cache line */
+    int threads;            /* at most the plan's */
+    struct sb_queue *queue; /* where a GPU's kernels go; NULL on the CPU */
 } sb_launch;
 
 typedef sb_status sb_runner(const void *state, const sb_launch *launch);
@@ -120,7 +121,8 @@ struct sb_op {
     /* What an input may hold, for a problem that `infer` accepted. NULL if none holds indices. */
     sb_index_rule (*index_rule)(const sb_problem *problem, int input);
 
-    /* By device; a plug-in has only the CPU's. Its plan picks the code for the instruction set. */
+    /* By kind of device; a plug-in has only the CPU's. Its plan picks the code for the instruction
+     * set. */
     sb_kernel kernels[SB_MAX_DEVICES];
 
     /* The definition, in plain scalar C. */

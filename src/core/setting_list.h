@@ -24,7 +24,7 @@ static inline const char *sb_name_an_arithmetic(int arithmetic) {
     X(ISA, isa, "SAMEBITS_ISA", 0, SB_ISA_COUNT - 1, sb_name_an_isa,                               \
       "scalar, avx2, avx512 or neon", "the widest")                                                \
     X(DEVICE, device, "SAMEBITS_DEVICE", 0, SB_DEVICE_COUNT - 1, sb_name_a_device,                 \
-      "cpu, cuda or opencl", "cpu")                                                                \
+      "cpu, cuda, cuda:N or opencl", "cpu")                                                        \
     X(ARITHMETIC, arithmetic, "SAMEBITS_ARITHMETIC", 0, SB_ARITHMETIC_COUNT - 1,                   \
       sb_name_an_arithmetic, "ieee, hopper or ampere", "ieee")
 

@@ -2,7 +2,7 @@
 #ifndef SB_GPU_DRIVER_H
 #define SB_GPU_DRIVER_H
 
-#include "core/device.h"
+#include "core/driver.h"
 #include "core/dtype.h"
 #include "gpu/arguments.h"
 

@@ -39,6 +39,8 @@ sb_status sb_find_driver(sb_device device, const sb_driver **driver) {
     const char *name = sb_device_name(device);
     if (!name)
         return SB_INVALID("device %d is unknown", (int)device);
+    if (sb_device_ordinal(device))
+        return SB_FAIL(SB_ERROR_UNSUPPORTED, "device %s cannot be used: only the first is", name);
     if (!(*driver = drivers[device]))
         return SB_FAIL(SB_ERROR_NOT_BUILT, "device %s is not built: %s", name,
                        device == SB_CUDA ? "install NVIDIA's nvcc, and run ./build.sh --cuda"
@@ -60,6 +62,8 @@ int sb_device_available(sb_device device) {
     const sb_driver *driver;
     return sb_find_driver(device, &driver) == SB_OK;
 }
+
+int sb_device_count(sb_device kind) { return sb_device_available(kind); }
 
 const char *sb_device_model(sb_device device) {
     const sb_driver *driver;

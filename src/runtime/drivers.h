@@ -2,7 +2,7 @@
 #ifndef SB_RUNTIME_DRIVERS_H
 #define SB_RUNTIME_DRIVERS_H
 
-#include "core/device.h"
+#include "core/driver.h"
 
 /* Opens the device. It fails, with the reason, for one that is unknown or cannot be used. */
 sb_status sb_find_driver(sb_device device, const sb_driver **driver);

@@ -86,7 +86,7 @@ sb_status sb_plan_check_indices(const sb_plan *plan, void *const *data) {
 sb_status sb_plan_execute(const sb_plan *plan, void *const *data, const double *scalars,
                           char *workspace, int thread_limit) {
     if (__builtin_expect(plan->driver != NULL, 0))
-        return sb_offload(plan, &(sb_launch){data, scalars, workspace, 1}, NULL, NULL);
+        return sb_offload(plan, &(sb_launch){data, scalars, workspace, 1, NULL}, NULL, NULL);
     if (plan->op->index_rule)
         SB_TRY(sb_plan_check_indices(plan, data));
     if (!plan->has_output)
@@ -99,7 +99,7 @@ sb_status sb_plan_execute(const sb_plan *plan, void *const *data, const double *
     }
     const sb_launch launch = {data, scalars,
                               workspace ? workspace + -(uintptr_t)workspace % SB_CACHE_LINE : NULL,
-                              sb_tighter_limit(plan->made.settings.threads, thread_limit)};
+                              sb_tighter_limit(plan->made.settings.threads, thread_limit), NULL};
     const sb_float_state state = sb_float_state_enter();
     const sb_status status = plan->made.run(plan->made.state, &launch);
     sb_float_state_leave(state);

@@ -47,10 +47,22 @@ const sb_setting_info *sb_setting_describe(sb_setting setting) {
 }
 
 static bool in_range(sb_setting setting, long value) {
+    if (setting == SB_SETTING_DEVICE)
+        return value >= 0 && sb_device_name((sb_device)value);
     return value >= settings[setting].lowest && value <= settings[setting].highest;
 }
 
+static bool parse_device(const char *text, int *device) {
+    const char *name = strcmp(text, "cuda:0") ? text : "cuda";
+    for (*device = 0; *device < SB_NO_DEVICE; ++*device)
+        if (in_range(SB_SETTING_DEVICE, *device) && !strcmp(name, sb_name_a_device(*device)))
+            return true;
+    return false;
+}
+
 static bool parse(sb_setting setting, const char *text, int *value) {
+    if (setting == SB_SETTING_DEVICE)
+        return parse_device(text, value);
     if (settings[setting].value_name) {
         for (*value = 0; in_range(setting, *value); ++*value)
             if (!strcmp(text, settings[setting].value_name(*value)))
@@ -133,8 +145,10 @@ sb_status sb_get(sb_scope scope, sb_setting setting, int *value) {
 /* Each value takes as many bits as its highest has. */
 static uint64_t key_of(const int *values) {
     uint64_t key = 0;
-    for (int i = 0; i < SB_SETTING_COUNT; i++)
-        key = key << sb_bit_length(settings[i].highest) | (uint64_t)values[i];
+    for (int i = 0; i < SB_SETTING_COUNT; i++) {
+        const int highest = i == SB_SETTING_DEVICE ? SB_NO_DEVICE : settings[i].highest;
+        key = key << sb_bit_length(highest) | (uint64_t)values[i];
+    }
     return key;
 }
 

@@ -2,7 +2,7 @@
 #ifndef SB_RUNTIME_TURN_H
 #define SB_RUNTIME_TURN_H
 
-#include "core/device.h"
+#include "core/driver.h"
 #include "runtime/trace/records.h"
 
 /* A call into the library, and when it began. `ticks` is 0 unless a profile is being taken. */

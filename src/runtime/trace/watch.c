@@ -127,7 +127,7 @@ static __attribute__((noinline)) sb_status inspect_run(const sb_plan *plan, cons
 
 sb_status sb_plan_take_turn(const sb_plan *plan, void *const *data, const double *scalars,
                             void *workspace, const sb_turn *turn) {
-    const sb_launch launch = {data, scalars, workspace, turn->thread_limit};
+    const sb_launch launch = {data, scalars, workspace, turn->thread_limit, NULL};
     if (turn->unfinished && *turn->unfinished != plan->driver)
         SB_TRY(sb_settle(turn->unfinished));
     if (!sb_is_watched(plan))
