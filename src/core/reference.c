@@ -103,25 +103,6 @@ int64_t sb_numbers_first_extreme(const sb_number *x, int64_t count, bool largest
     return best;
 }
 
-typedef struct factors {
-    const sb_number *a, *b;
-    int64_t count;
-} factors;
-
-enum { LEAF = 64 };
-
-static sb_number leaf_term(const void *context, int64_t leaf) {
-    const factors *of = context;
-    sb_number sum = sb_number_of(of->a->work, 0);
-    for (int64_t k = leaf * LEAF; k < sb_min((leaf + 1) * LEAF, of->count); k++)
-        sum = sb_number_fma(of->a[k], of->b[k], sum);
-    return sum;
-}
-
-sb_number sb_numbers_dot(sb_work work, const sb_number *a, const sb_number *b, int64_t count) {
-    return sb_number_sum(work, leaf_term, &(factors){a, b, count}, sb_divide_up(count, LEAF));
-}
-
 void sb_label_positions(const sb_labels *labels, const sb_term *term, int64_t flat,
                         int64_t *position) {
     for (int axis = term->rank - 1; axis >= 0; axis--) {

@@ -38,9 +38,8 @@ sb_number sb_number_tree(sb_number (*join)(sb_number, sb_number),
 sb_number sb_number_sum(sb_work work, sb_number (*term)(const void *context, int64_t i),
                         const void *context, int64_t count);
 
-/* The same over an array, and dot(a, b, n) over two. */
+/* The same over an array. */
 sb_number sb_numbers_sum(sb_work work, const sb_number *x, int64_t count);
-sb_number sb_numbers_dot(sb_work work, const sb_number *a, const sb_number *b, int64_t count);
 
 /* Of count >= 1 values. */
 sb_number sb_numbers_maximum(const sb_number *x, int64_t count);

@@ -1,9 +1,10 @@
 import json
+import re
 
 import pytest
 from conftest import ROOT
 
-HEADING = "samebits digests, format 1, numerics 2\n"
+HEADING = "samebits digests, format 2, numerics 2\n"
 RECORDED = (ROOT / "tools" / "check" / "digests.txt").read_text()
 
 
@@ -49,6 +50,28 @@ def test_a_file_of_numerics_version_1_still_checks(cli):
     assert cli.run("check", "rms_norm", "--digests", "d.txt").returncode == 1
 
 
+@pytest.mark.parametrize("arithmetic", ["hopper", "ampere"])
+def test_each_arithmetic_has_its_own_digests(cli, arithmetic):
+    result = cli.json("check", "conv", "exp", "--arithmetic", arithmetic)
+    assert (result["same"], result["passed"], result["arithmetic"]) == (True, 2, arithmetic)
+    changed = re.sub(rf"\w{{8}} \| {arithmetic}", f"00000000 | {arithmetic}", lines_of("conv"))
+    (cli.directory / "d.txt").write_text(HEADING + changed)
+    run = cli.run("check", "conv", "--digests", "d.txt", "--arithmetic", arithmetic)
+    assert run.returncode == 1 and "00000000 is recorded" in run.stdout
+
+
+def test_recording_adds_the_arithmetics_to_a_file_of_format_1(cli):
+    lines = lines_of("ragged_attention").splitlines(True)
+    of_ieee = "".join(line for line in lines if line.count("|") == 3)
+    others = "".join(line for line in lines if line.count("|") == 4)
+    path = cli.directory / "d.txt"
+    path.write_text("# mine\n" + HEADING.replace("format 2", "format 1") + of_ieee)
+    run = cli.run("check", "ragged_attention", "--digests", path, "--arithmetic", "hopper")
+    assert run.returncode == 1 and "has no digests under hopper" in run.stdout
+    cli.succeeds("check", "--record", "ragged_attention", "--digests", path)
+    assert path.read_text() == "# mine\n" + HEADING + of_ieee + others
+
+
 def test_a_file_as_windows_saves_it(cli):
     text = (HEADING + lines_of("exp")).replace("\n", " \r\n")
     (cli.directory / "d.txt").write_bytes(text.encode("utf-8-sig"))
@@ -59,10 +82,11 @@ def test_a_file_as_windows_saves_it(cli):
     ("text", "message"),
     [
         ("", "it is empty"),
-        (HEADING.replace("format 1", "format 2"), "does not start with"),
+        (HEADING.replace("format 2", "format 3"), "does not start with"),
         (HEADING.replace("numerics 2", "numerics 3"), "does not start with"),
         (HEADING + "\nexp | [3]\n", "line 3: it must be OPERATOR | CASE"),
         (HEADING + "exp | [3] | f32 | 12\n", "32 hexadecimal digits"),
+        (HEADING + f"exp | [3] | f32 | {32 * '0'} | volta\n", "ieee, hopper or ampere"),
     ],
 )
 def test_a_broken_file_is_refused(cli, text, message):

@@ -53,6 +53,11 @@ static void run_test(const char *name, test_function *function, test_stats *stat
     alarm(0);
 }
 
+/* The built-in digests, or else a plug-in's own. */
+static sb_status read_digests_of(const sb_op_info *info, check_digests *digests) {
+    return check_read_digests(digests, info->digests, info->digests ? strlen(info->digests) : 0);
+}
+
 /* The cases in the descriptor of the operator under test, in each dtype. */
 static void sweep_descriptor_cases(sb_stream *stream, test_stats *stats) {
     const sb_op_info *info;
@@ -68,15 +73,28 @@ static void sweep_descriptor_cases(sb_stream *stream, test_stats *stats) {
     }
 }
 
-/* Its digests are swept by `samebits check`; this holds the reference to them. */
+/* The lines of `ieee` are swept above, so only the reference is held to them. The other
+ * arithmetics' lines are swept here. */
 static void compare_digests(sb_stream *stream, test_stats *stats) {
-    (void)stream;
+    const sb_op_info *info;
     check_digests digests = {0};
     TEST_CASE_BEGIN("the digests of numerics version %d", SB_NUMERICS_VERSION);
-    if (TEST_ASSERT_OK(check_read_digests(&digests, NULL, 0)))
+    if (TEST_ASSERT_OK(sb_op_find(stats->test, &info)) &&
+        TEST_ASSERT_OK(read_digests_of(info, &digests)))
         TEST_ASSERT_OK(check_operator(&digests, stats->test, NULL, NULL));
-    check_free_digests(&digests);
     TEST_CASE_PASS();
+    for (int i = 0; i < digests.count; i++) {
+        check_line line = digests.lines[i];
+        if (line.arithmetic == SB_ARITHMETIC_IEEE || strcmp(line.op, stats->test) != 0)
+            continue;
+        TEST_CASE_BEGIN("%s under %s", line.text, sb_arithmetic_name(line.arithmetic));
+        test_use_device_for(line.op);
+        if (TEST_ASSERT_OK(check_compute_line(&line, stream, &(int64_t){0})))
+            TEST_ASSERT(!strcmp(line.digest.hex, digests.lines[i].digest.hex));
+        test_use_device_for(NULL);
+        TEST_CASE_PASS();
+    }
+    check_free_digests(&digests);
 }
 
 static void run_named(const char *name, bool is_op, test_stats *stats) {

@@ -55,7 +55,7 @@ static void test_table(test_stats *stats) {
             (sb_setting)count, info->value_name ? info->value_name(info->highest) : text, &value));
         TEST_ASSERT(value == info->highest);
     }
-    TEST_ASSERT(count == SB_SETTING_OVERFLOW + 1);
+    TEST_ASSERT(count == SB_SETTING_ARITHMETIC + 1);
     TEST_ASSERT(sb_setting_describe(SB_SETTING_ISA)->offset == offsetof(sb_options, isa));
     TEST_CASE_PASS();
 

@@ -32,6 +32,15 @@ static sb_status read_input(check_case *call, char *word, sb_dtype dtype) {
     return sb_tensor_init(&call->tensors[call->input_count++], NULL, dtype, rank, shape);
 }
 
+static int pattern_named(const char *word) {
+    static const char *const names[] = {
+        [CHECK_WIDE] = "wide", [CHECK_REPEATS] = "repeats", [CHECK_CANCELS] = "cancels"};
+    int pattern = 0;
+    while (pattern < CHECK_PATTERN_COUNT && strcmp(word, names[pattern]) != 0)
+        pattern++;
+    return pattern;
+}
+
 static sb_status read_case(check_case *call, const char *op, const char *text, sb_dtype dtype) {
     *call = (check_case){.op = op};
     if (snprintf(call->text, sizeof call->text, "%s", text) >= (int)sizeof call->text)
@@ -48,6 +57,8 @@ static sb_status read_case(check_case *call, const char *op, const char *text, s
             out_dtype = word + 2;
         } else if (!strcmp(word, "packed")) {
             call->packed |= 1U << call->input_count;
+        } else if (pattern_named(word) < CHECK_PATTERN_COUNT) {
+            call->patterns[pattern_named(word)] |= 1U << call->input_count;
         } else {
             SB_TRY(read_input(call, word, dtype));
         }

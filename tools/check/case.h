@@ -7,12 +7,21 @@
 /* The most bytes in one operand. References are slow, and a sweep holds several copies. */
 #define CHECK_MAX_BYTES ((size_t)1 << 28)
 
+/* How an input is filled, beyond ordinary values. A case names these before the input's shape. */
+typedef enum check_pattern {
+    CHECK_WIDE,    /* "wide": the exponents are spread, so that every step of a sum rounds */
+    CHECK_REPEATS, /* "repeats": the second half of each row is its first half again */
+    CHECK_CANCELS, /* "cancels": the same, negated. A dot with "repeats" is then rounding alone */
+    CHECK_PATTERN_COUNT
+} check_pattern;
+
 typedef struct check_case {
     const char *op;
     int input_count, operand_count, attr_count;
-    sb_tensor tensors[SB_MAX_OPERANDS]; /* row-major inputs, then outputs */
-    uint32_t packed;                    /* bit i: pack input i before the call */
-    bool takes_dtype;                   /* some input names no dtype of its own */
+    sb_tensor tensors[SB_MAX_OPERANDS];     /* row-major inputs, then outputs */
+    uint32_t packed;                        /* bit i: pack input i before the call */
+    uint32_t patterns[CHECK_PATTERN_COUNT]; /* bit i: input i has it */
+    bool takes_dtype;                       /* some input names no dtype of its own */
     sb_attr attrs[SB_MAX_ATTRS];
     char text[512]; /* which the attributes point into */
 } check_case;

@@ -9,11 +9,15 @@ static const char built_in[] =
 #include "built_in_digests.h"
     ;
 
-#define HEADING "samebits digests, format 1, numerics "
+#define BEFORE_FORMAT "samebits digests, format "
+#define AFTER_FORMAT ", numerics "
+#define HEADING BEFORE_FORMAT CHECK_FORMAT AFTER_FORMAT
 
-/* The numerics version that a heading names, or 0 if the line is none that this release reads. */
+/* The numerics version that a heading names, or 0 if the line is none that this release reads.
+ * Format 1 is the present one without arithmetics. */
 static int version_in(const char *line) {
-    if (strncmp(line, HEADING, strlen(HEADING)) != 0)
+    if (strncmp(line, HEADING, strlen(HEADING)) != 0 &&
+        strncmp(line, BEFORE_FORMAT "1" AFTER_FORMAT, strlen(HEADING)) != 0)
         return 0;
     char *end;
     const long version = strtol(line + strlen(HEADING), &end, 10);
@@ -43,10 +47,15 @@ static sb_status read_line(char *text, check_line *line) {
         line->dtypes |= 1U << dtype;
     }
     const size_t digits = sizeof line->digest.hex - 1;
-    if (text || !line->dtypes || strspn(fields[DIGEST], "0123456789abcdef") != digits ||
+    if (!line->dtypes || strspn(fields[DIGEST], "0123456789abcdef") != digits ||
         fields[DIGEST][digits])
-        return SB_INVALID("it must end in some dtypes, '|' and %zu hexadecimal digits", digits);
+        return SB_INVALID(
+            "its case must be followed by some dtypes, '|' and %zu hexadecimal digits", digits);
     memcpy(line->digest.hex, fields[DIGEST], digits);
+    int arithmetic = SB_ARITHMETIC_IEEE;
+    if (text)
+        SB_TRY(sb_setting_parse(SB_SETTING_ARITHMETIC, trimmed(text), &arithmetic));
+    line->arithmetic = (sb_arithmetic)arithmetic;
     return SB_OK;
 }
 
@@ -69,7 +78,9 @@ sb_status check_read_digests(check_digests *digests, const char *text, size_t si
             if (read_line(line, read) != SB_OK)
                 return SB_INVALID("line %d: %s", number, sb_last_error());
             check_migrate_line(read, digests->version);
-        } else if (!(digests->version = version_in(line))) {
+        } else if ((digests->version = version_in(line))) {
+            digests->format_at = (size_t)(line - digests->text) + strlen(BEFORE_FORMAT);
+        } else {
             return SB_INVALID("it does not start with '" HEADING "%d', or an earlier version",
                               SB_NUMERICS_VERSION);
         }
@@ -88,5 +99,18 @@ void check_print_line(FILE *file, const check_line *line) {
     fprintf(file, "%s | %s |", line->op, line->text);
     for (uint32_t left = line->dtypes; left; left &= left - 1)
         fprintf(file, " %s", sb_dtype_name((sb_dtype)__builtin_ctz(left)));
-    fprintf(file, " | %s\n", line->digest.hex);
+    fprintf(file, " | %s", line->digest.hex);
+    if (line->arithmetic != SB_ARITHMETIC_IEEE)
+        fprintf(file, " | %s", sb_arithmetic_name(line->arithmetic));
+    fputc('\n', file);
+}
+
+const check_line *check_find_line(const check_digests *digests, const char *op, const char *text,
+                                  sb_arithmetic arithmetic) {
+    for (const check_line *line = digests->lines; line && line < digests->lines + digests->count;
+         line++)
+        if (line->arithmetic == arithmetic && !strcmp(line->op, op) &&
+            (!text || !strcmp(line->text, text)))
+            return line;
+    return NULL;
 }

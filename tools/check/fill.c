@@ -66,6 +66,44 @@ static void fill_indices(const sb_tensor *tensor, uint64_t seed, sb_index_kind k
     }
 }
 
+/* Scales each element down by a power of two. In f16, some become subnormal. */
+static void spread_exponents(const sb_tensor *tensor, uint64_t seed) {
+    enum { SPREAD = 12 };
+    for (int64_t flat = 0, index[SB_MAX_RANK]; flat < sb_tensor_count(tensor); flat++) {
+        sb_unravel(flat, tensor->rank, tensor->shape, index);
+        sb_number value = sb_element_read(tensor, index, SB_WORK_F64);
+        value.real = ldexp(value.real, -(int)(check_random(&seed) % SPREAD));
+        sb_element_write(tensor, index, value);
+    }
+}
+
+static void copy_first_halves(const sb_tensor *tensor, double sign) {
+    const int last = tensor->rank - 1;
+    for (int64_t flat = 0, index[SB_MAX_RANK]; last >= 0 && flat < sb_tensor_count(tensor);
+         flat++) {
+        const int64_t half = tensor->shape[last] / 2;
+        sb_unravel(flat, tensor->rank, tensor->shape, index);
+        if (index[last] >= half)
+            continue;
+        sb_number value = sb_element_read(tensor, index, SB_WORK_F64);
+        value.real *= sign;
+        index[last] += half;
+        sb_element_write(tensor, index, value);
+    }
+}
+
+static void apply_patterns(const check_case *call, int input, uint64_t seed) {
+    const sb_tensor *tensor = &call->tensors[input];
+    if (!sb_is_float(tensor->dtype))
+        return;
+    if (call->patterns[CHECK_WIDE] >> input & 1)
+        spread_exponents(tensor, ~seed);
+    if (call->patterns[CHECK_REPEATS] >> input & 1)
+        copy_first_halves(tensor, 1);
+    if (call->patterns[CHECK_CANCELS] >> input & 1)
+        copy_first_halves(tensor, -1);
+}
+
 void check_case_fill(const check_case *call, bool special) {
     check_case_fill_from(call, special + 1, special);
 }
@@ -80,5 +118,6 @@ void check_case_fill_from(const check_case *call, uint64_t seed, bool special) {
             check_fill(&call->tensors[i], seed, special);
         else
             fill_indices(&call->tensors[i], seed, kind, limit);
+        apply_patterns(call, i, seed);
     }
 }

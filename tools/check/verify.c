@@ -39,7 +39,7 @@ static sb_status run_rounds(const check_case *call, sb_dtype dtype, digest_list 
     return SB_OK;
 }
 
-sb_status check_compute_line(check_line *line, sb_stream *stream, int64_t *runs) {
+static sb_status compute_line(check_line *line, sb_stream *stream, int64_t *runs) {
     digest_list list = {0};
     for (uint32_t left = line->dtypes; left; left &= left - 1) {
         const sb_dtype dtype = (sb_dtype)__builtin_ctz(left);
@@ -58,34 +58,55 @@ sb_status check_compute_line(check_line *line, sb_stream *stream, int64_t *runs)
     return io_digest_of(&all, &line->digest);
 }
 
-bool check_has_digests(const check_digests *digests, const char *op, const char *text) {
-    for (int i = 0; i < digests->count; i++)
-        if (!strcmp(digests->lines[i].op, op) && (!text || !strcmp(digests->lines[i].text, text)))
-            return true;
-    return false;
+sb_status check_compute_line(check_line *line, sb_stream *stream, int64_t *runs) {
+    int before;
+    SB_TRY(sb_get(SB_SCOPE_THREAD, SB_SETTING_ARITHMETIC, &before));
+    SB_TRY(sb_set(SB_SCOPE_THREAD, SB_SETTING_ARITHMETIC, line->arithmetic));
+    const sb_status status = compute_line(line, stream, runs);
+    sb_set(SB_SCOPE_THREAD, SB_SETTING_ARITHMETIC, before);
+    return status;
+}
+
+static sb_status hold_to_line(const check_digests *digests, const check_line *recorded,
+                              sb_arithmetic arithmetic, sb_stream *stream, int64_t *runs) {
+    check_line line = *recorded;
+    line.arithmetic = arithmetic;
+    SB_TRY(check_compute_line(&line, stream, runs));
+    if (!strcmp(line.digest.hex, recorded->digest.hex))
+        return SB_OK;
+    if (recorded->arithmetic != arithmetic)
+        return SB_INVALID("'%s' has no digests under %s, where the reference does not give those "
+                          "of ieee; 'samebits check --record %s' adds them",
+                          line.text, sb_arithmetic_name(arithmetic), line.op);
+    return SB_INVALID("'%s': the reference gives the digest %s, but %s is recorded, "
+                      "under numerics version %d",
+                      line.text, line.digest.hex, recorded->digest.hex, digests->version);
 }
 
 static sb_status hold_to(const check_digests *digests, const sb_op_info *op, sb_stream *stream,
                          int64_t *runs) {
+    sb_options settings = SB_OPTIONS_INIT;
+    SB_TRY(sb_options_resolve(&settings));
+    const sb_arithmetic arithmetic = (sb_arithmetic)settings.arithmetic;
     for (int i = 0; i < digests->count; i++) {
-        check_line line = digests->lines[i];
-        if (strcmp(line.op, op->name) != 0)
+        const check_line *line = &digests->lines[i];
+        if (strcmp(line->op, op->name) != 0)
             continue;
-        SB_TRY(check_compute_line(&line, stream, runs));
-        if (strcmp(line.digest.hex, digests->lines[i].digest.hex) != 0)
-            return SB_INVALID("'%s': the reference gives the digest %s, but %s is recorded, "
-                              "under numerics version %d",
-                              line.text, line.digest.hex, digests->lines[i].digest.hex,
-                              digests->version);
+        if (line->arithmetic == arithmetic ||
+            (line->arithmetic == SB_ARITHMETIC_IEEE &&
+             !check_find_line(digests, op->name, line->text, arithmetic)))
+            SB_TRY(hold_to_line(digests, line, arithmetic, stream, runs));
     }
     for (const char *const *text = op->cases; text && *text; text++) {
-        if (check_has_digests(digests, op->name, *text))
+        if (check_find_line(digests, op->name, *text, arithmetic) ||
+            check_find_line(digests, op->name, *text, SB_ARITHMETIC_IEEE))
             continue;
         if (op->level == SB_LEVEL_BATCH &&
-            (!digests->may_be_older || !check_has_digests(digests, op->name, NULL)))
+            (!digests->may_be_older ||
+             !check_find_line(digests, op->name, NULL, SB_ARITHMETIC_IEEE)))
             return SB_INVALID("'%s' has no digests; 'samebits check --record %s' adds them", *text,
                               op->name);
-        check_line line = {.op = op->name, .text = *text, .dtypes = check_case_dtypes(op, *text)};
+        check_line line = {op->name, *text, check_case_dtypes(op, *text), .arithmetic = arithmetic};
         SB_TRY(check_compute_line(&line, stream, runs));
     }
     return SB_OK;
@@ -95,7 +116,7 @@ sb_status check_operator(const check_digests *digests, const char *op, sb_stream
                          int64_t *runs) {
     const sb_op_info *info;
     SB_TRY(sb_op_find(op, &info));
-    if (!info->digests || check_has_digests(digests, op, NULL))
+    if (!info->digests || check_find_line(digests, op, NULL, SB_ARITHMETIC_IEEE))
         return hold_to(digests, info, stream, runs);
     check_digests own = {0};
     sb_status status = check_read_digests(&own, info->digests, strlen(info->digests));

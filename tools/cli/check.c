@@ -29,22 +29,17 @@ static cli_exit read_file(const char *path, io_mapping *file, check_digests *dig
     return CLI_SUCCESS;
 }
 
-static sb_status print_new_lines(FILE *to, const sb_op_info *op, const check_digests *digests,
-                                 const char *path) {
-    bool is_new = false;
-    if (!op->cases || !op->cases[0])
-        return SB_INVALID("%s has no cases in its descriptor", op->name);
-    for (const char *const *text = op->cases; *text; text++) {
-        if (check_has_digests(digests, op->name, *text))
-            continue;
-        is_new = true;
-        check_line line = {.op = op->name, .text = *text, .dtypes = check_case_dtypes(op, *text)};
-        SB_TRY(check_compute_line(&line, NULL, NULL));
-        check_print_line(to, &line);
-    }
-    return is_new ? SB_OK
-                  : SB_INVALID("%s has digests in %s already, and they are never replaced",
-                               op->name, path);
+/* The file as it was, under the present format's number, and then the new lines. */
+static sb_status write_with(const char *path, const io_mapping *file, const check_digests *digests,
+                            io_piece added) {
+    if (!file->size)
+        return io_write_file(path, &added, 1);
+    const size_t before = digests->format_at, after = before + sizeof CHECK_FORMAT - 1;
+    const io_piece pieces[] = {{file->bytes, before},
+                               {CHECK_FORMAT, after - before},
+                               {file->bytes + after, file->size - after},
+                               added};
+    return io_write_file(path, pieces, SB_COUNT(pieces));
 }
 
 static cli_exit record(const char *name, const char *path, io_mapping *file,
@@ -66,11 +61,15 @@ static cli_exit record(const char *name, const char *path, io_mapping *file,
         check_print_heading(to);
     else if (file->bytes[file->size - 1] != '\n')
         fputc('\n', to);
-    sb_status status = print_new_lines(to, op, digests, path);
+    int count;
+    sb_status status = check_record(to, digests, op, &count);
+    if (status == SB_OK && !count)
+        status =
+            SB_INVALID("%s has digests in %s already, and they are never replaced", name, path);
     if (fclose(to) != 0)
         status = SB_FAIL(SB_ERROR_MEMORY, "out of memory");
     if (status == SB_OK)
-        status = io_write_file(path, (io_piece[]){{file->bytes, file->size}, {added, size}}, 2);
+        status = write_with(path, file, digests, (io_piece){added, size});
     free(added);
     if (status == SB_OK)
         printf("recorded %s in %s\n", name, path);
@@ -102,7 +101,8 @@ static void print_summary(const json_t *result, int passed, double control) {
     const json_t *model = json_object_get(result, "model"),
                  *skipped = json_object_get(result, "skipped");
     const char *device = json_string_value(json_object_get(result, "device"));
-    printf("numerics version %d, on", SB_NUMERICS_VERSION);
+    printf("numerics version %d under %s, on", SB_NUMERICS_VERSION,
+           json_string_value(json_object_get(result, "arithmetic")));
     json_array_foreach (json_object_get(result, "isas"), i, each)
         printf("%s %s", i ? "," : "", json_string_value(each));
     if (model)
@@ -132,12 +132,14 @@ static const char *chosen(const cli_arguments *arguments, int i) {
 }
 
 static cli_exit prove(const cli_arguments *arguments, const check_digests *digests,
-                      sb_device device) {
+                      const sb_options *settings) {
+    const sb_device device = (sb_device)settings->device;
     const double start = sb_clock();
     double control;
     CLI_TRY(cli_check(run_control(&control)));
     json_t *failures = json_array(), *isas = json_array(), *skipped = json_array();
     CLI_TRY(cli_check(sb_set(SB_SCOPE_THREAD, SB_SETTING_DEVICE, device)));
+    CLI_TRY(cli_check(sb_set(SB_SCOPE_THREAD, SB_SETTING_ARITHMETIC, settings->arithmetic)));
     for (int isa = 0; device == SB_CPU && sb_isa_name((sb_isa)isa); isa++)
         if (sb_isa_available((sb_isa)isa))
             json_array_append_new(isas, json_string(sb_isa_name((sb_isa)isa)));
@@ -155,12 +157,13 @@ static cli_exit prove(const cli_arguments *arguments, const check_digests *diges
                 failures, json_pack("{s:s,s:s}", "operator", name, "message", sb_last_error()));
     }
     const bool held = !json_array_size(failures) && passed && control > 0;
-    json_t *result = json_pack(
-        "{s:b,s:i,s:o,s:i,s:o,s:I,s:f,s:f,s:s,s:o*,s:o}", "same", held, "numerics",
-        SB_NUMERICS_VERSION, "isas", isas, "passed", passed, "failures", failures, "runs",
-        (json_int_t)runs, "control", control, "seconds", sb_clock() - start, "device",
-        sb_device_name(device), "model",
-        device == SB_CPU ? NULL : io_json_text(sb_device_model(device)), "skipped", skipped);
+    json_t *result =
+        json_pack("{s:b,s:i,s:o,s:i,s:o,s:I,s:f,s:f,s:s,s:o*,s:o,s:s}", "same", held, "numerics",
+                  SB_NUMERICS_VERSION, "isas", isas, "passed", passed, "failures", failures, "runs",
+                  (json_int_t)runs, "control", control, "seconds", sb_clock() - start, "device",
+                  sb_device_name(device), "model",
+                  device == SB_CPU ? NULL : io_json_text(sb_device_model(device)), "skipped",
+                  skipped, "arithmetic", sb_arithmetic_name((sb_arithmetic)settings->arithmetic));
     if (cli_value(arguments, &cli_option_json)) {
         CLI_TRY(cli_print_json(result));
     } else {
@@ -183,7 +186,7 @@ static cli_exit run_with(const cli_arguments *arguments, io_mapping *file, check
         CLI_TRY(cli_check_usage(sb_op_find(arguments->operands[i], &(const sb_op_info *){NULL})));
     CLI_TRY(path ? read_file(path, file, digests)
                  : cli_check(check_read_digests(digests, NULL, 0)));
-    return prove(arguments, digests, (sb_device)settings.device);
+    return prove(arguments, digests, &settings);
 }
 
 static cli_exit run(const cli_arguments *arguments) {
@@ -203,7 +206,9 @@ const cli_command cli_check_command = {
         "Runs each operator, or the named ones, on every instruction set of this CPU, on\n"
         "1, 2, 3 and 7 threads, with odd layouts, and row by row. Each result must equal the\n"
         "reference's, and those must have the recorded digests.\n"
-        "With --device, a GPU's kernels are held to the same reference.\n",
-    .options = {&option_digests, &option_record, &cli_option_device, &cli_option_json},
+        "With --device, a GPU's kernels are held to the same reference.\n"
+        "Each arithmetic has its own digests, which --arithmetic chooses.\n",
+    .options = {&option_digests, &option_record, &cli_option_device, &cli_option_arithmetic,
+                &cli_option_json},
     .run = run,
 };

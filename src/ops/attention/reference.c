@@ -1,4 +1,6 @@
 #include "base/host.h"
+#include "core/reference_attention.h"
+#include "core/reference_dot.h"
 #include "core/reference_rows.h"
 #include "kernels/elementary/elementary.h"
 #include "ops/attention/attention.h"
@@ -7,11 +9,10 @@
 typedef struct sequence {
     const sb_attention *call;
     sb_work work;
-    sb_number scale;
+    sb_chain_rule rule;
+    double scale;
     int64_t batch[SB_MAX_RANK], number;
     int64_t first_query, query_count, first_key, key_count;
-    sb_number *k, *v; /* [key][column] and [column][key] */
-    sb_number *q, *e, *visible, *column;
 } sequence;
 
 static sb_index index_of(const sequence *of, int64_t head, int64_t row, int64_t column) {
@@ -57,16 +58,18 @@ static sb_number cached(const sequence *of, sb_role role, int64_t head, int64_t 
                            (int64_t[]){block, head, key % call->block_size, column}, of->work);
 }
 
-static bool is_visible(const sequence *of, int64_t head, int64_t query, int64_t key,
-                       sb_number *bias) {
+static bool is_in_reach(const sequence *of, int64_t query, int64_t key) {
     const sb_attention *call = of->call;
-    const sb_tensor *mask = &call->views[SB_MASK];
     const int64_t position =
         query + (call->has_offset ? call->offset : of->key_count - of->query_count);
+    return !call->causal || (key <= position && (!call->window || key > position - call->window));
+}
+
+static bool mask_shows(const sequence *of, int64_t head, int64_t query, int64_t key,
+                       sb_number *bias) {
+    const sb_tensor *mask = &of->call->views[SB_MASK];
     *bias = sb_number_of(of->work, 0);
-    if (call->causal && (key > position || (call->window && key <= position - call->window)))
-        return false;
-    if (!sb_has_role(call, SB_MASK))
+    if (!sb_has_role(of->call, SB_MASK))
         return true;
     const sb_number value = sb_element_read(mask, index_of(of, head, query, key).at, of->work);
     if (mask->dtype == SB_BOOL)
@@ -75,55 +78,128 @@ static bool is_visible(const sequence *of, int64_t head, int64_t query, int64_t 
     return !(value.real <= sb_lowest_finite(mask->dtype));
 }
 
-static void attend(const sequence *of, int64_t head, int64_t query) {
+static sb_number query_element(const sequence *of, int64_t head, int64_t query, int64_t column) {
+    return sb_element_read(&of->call->views[SB_Q],
+                           index_of(of, head, of->first_query + query, column).at, of->work);
+}
+
+static void write_result(const sequence *of, int64_t head, int64_t query, int64_t column,
+                         sb_number value) {
+    sb_element_write(&of->call->views[SB_ATTENDED],
+                     index_of(of, head, of->first_query + query, column).at, value);
+}
+
+/* ---- Under `ieee` ---- */
+
+typedef struct ieee_arrays {
+    sb_number *k, *v; /* [key][column] and [column][key] */
+    sb_number *q, *e, *visible, *column;
+} ieee_arrays;
+
+static void attend(const sequence *of, const ieee_arrays *in, int64_t head, int64_t query) {
     const sb_attention *call = of->call;
-    const int64_t row = of->first_query + query;
     for (int64_t d = 0; d < call->depth; d++)
-        of->q[d] = sb_element_read(&call->views[SB_Q], index_of(of, head, row, d).at, of->work);
+        in->q[d] = query_element(of, head, query, d);
     int64_t n = 0;
-    sb_number *s = of->e, bias;
+    sb_number *s = in->e, bias;
     for (int64_t key = 0; key < of->key_count; key++) {
-        if (!is_visible(of, head, query, key, &bias))
+        if (!is_in_reach(of, query, key) || !mask_shows(of, head, query, key, &bias))
             continue;
         const sb_number dot =
-            sb_numbers_dot(of->work, of->q, of->k + key * call->depth, call->depth);
-        s[n] = sb_number_add(sb_number_multiply(dot, of->scale), bias);
-        of->visible[n++].integer = key;
+            sb_numbers_dot(of->work, in->q, in->k + key * call->depth, call->depth);
+        s[n] = sb_number_add(sb_number_multiply(dot, sb_number_of(of->work, of->scale)), bias);
+        in->visible[n++].integer = key;
     }
     if (n == 0)
         return;
     const sb_number largest = sb_numbers_maximum(s, n);
     for (int64_t i = 0; i < n; i++)
-        of->e[i] = sb_number_function(SB_EXP, sb_number_subtract(s[i], largest));
-    const sb_number total = sb_numbers_sum(of->work, of->e, n);
+        in->e[i] = sb_number_function(SB_EXP, sb_number_subtract(s[i], largest));
+    const sb_number total = sb_numbers_sum(of->work, in->e, n);
     for (int64_t d = 0; d < call->value_depth; d++) {
         for (int64_t i = 0; i < n; i++)
-            of->column[i] = of->v[d * of->key_count + of->visible[i].integer];
-        sb_element_write(&call->views[SB_ATTENDED], index_of(of, head, row, d).at,
-                         sb_number_divide(sb_numbers_dot(of->work, of->e, of->column, n), total));
+            in->column[i] = in->v[d * of->key_count + in->visible[i].integer];
+        write_result(of, head, query, d,
+                     sb_number_divide(sb_numbers_dot(of->work, in->e, in->column, n), total));
     }
 }
 
-static sb_status attend_sequence(sequence *of) {
+static sb_status attend_sequence(const sequence *of) {
     const sb_attention *call = of->call;
-    find_sequence(of);
     const int64_t keys = of->key_count, group = call->heads / call->kv_heads;
-    if (!(of->k = sb_allocate_numbers(keys * (call->depth + call->value_depth + 3) + call->depth)))
+    ieee_arrays in;
+    if (!(in.k = sb_allocate_numbers(keys * (call->depth + call->value_depth + 3) + call->depth)))
         return SB_ERROR_MEMORY;
-    of->v = of->k + keys * call->depth;
-    of->e = of->v + keys * call->value_depth;
-    of->visible = of->e + keys, of->column = of->visible + keys, of->q = of->column + keys;
+    in.v = in.k + keys * call->depth;
+    in.e = in.v + keys * call->value_depth;
+    in.visible = in.e + keys, in.column = in.visible + keys, in.q = in.column + keys;
     for (int64_t head = 0; head < call->heads; head++) {
         for (int64_t key = 0; key < keys && head % group == 0; key++) {
             for (int64_t d = 0; d < call->depth; d++)
-                of->k[key * call->depth + d] = cached(of, SB_K, head / group, key, d);
+                in.k[key * call->depth + d] = cached(of, SB_K, head / group, key, d);
             for (int64_t d = 0; d < call->value_depth; d++)
-                of->v[d * keys + key] = cached(of, SB_V, head / group, key, d);
+                in.v[d * keys + key] = cached(of, SB_V, head / group, key, d);
         }
         for (int64_t query = 0; query < of->query_count; query++)
-            attend(of, head, query);
+            attend(of, &in, head, query);
     }
-    sb_free(of->k);
+    sb_free(in.k);
+    return SB_OK;
+}
+
+/* ---- On tensor cores ---- */
+
+typedef struct chain_arrays {
+    sb_numbered_key *numbered;
+    float *k, *v; /* both [key][column] */
+    float *q, *out;
+} chain_arrays;
+
+static void attend_in_chains(const sequence *of, const chain_arrays *in, int64_t head,
+                             int64_t query) {
+    const sb_attention *call = of->call;
+    for (int64_t d = 0; d < call->depth; d++)
+        in->q[d] = (float)query_element(of, head, query, d).real;
+    int64_t n = 0;
+    for (int64_t key = 0; key < of->key_count; key++) {
+        sb_number bias;
+        if (!mask_shows(of, head, query, key, &bias))
+            continue;
+        sb_numbered_key *numbered = &in->numbered[n++];
+        *numbered = (sb_numbered_key){.key = key, .is_visible = is_in_reach(of, query, key)};
+        if (numbered->is_visible)
+            numbered->score = sb_reference_score(
+                sb_reference_chain(of->rule, in->q, in->k + key * call->depth, call->depth, 0),
+                of->scale, (float)bias.real);
+    }
+    sb_reference_attend(of->rule, in->numbered, n, in->v, call->value_depth, in->out);
+    for (int64_t d = 0; d < call->value_depth; d++)
+        write_result(of, head, query, d, sb_number_of(SB_WORK_F32, in->out[d]));
+}
+
+static sb_status attend_sequence_in_chains(const sequence *of) {
+    const sb_attention *call = of->call;
+    const int64_t keys = of->key_count, group = call->heads / call->kv_heads,
+                  floats = (keys + 1) * (call->depth + call->value_depth);
+    chain_arrays in;
+    if (!(in.numbered = sb_allocate(keys * sizeof *in.numbered + floats * sizeof(float))))
+        return SB_ERROR_MEMORY;
+    in.k = (float *)(in.numbered + keys);
+    in.v = in.k + keys * call->depth;
+    in.q = in.v + keys * call->value_depth;
+    in.out = in.q + call->depth;
+    for (int64_t head = 0; head < call->heads; head++) {
+        for (int64_t key = 0; key < keys && head % group == 0; key++) {
+            for (int64_t d = 0; d < call->depth; d++)
+                in.k[key * call->depth + d] = (float)cached(of, SB_K, head / group, key, d).real;
+            for (int64_t d = 0; d < call->value_depth; d++)
+                in.v[key * call->value_depth + d] =
+                    (float)cached(of, SB_V, head / group, key, d).real;
+        }
+        for (int64_t query = 0; query < of->query_count; query++)
+            attend_in_chains(of, &in, head, query);
+    }
+    sb_free(in.numbered);
     return SB_OK;
 }
 
@@ -131,8 +207,10 @@ sb_status sb_attention_reference(const sb_problem *problem) {
     sb_attention call;
     SB_TRY(sb_read_attention(problem, true, &call));
     sequence of = {.call = &call,
-                   .work = sb_working_type(problem->operands, problem->input_count + 1)};
-    of.scale = sb_number_of(of.work, sb_attention_scale(&call, problem->scalars[0]));
+                   .work = sb_working_type(problem->operands, problem->input_count + 1),
+                   .rule = {sb_arithmetic_for_all(problem->settings, problem->operands, SB_V + 1),
+                            call.views[SB_Q].dtype},
+                   .scale = sb_attention_scale(&call, problem->scalars[0])};
     const sb_tensor *out = sb_output(problem);
     for (int64_t flat = 0, index[SB_MAX_RANK]; flat < sb_tensor_count(out); flat++) {
         sb_unravel(flat, out->rank, out->shape, index);
@@ -140,7 +218,9 @@ sb_status sb_attention_reference(const sb_problem *problem) {
     }
     for (; of.number < (call.layout == SB_DENSE ? call.batches : call.sequences); of.number++) {
         sb_unravel(of.number, call.batch_rank, call.views[SB_Q].shape, of.batch);
-        SB_TRY(attend_sequence(&of));
+        find_sequence(&of);
+        SB_TRY(of.rule.arithmetic == SB_ARITHMETIC_IEEE ? attend_sequence(&of)
+                                                        : attend_sequence_in_chains(&of));
     }
     return SB_OK;
 }

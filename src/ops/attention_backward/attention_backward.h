@@ -11,7 +11,13 @@ typedef struct sb_scores {
     int64_t group, queries, keys;
     bool causal;
     int64_t offset; /* the first query's position */
+    int64_t window; /* 0 for none */
 } sb_scores;
+
+/* The first key that a query's window does not hide. */
+static inline int64_t sb_window_start(const sb_scores *scores, int64_t query) {
+    return scores->window ? sb_max(query + scores->offset - scores->window + 1, 0) : 0;
+}
 
 /* Turns the rows of dot(q, k) into probabilities, and those of dot(grad, v) into the gradients of
  * the first, both in place. */

@@ -18,9 +18,11 @@ static bool find_scores(const sb_scores_job *job, int64_t row, int64_t count, re
     const bool masked = *job->mask != NULL;
     const real *mask = masked ? line_read(job->mask_lines, &line, 0, 0, count, shows) : shows;
     const vec hiding = vec_splat(masked ? (real)sb_lowest_finite(dtype) : 0), one = vec_splat(1);
+    const int64_t start = sb_window_start(job->scores, row % job->scores->queries);
     vec any = vec_zero();
     for (int64_t i = 0; i < count; i += LANES) {
-        const vec given = masked ? vec_load_up_to(mask + i, count - i) : one;
+        const vec given = vec_select(is_less(lane_numbers(), vec_splat((real)(start - i))), hiding,
+                                     masked ? vec_load_up_to(mask + i, count - i) : one);
         const vec score = vec_load_up_to(s + i, count - i) * vec_splat((real)job->scale) +
                           (masked && dtype != SB_BOOL ? given : vec_zero());
         const lane_mask hidden = is_less_equal(given, hiding),

@@ -4,9 +4,13 @@
 
 sb_scores sb_read_scores(const sb_problem *problem) {
     const int64_t *q = problem->operands[SB_QUERIES]->shape, *k = problem->operands[SB_KEYS]->shape;
-    return (sb_scores){k[1] ? q[1] / k[1] : 0, q[2], k[2], sb_attr_integer(problem, "causal") != 0,
+    return (sb_scores){k[1] ? q[1] / k[1] : 0,
+                       q[2],
+                       k[2],
+                       sb_attr_integer(problem, "causal") != 0,
                        sb_attr_value(problem, "offset")->given ? sb_attr_integer(problem, "offset")
-                                                               : k[2] - q[2]};
+                                                               : k[2] - q[2],
+                       sb_attr_integer(problem, "window")};
 }
 
 static sb_status check_shapes(const sb_tensor *const *inputs) {
@@ -31,6 +35,8 @@ static sb_status infer(const sb_problem *problem, sb_tensor *outputs) {
     if (sb_attr_value(problem, "offset")->given &&
         (!scores.causal || scores.offset < -SB_MAX_ELEMENTS || scores.offset > SB_MAX_ELEMENTS))
         return SB_INVALID("offset needs causal=1, and to be in range");
+    if (scores.window && (!scores.causal || scores.window < 0 || scores.window > SB_MAX_ELEMENTS))
+        return SB_INVALID("window needs causal=1, and to be in range");
     if (problem->input_count > SB_BIAS) {
         sb_tensor shape = *inputs[SB_QUERIES];
         shape.shape[3] = scores.keys;
@@ -55,8 +61,10 @@ static const sb_attr_info
              "multiplies the scores (default: 1 / sqrt(width))"},
     causal = {"causal", SB_ATTR_INT, false, 0, "a query sees no key after its own position"},
     offset = {"offset", SB_ATTR_INT, false, NAN,
-              "the first query's position; if not given, the last query is at the last key"};
-static const sb_attr_info *const attrs[] = {&scale, &causal, &offset};
+              "the first query's position; if not given, the last query is at the last key"},
+    window = {"window", SB_ATTR_INT, false, 0,
+              "a query sees only this many keys, up to its own position; 0 for all"};
+static const sb_attr_info *const attrs[] = {&scale, &causal, &offset, &window};
 
 static const char *const cases[] = {
     "[2,4,19,5] [2,4,19,8] [2,2,19,8] [2,2,19,5] causal=1",
@@ -64,6 +72,10 @@ static const char *const cases[] = {
     "[1,3,25,2] [1,3,25,3] [1,1,6,3] [1,1,6,2] [3,1,6] causal=1 offset=-2",
     "[1,2,3,2] [1,2,3,2] [1,2,0,2] [1,2,0,2]",
     "[1,2,0,2] [1,2,0,2] [1,2,3,2] [1,2,3,2]",
+    "[1,2,30,3] [1,2,30,4] [1,1,90,4] [1,1,90,3] bool[90] causal=1 window=21",
+    "wide bf16[1,2,70,64] bf16[1,2,70,64] bf16[1,1,70,64] wide bf16[1,1,70,64] causal=1",
+    "f16[1,1,20,128] f16[1,1,20,128] f16[1,1,70,128] f16[1,1,70,128] causal=1 window=33",
+    "bf16[1,1,9,256] bf16[1,1,9,256] bf16[1,1,20,256] bf16[1,1,20,256] ->f32",
     NULL};
 
 const sb_op sb_op_attention_backward = {

@@ -1,7 +1,8 @@
+#include "ops/attention_backward/reference.h"
+
 #include "base/host.h"
-#include "core/reference_rows.h"
+#include "core/reference_dot.h"
 #include "kernels/elementary/elementary.h"
-#include "ops/attention_backward/attention_backward.h"
 
 #include <math.h>
 
@@ -37,16 +38,22 @@ static sb_number dot_across(const head *of, int of_rows, int64_t row, int of_key
     return sb_numbers_dot(of->work, of->a, of->b, width);
 }
 
-static bool shows(const head *of, int64_t row, int64_t key, sb_number *bias) {
-    *bias = sb_number_of(of->work, 0);
-    if (of->scores.causal && key > row % of->scores.queries + of->scores.offset)
-        return false;
-    if (of->problem->input_count <= SB_BIAS)
+bool sb_backward_mask_shows(const sb_problem *problem, sb_work work, sb_index score,
+                            sb_number *bias) {
+    *bias = sb_number_of(work, 0);
+    if (problem->input_count <= SB_BIAS)
         return true;
-    const sb_tensor mask = sb_with_rank(of->problem->operands[SB_BIAS], 4);
-    const sb_number value = sb_element_read(&mask, index_in(of, true, row, key).at, of->work);
+    const sb_tensor mask = sb_with_rank(problem->operands[SB_BIAS], 4);
+    const sb_number value = sb_element_read(&mask, score.at, work);
     *bias = mask.dtype == SB_BOOL ? *bias : value;
     return !(value.real <= sb_lowest_finite(mask.dtype));
+}
+
+static bool shows(const head *of, int64_t row, int64_t key, sb_number *bias) {
+    const int64_t query = row % of->scores.queries;
+    return sb_backward_mask_shows(of->problem, of->work, index_in(of, true, row, key), bias) &&
+           key >= sb_window_start(&of->scores, query) &&
+           (!of->scores.causal || key <= query + of->scores.offset);
 }
 
 static void fill_row(const head *of, int64_t row) {
@@ -98,10 +105,15 @@ static void write_output(const head *of, int output, const sb_number *factors, i
 
 sb_status sb_attention_backward_reference(const sb_problem *problem) {
     const int64_t *k = problem->operands[SB_KEYS]->shape;
+    const double scale = isnan(problem->scalars[0]) ? 1 / sqrt((double)k[3]) : problem->scalars[0];
+    const sb_chain_rule rule = {
+        sb_arithmetic_for_all(problem->settings, problem->operands, SB_BIAS),
+        problem->operands[SB_KEYS]->dtype};
+    if (rule.arithmetic != SB_ARITHMETIC_IEEE)
+        return sb_backward_reference_in_chains(problem, rule, scale);
     head of = {problem, sb_read_scores(problem),
                .work = sb_working_type(problem->operands, problem->input_count + 3)};
-    of.scale = sb_number_of(of.work, isnan(problem->scalars[0]) ? 1 / sqrt((double)k[3])
-                                                                : problem->scalars[0]);
+    of.scale = sb_number_of(of.work, scale);
     of.rows = of.scores.group * of.scores.queries;
     const int64_t scores = of.rows * k[2],
                   longest = of.rows + k[2] + k[3] + problem->operands[SB_KEYS_VALUES]->shape[3];

@@ -98,6 +98,9 @@ static const char *const contract_cases[] = {
     "c128[3,70,5] c128[70,2] f64[5,1] spec=jkm,kn->mn conj=0 beta=-2",
     "c64[4,0] c64[0,4] c64[4] spec=mk,kn->mn",
     "f32[3,4] f32[4,5] spec=mk,kn alpha_imag=2 ->c64",
+    "wide f16[264,80] wide f16[80,24] f32[24] spec=mk,kn->mn alpha=0.3 beta=2 ->f32",
+    "wide bf16[2,72,40] wide bf16[2,72,48] spec=bkm,bkn->bmn ->f32",
+    "wide bf16[136,16] wide bf16[24,136] spec=km,nk->mn ->f64",
     NULL};
 static const char *const matmul_cases[] = {"[130] [130]",
                                            "[70] [70,33]",
@@ -110,8 +113,16 @@ static const char *const matmul_cases[] = {"[130] [130]",
                                            "c64[13,129] c64[129,35]",
                                            "c128[9,2,2] c128[9,2,2]",
                                            NULL};
-static const char *const linear_cases[] = {"[200] [19,200] [19]", "[2,4,67] [35,67] [35]",
-                                           "f32[7,65] [18,65]", "c64[3,67] c64[9,67] c64[9]", NULL};
+static const char *const linear_cases[] = {
+    "[200] [19,200] [19]",
+    "[2,4,67] [35,67] [35]",
+    "f32[7,65] [18,65]",
+    "c64[3,67] c64[9,67] c64[9]",
+    "wide repeats bf16[70,144] wide cancels bf16[40,144]",
+    "repeats f16[3,528] cancels f16[72,528] f16[72] ->f32",
+    "wide bf16[20,328] packed wide bf16[24,328] bf16[24] ->f32",
+    "bf16[1,65560] bf16[2,65560] ->f32",
+    NULL};
 
 #define CONTRACTION(form, packed)                                                                  \
     .variant = (form), .packed_inputs = (packed), .infer = infer,                                  \

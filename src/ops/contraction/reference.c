@@ -1,13 +1,13 @@
 #include "base/host.h"
 #include "core/reference_complex.h"
+#include "core/reference_dot.h"
 #include "ops/contraction/contraction.h"
 
 #include <string.h>
 
-enum { LEAF = 64 };
-
 typedef struct evaluation {
     const sb_chain *chain;
+    const sb_options *settings;
     sb_work work;
     bool is_complex;
     int parts[2]; /* which the factors stand for: 0 is the real one, 1 the imaginary */
@@ -51,24 +51,28 @@ static sb_number factor_value(evaluation *at, const sb_factor *factor, int part)
                : summed_term(&of, 0);
 }
 
-static sb_number leaf(const void *context, int64_t number) {
+static sb_dot_term dot_term(const void *context, int64_t k) {
     evaluation *at = ((const terms *)context)->at;
     const sb_pair *pair = at->pair;
-    const int64_t end = sb_min((number + 1) * LEAF, count_of(at, &pair->contracted));
-    sb_number sum = sb_number_of(at->work, 0);
-    for (int64_t k = number * LEAF; k < end; k++) {
-        sb_label_positions(&at->chain->labels, &pair->contracted, k, at->position);
-        const sb_number a = factor_value(at, &pair->factors[0], at->parts[0]);
-        sum = sb_number_fma(a, factor_value(at, &pair->factors[1], at->parts[1]), sum);
-    }
-    return sum;
+    sb_label_positions(&at->chain->labels, &pair->contracted, k, at->position);
+    const sb_number a = factor_value(at, &pair->factors[0], at->parts[0]);
+    return (sb_dot_term){a, factor_value(at, &pair->factors[1], at->parts[1])};
+}
+
+/* The dtype in which a factor enters the dot. */
+static sb_dtype factor_dtype(const evaluation *at, const sb_factor *factor) {
+    return at->is_complex || factor->summed.rank ? sb_work_dtype(at->work)
+                                                 : at->values[factor->value].dtype;
 }
 
 static sb_number dot(evaluation *at, int left_part, int right_part) {
     at->parts[0] = left_part;
     at->parts[1] = right_part;
-    const int64_t leaves = sb_divide_up(count_of(at, &at->pair->contracted), LEAF);
-    return sb_number_sum(at->work, leaf, &(terms){at, NULL, 0}, leaves);
+    const sb_dtype left = factor_dtype(at, &at->pair->factors[0]),
+                   right = factor_dtype(at, &at->pair->factors[1]);
+    const sb_chain_rule rule = {sb_arithmetic_for(at->settings, left, right), left};
+    return sb_number_dot(at->work, rule, dot_term, &(terms){at, NULL, 0},
+                         count_of(at, &at->pair->contracted));
 }
 
 static sb_number real_result(evaluation *at, const int64_t *c_index, const double *scales) {
@@ -146,6 +150,7 @@ sb_status sb_contraction_reference(const sb_problem *problem) {
     sb_chain chain;
     SB_TRY(sb_read_chain(problem, &chain));
     evaluation at = {.chain = &chain,
+                     .settings = problem->settings,
                      .work = sb_working_type(problem->operands, problem->input_count + 1),
                      .is_complex = sb_has_complex(problem)};
     for (int i = 0; i < chain.labels.input_count; i++)

@@ -87,6 +87,8 @@ static const char *const cases[] = {
     "f32[1,6,9,11] [8,3,2,3] [8] stride=1,3 padding=2,0 dilation=3,2 groups=2",
     "bf16[1,3,4,5,6] [5,3,2,3,2] stride=1,2,1 padding=1,1,0",
     "f32[1,3,10,11] [6,1,9,9] stride=2 padding=4 groups=3",
+    "wide bf16[1,9,5,7] wide bf16[7,9,3,3] f32[7] padding=1 ->f32",
+    "wide f16[1,4,6,7] wide f16[4,1,5,5] padding=2 groups=4 ->f32",
     NULL};
 
 const sb_op sb_op_conv = {

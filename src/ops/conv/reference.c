@@ -1,7 +1,5 @@
-#include "core/reference.h"
+#include "core/reference_dot.h"
 #include "ops/conv/conv.h"
-
-enum { LEAF = 64 };
 
 /* The dot of one output. */
 typedef struct dot {
@@ -26,16 +24,12 @@ static sb_number input_at(const dot *of, const int64_t *tap) {
     return sb_element_read(call->x, index, of->work);
 }
 
-static sb_number leaf(const void *context, int64_t number) {
+static sb_dot_term dot_term(const void *context, int64_t k) {
     const dot *of = context;
     const sb_tensor *weight = of->call->weight;
-    sb_number sum = sb_number_of(of->work, 0);
-    for (int64_t k = number * LEAF; k < sb_min((number + 1) * LEAF, of->terms); k++) {
-        int64_t tap[SB_MAX_RANK];
-        sb_unravel(of->output[1] * of->terms + k, weight->rank, weight->shape, tap);
-        sum = sb_number_fma(input_at(of, tap), sb_element_read(weight, tap, of->work), sum);
-    }
-    return sum;
+    int64_t tap[SB_MAX_RANK];
+    sb_unravel(of->output[1] * of->terms + k, weight->rank, weight->shape, tap);
+    return (sb_dot_term){input_at(of, tap), sb_element_read(weight, tap, of->work)};
 }
 
 sb_status sb_conv_reference(const sb_problem *problem) {
@@ -45,9 +39,11 @@ sb_status sb_conv_reference(const sb_problem *problem) {
     int64_t output[SB_MAX_RANK];
     const dot of = {&call, sb_working_type(problem->operands, problem->input_count + 1), output,
                     sb_tensor_count(call.weight) / call.weight->shape[0]};
+    const sb_chain_rule rule = {
+        sb_arithmetic_for(problem->settings, call.x->dtype, call.weight->dtype), call.x->dtype};
     for (int64_t flat = 0; flat < sb_tensor_count(out); flat++) {
         sb_unravel(flat, out->rank, out->shape, output);
-        sb_number result = sb_number_sum(of.work, leaf, &of, sb_divide_up(of.terms, LEAF));
+        sb_number result = sb_number_dot(of.work, rule, dot_term, &of, of.terms);
         if (call.bias)
             result = sb_number_add(result, sb_element_read(call.bias, &output[1], of.work));
         sb_element_write(out, output, result);
