@@ -1,12 +1,51 @@
-# Embeds each *.cl file in the library, once for each working type: as OpenCL C, and with
-# SAMEBITS_CUDA also as nvcc's code for sm_80 and sm_90, with PTX for later GPUs.
+# Embeds the GPU programs in the library. A *.cl file is embedded once for each working type, as
+# OpenCL C. With SAMEBITS_CUDA, it and each *.cu file are also embedded as nvcc's code: for sm_90a
+# if the name ends in _sm90, and otherwise for sm_80 and sm_90, with PTX for later GPUs.
 
-if(SAMEBITS_CUDA)
+if(SAMEBITS_CUDA OR SAMEBITS_SIMULATE_CUDA)
+  set(SAMEBITS_WITH_CUDA ON)
   find_program(SAMEBITS_NVCC nvcc PATHS /usr/local/cuda/bin)
-  if(NOT SAMEBITS_NVCC OR NOT SAMEBITS_GPU)
+  if(NOT SAMEBITS_GPU OR (NOT SAMEBITS_NVCC AND NOT SAMEBITS_SIMULATE_CUDA))
     message(FATAL_ERROR "The CUDA kernels need NVIDIA's nvcc on PATH, and a build with GPUs.")
   endif()
+  get_filename_component(toolkit "${SAMEBITS_NVCC}/../.." ABSOLUTE)
+  get_filename_component(real_nvcc "${SAMEBITS_NVCC}" REALPATH)
+  find_path(SAMEBITS_CUDA_HEADERS cuda.h REQUIRED
+            HINTS ${toolkit} ${real_nvcc}/../.. PATHS /usr/local/cuda
+            PATH_SUFFIXES include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include targets/sbsa-linux/include)
 endif()
+
+# Sets `result` to the working types that a program is built for.
+function(samebits_program_types result source)
+  if(source MATCHES "\\.cu$")
+    set(${result} F32 PARENT_SCOPE)
+  else()
+    set(${result} F32 F64 I64 PARENT_SCOPE)
+  endif()
+endfunction()
+
+# Adds the rule for one fat binary. In a simulated build, it holds only its own name.
+function(samebits_compile_cuda stem source type)
+  if(SAMEBITS_SIMULATE_CUDA)
+    get_filename_component(name ${stem} NAME)
+    add_custom_command(OUTPUT ${stem}.fatbin VERBATIM
+      COMMAND ${CMAKE_COMMAND} -E echo "a placeholder for ${name}" > ${stem}.fatbin)
+    return()
+  endif()
+  if(source MATCHES "_sm90\\.cu$")
+    set(targets -gencode=arch=compute_90a,code=sm_90a)
+  else()
+    set(targets -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_80,code=sm_90
+                -gencode=arch=compute_80,code=compute_80)
+  endif()
+  add_custom_command(OUTPUT ${stem}.fatbin DEPENDS ${source} DEPFILE ${stem}.fatbin.d VERBATIM
+    COMMAND ${SAMEBITS_NVCC} -x cu -std=c++17 -fatbin --fmad=false -Xfatbin=-compress-all
+            -diag-suppress=177 ${targets} --resource-usage
+            "$<$<BOOL:${SAMEBITS_WERROR}>:-Werror;all-warnings>"
+            -DSB_IN_${type} -I${PROJECT_SOURCE_DIR}/src ${source}
+            -MD -MF ${stem}.fatbin.d -MT ${stem}.fatbin -o ${stem}.fatbin
+    COMMAND_EXPAND_LISTS)
+endfunction()
 
 # Sets `result` to the C files that it generates.
 function(samebits_embed_programs result)
@@ -15,27 +54,25 @@ function(samebits_embed_programs result)
   file(MAKE_DIRECTORY ${folder})
   foreach(source IN LISTS ARGN)
     get_filename_component(name ${source} NAME_WE)
+    samebits_program_types(types ${source})
     set(parts "")
-    foreach(type F32 F64 I64)
+    foreach(type IN LISTS types)
       set(stem ${folder}/${name}_${type})
-      set(common -DSB_IN_${type} -I${PROJECT_SOURCE_DIR}/src ${source})
-      add_custom_command(OUTPUT ${stem}.i DEPENDS ${source} DEPFILE ${stem}.d VERBATIM
-        COMMAND ${CMAKE_C_COMPILER} -E -P -x c -undef -nostdinc -w -D__OPENCL_VERSION__=120 ${common}
-                -MD -MF ${stem}.d -MT ${stem}.i -o ${stem}.i)
-      list(APPEND parts ${stem}.i)
-      if(SAMEBITS_CUDA)
-        add_custom_command(OUTPUT ${stem}.fatbin DEPENDS ${stem}.i ${source} VERBATIM
-          COMMAND ${SAMEBITS_NVCC} -x cu -fatbin --fmad=false -Xfatbin=-compress-all -diag-suppress=177
-                  -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_80,code=sm_90
-                  -gencode=arch=compute_80,code=compute_80 --resource-usage
-                  "$<$<BOOL:${SAMEBITS_WERROR}>:-Werror;all-warnings>" ${common} -o ${stem}.fatbin
-          COMMAND_EXPAND_LISTS)
+      if(source MATCHES "\\.cl$")
+        add_custom_command(OUTPUT ${stem}.i DEPENDS ${source} DEPFILE ${stem}.d VERBATIM
+          COMMAND ${CMAKE_C_COMPILER} -E -P -x c -undef -nostdinc -w -D__OPENCL_VERSION__=120
+                  -DSB_IN_${type} -I${PROJECT_SOURCE_DIR}/src ${source}
+                  -MD -MF ${stem}.d -MT ${stem}.i -o ${stem}.i)
+        list(APPEND parts ${stem}.i)
+      endif()
+      if(SAMEBITS_WITH_CUDA)
+        samebits_compile_cuda(${stem} ${source} ${type})
         list(APPEND parts ${stem}.fatbin)
       endif()
     endforeach()
     add_custom_command(OUTPUT ${folder}/${name}.c VERBATIM
       DEPENDS ${parts} ${PROJECT_SOURCE_DIR}/cmake/embed_program.cmake
-      COMMAND ${CMAKE_COMMAND} -Dfolder=${folder} -Dname=${name} -Dcuda=${SAMEBITS_CUDA}
+      COMMAND ${CMAKE_COMMAND} -Dfolder=${folder} -Dname=${name} "-Dparts=${parts}"
               -P ${PROJECT_SOURCE_DIR}/cmake/embed_program.cmake)
     list(APPEND made ${folder}/${name}.c)
   endforeach()

@@ -12,8 +12,9 @@
 #endif
 
 enum {
-    SB_GPU_THREADS = 256, /* in every block */
+    SB_GPU_THREADS = 256, /* in every block of a *.cl file's kernel */
     SB_GPU_BUFFERS = 8,
+    SB_GPU_MAPS = 8,
     SB_GPU_AXES = 17,
     SB_GPU_LEAF = 64,
     SB_GPU_ARGUMENT_BYTES = 3072

@@ -1,10 +1,10 @@
 #include "gpu/steps.h"
 
 #include "base/host.h"
+#include "gpu/programs.h"
 #include "kernels/tree.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 #include <string.h>
 
 #define SAME(a, b) ((int)(a) == (int)(b))
@@ -17,108 +17,146 @@ _Static_assert(SAME(GPU_F64, SB_F64) && SAME(GPU_BF16, SB_BF16) && SAME(GPU_I64,
 /* So that a launch has fewer than 2^32 threads, which every runtime takes. */
 enum { MOST_BLOCKS = 1 << 23 };
 
+/* CUDA's limits on a grid. */
+enum { LONGEST_GRID_X = INT32_MAX, LONGEST_GRID_Y_OR_Z = 65535 };
+
 /* A plan's state is a list of these. The last has no kernel. */
 typedef struct stored_step {
     sb_gpu_step step;
     const sb_gpu_driver *driver;
-    void *kernel, *wide_kernel;
+    sb_gpu_kernel *kernel, *wide_kernel;
     size_t argument_bytes;
-    int64_t arguments[];
+    int64_t arguments[]; /* which the step's tensor maps follow */
 } stored_step;
 
+static const sb_gpu_map *maps_of(const stored_step *stored) {
+    return (const sb_gpu_map *)((const char *)stored->arguments + stored->argument_bytes);
+}
+
 static const stored_step *next_of(const stored_step *stored) {
-    return (const stored_step *)((const char *)stored->arguments + stored->argument_bytes);
+    return (const stored_step *)(maps_of(stored) + stored->step.map_count);
 }
 
-static const sb_gpu_driver *driver_of(sb_device device) {
-#ifdef SB_WITH_CUDA
-    if (device == SB_CUDA)
-        return &sb_cuda;
-#endif
-    (void)device;
-    return &sb_opencl;
+static bool is_portable(const sb_gpu_step *step) { return step->program->sources[step->work]; }
+
+const sb_gpu_facts *sb_gpu_facts_of(const sb_planner *planner) {
+    return sb_gpu_driver_of((sb_device)planner->settings.device)->facts();
 }
 
-static sb_status find_kernel(sb_device device, const sb_gpu_step *step, const char *name,
-                             void **kernel) {
-    struct sb_gpu_module *module = &step->program->loaded[device][step->work];
-    if (!module->handle)
-        SB_TRY(driver_of(device)->build(step->program, step->work, &module->handle));
-    for (int i = 0; i < SB_GPU_KERNELS_IN_PROGRAM; i++) {
-        if (!module->names[i]) {
-            SB_TRY(driver_of(device)->find(module->handle, name, &module->kernels[i]));
-            module->names[i] = name;
-        }
-        *kernel = module->kernels[i];
-        if (!strcmp(module->names[i], name))
-            return SB_OK;
-    }
-    return SB_FAIL(SB_ERROR_UNSUPPORTED, "%s.cl has too many kernels", step->program->name);
-}
-
-sb_status sb_gpu_add(sb_planner *planner, const sb_gpu_step *step, const void *arguments,
-                     size_t bytes) {
-    static pthread_mutex_t locks[SB_DEVICE_COUNT] = {
-        PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
-    const sb_device device = (sb_device)planner->settings.device;
-    stored_step added = {*step, driver_of(device), .argument_bytes = bytes};
-    if (!step->blocks)
-        return SB_OK;
-    if (bytes > SB_GPU_ARGUMENT_BYTES)
+static sb_status check_limits(const sb_gpu_step *step, size_t argument_bytes) {
+    if (argument_bytes > SB_GPU_ARGUMENT_BYTES || step->map_count > SB_GPU_MAPS)
         return SB_FAIL(SB_ERROR_UNSUPPORTED, "the kernel %s has too many arguments", step->kernel);
-    pthread_mutex_lock(&locks[device]);
-    sb_status found = find_kernel(device, step, step->kernel, &added.kernel);
-    if (found == SB_OK && step->wide_kernel)
-        found = find_kernel(device, step, step->wide_kernel, &added.wide_kernel);
-    pthread_mutex_unlock(&locks[device]);
-    SB_TRY(found);
+    if (argument_bytes % sizeof(int64_t))
+        return SB_INVALID("the arguments of the kernel %s are not whole words", step->kernel);
+    if ((!is_portable(step) && step->blocks > LONGEST_GRID_X) ||
+        sb_max(step->grid_y, step->grid_z) > LONGEST_GRID_Y_OR_Z)
+        return SB_FAIL(SB_ERROR_UNSUPPORTED, "the kernel %s has too many blocks", step->kernel);
+    for (int i = 0; i < step->map_count; i++)
+        if (!sb_gpu_map_fits(&step->maps[i]))
+            return SB_FAIL(SB_ERROR_UNSUPPORTED, "tensor map %d of the kernel %s is beyond TMA", i,
+                           step->kernel);
+    return SB_OK;
+}
 
+static sb_status append(sb_planner *planner, const stored_step *added, const void *arguments) {
+    const size_t map_bytes = (size_t)added->step.map_count * sizeof(sb_gpu_map);
     const stored_step *end = planner->state;
     while (end && end->kernel)
         end = next_of(end);
     const size_t used = end ? (size_t)((const char *)end - (char *)planner->state) : 0;
-    char *grown = sb_allocate(used + 2 * sizeof added + bytes);
+    char *grown = sb_allocate(used + 2 * sizeof *added + added->argument_bytes + map_bytes);
     if (!grown)
         return SB_ERROR_MEMORY;
     if (used)
         memcpy(grown, planner->state, used);
-    memcpy(grown + used, &added, sizeof added);
-    memcpy(grown + used + sizeof added, arguments, bytes);
-    memset(grown + used + sizeof added + bytes, 0, sizeof added);
+    stored_step *stored = memcpy(grown + used, added, sizeof *added);
+    memcpy(stored->arguments, arguments, added->argument_bytes);
+    if (map_bytes)
+        memcpy((void *)maps_of(stored), added->step.maps, map_bytes);
+    memset((void *)next_of(stored), 0, sizeof *added);
     sb_free(planner->state);
     planner->state = grown;
-    planner->block = SB_GPU_THREADS;
-    if (!step->unless) { /* which only stands in for another */
-        planner->tasks = sb_max(planner->tasks, step->blocks);
-        sb_plan_note(planner, "%s on %" PRId64 " block%s",
-                     step->wide_kernel ? step->wide_kernel : step->kernel, step->blocks,
-                     step->blocks == 1 ? "" : "s");
-    }
     return SB_OK;
+}
+
+static int threads_of(const sb_gpu_step *step) {
+    return step->threads ? step->threads : SB_GPU_THREADS;
+}
+
+static void describe(sb_planner *planner, const sb_gpu_step *step) {
+    const int64_t blocks = step->blocks * sb_max(step->grid_y, 1) * sb_max(step->grid_z, 1);
+    if (blocks > planner->tasks) {
+        planner->tasks = blocks;
+        planner->block = threads_of(step);
+    }
+    sb_plan_note(planner, "%s on %" PRId64 " block%s",
+                 step->wide_kernel ? step->wide_kernel : step->kernel, blocks,
+                 blocks == 1 ? "" : "s");
+}
+
+static sb_status prepare_kernel(const sb_planner *planner, const sb_gpu_step *step,
+                                const char *name, sb_gpu_kernel **kernel) {
+    SB_TRY(sb_gpu_find_kernel((sb_device)planner->settings.device, step->program, step->work, name,
+                              kernel));
+    if (!step->self_test)
+        return SB_OK;
+    return sb_gpu_test_once(&planner->settings, *kernel, step->self_test, step->variant);
+}
+
+sb_status sb_gpu_add(sb_planner *planner, const sb_gpu_step *step, const void *arguments,
+                     size_t bytes) {
+    stored_step added = {*step, sb_gpu_driver_of((sb_device)planner->settings.device),
+                         .argument_bytes = bytes};
+    if (!step->blocks)
+        return SB_OK;
+    SB_TRY(check_limits(step, bytes));
+    SB_TRY(prepare_kernel(planner, step, step->kernel, &added.kernel));
+    if (step->wide_kernel)
+        SB_TRY(prepare_kernel(planner, step, step->wide_kernel, &added.wide_kernel));
+    SB_TRY(append(planner, &added, arguments));
+    if (!step->unless) /* which only stands in for another */
+        describe(planner, step);
+    return SB_OK;
+}
+
+bool sb_gpu_is_aligned(const sb_gpu_launch *launch) {
+    uintptr_t address_bits = 0;
+    for (int i = 0; i < SB_GPU_BUFFERS; i++)
+        address_bits |= sb_gpu_address(launch, i);
+    return address_bits % 16 == 0;
 }
 
 static sb_status take_step(const stored_step *stored, const sb_launch *run) {
     const sb_gpu_step *step = &stored->step;
-    sb_gpu_launch launch = {stored->kernel, .arguments = stored->arguments,
-                            .argument_bytes = stored->argument_bytes};
+    sb_gpu_launch launch = {.arguments = stored->arguments,
+                            .argument_bytes = stored->argument_bytes,
+                            .grid_y = (unsigned)sb_max(step->grid_y, 1),
+                            .grid_z = (unsigned)sb_max(step->grid_z, 1),
+                            .cluster = (unsigned)step->cluster,
+                            .threads = (unsigned)threads_of(step),
+                            .shared_bytes = (unsigned)step->shared_bytes,
+                            .maps = maps_of(stored),
+                            .map_count = step->map_count};
     memcpy(launch.values.scalars, run->scalars, sizeof launch.values.scalars);
     if (step->unscaled)
         launch.values.scalars[0] = 1;
-    uintptr_t address_bits = 0;
     for (int i = 0; i < SB_GPU_BUFFERS; i++) {
         const sb_gpu_place *place = &step->buffers[i];
         launch.buffers[i] = place->kind == SB_GPU_OPERAND     ? run->data[place->operand]
                             : place->kind == SB_GPU_WORKSPACE ? run->workspace
                                                               : NULL;
         launch.values.offsets[i] = place->offset;
-        address_bits |= sb_gpu_address(&launch, i);
     }
-    if (stored->wide_kernel && address_bits % 16 == 0)
-        launch.kernel = stored->wide_kernel;
     if ((step->when && !step->when(&launch)) || (step->unless && step->unless(&launch)))
         return SB_OK;
-    for (; launch.values.first_block < step->blocks; launch.values.first_block += MOST_BLOCKS) {
-        launch.blocks = (unsigned)sb_min(step->blocks - launch.values.first_block, MOST_BLOCKS);
+    sb_gpu_kernel *kernel =
+        stored->wide_kernel && sb_gpu_is_aligned(&launch) ? stored->wide_kernel : stored->kernel;
+    launch.kernel = kernel->handle;
+    if (step->self_test)
+        sb_gpu_note_launch(kernel, step->self_test);
+    const int64_t at_once = is_portable(step) ? MOST_BLOCKS : LONGEST_GRID_X;
+    for (; launch.values.first_block < step->blocks; launch.values.first_block += at_once) {
+        launch.blocks = (unsigned)sb_min(step->blocks - launch.values.first_block, at_once);
         SB_TRY(stored->driver->launch(&launch));
     }
     return SB_OK;

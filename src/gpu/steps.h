@@ -6,6 +6,7 @@
 #include "base/thresholds.h"
 #include "core/op.h"
 #include "gpu/driver.h"
+#include "gpu/self_test.h"
 #include "kernels/strided/axes.h"
 
 /* For a descriptor's `kernels`. */
@@ -39,18 +40,35 @@ static inline uintptr_t sb_gpu_address(const sb_gpu_launch *launch, int buffer) 
     return (uintptr_t)launch->buffers[buffer] + (uintptr_t)launch->values.offsets[buffer];
 }
 
+/* Whether every buffer is aligned to 16 bytes. */
+sb_gpu_test sb_gpu_is_aligned;
+
 typedef struct sb_gpu_step {
     sb_gpu_program *program;
     sb_work work;
     const char *kernel;
-    int64_t blocks; /* with 0, there is no step */
+    int64_t blocks; /* along x; with 0, there is no step */
     sb_gpu_place buffers[SB_GPU_BUFFERS];
     bool unscaled;              /* its first scalar is 1, whatever the run's */
     sb_gpu_test *when, *unless; /* each may be NULL */
     const char *wide_kernel; /* or NULL. It runs instead if every buffer is aligned to 16 bytes */
+
+    /* Only for the kernels of a *.cu file. Each may be left at zero. */
+    int64_t grid_y, grid_z;
+    int cluster;      /* the blocks of one, along x */
+    int threads;      /* SB_GPU_THREADS by default */
+    int shared_bytes; /* of dynamic shared memory */
+    const sb_gpu_map *maps;
+    int map_count;
+    sb_gpu_self_test *self_test; /* which every kernel that uses tensor cores needs */
+    int variant;                 /* is passed to it */
 } sb_gpu_step;
 
-/* Copies the step and its arguments, and has the kernel built if this is its first use. */
+/* Of the GPU that is being planned for. */
+const sb_gpu_facts *sb_gpu_facts_of(const sb_planner *planner);
+
+/* Copies the step, its tensor maps and its arguments. On the kernel's first use, it has the kernel
+ * built and self-tested. */
 sb_status sb_gpu_add(sb_planner *planner, const sb_gpu_step *step, const void *arguments,
                      size_t bytes);
 

@@ -10,6 +10,12 @@ static _Thread_local struct {
 
 static const char *model(void) { return sb_cl.name; }
 
+static const sb_gpu_facts *describe(void) {
+    static const sb_gpu_facts facts = {
+        .name = sb_cl.name, .multiprocessors = 1, .shared_bytes = 32 << 10};
+    return &facts;
+}
+
 static sb_status finish(void) {
     cl_command_queue queue;
     SB_TRY(sb_opencl_queue(&queue));
@@ -122,6 +128,8 @@ static sb_status launch(const sb_gpu_launch *what) {
 
 const sb_gpu_driver sb_opencl = {{sb_opencl_open, model, sb_opencl_allocate, sb_opencl_release,
                                   sb_opencl_copy, sb_opencl_holds, finish, start_timer, stop_timer},
+                                 describe,
                                  build,
                                  find,
-                                 launch};
+                                 launch,
+                                 NULL};
