@@ -42,6 +42,13 @@ typedef struct sb_gpu_axes {
     } axis[SB_GPU_AXES];
 } sb_gpu_axes;
 
+#ifdef __CUDACC__
+/* The driver's CUtensorMap, which only TMA reads. */
+struct alignas(128) sb_gpu_tensor_map {
+    uint64_t opaque[16];
+};
+#endif
+
 /* A row's tile: each thread of its group holds four quads. */
 enum { SB_GPU_QUADS = 4, SB_GPU_HELD = 4 * SB_GPU_QUADS };
 

@@ -8,6 +8,9 @@
 #define SB_GPU_DIALECT_H
 
 #include "gpu/arguments.h"
+#ifdef __CUDACC__
+#include "gpu/ptx.cuh"
+#endif
 
 #define BUFFER_PARAMETERS                                                                          \
     GLOBAL char *buffer0, GLOBAL char *buffer1, GLOBAL char *buffer2, GLOBAL char *buffer3,        \
@@ -27,7 +30,7 @@
 #define SHARED_BYTES (48 << 10)
 #define THREAD ((int)threadIdx.x)
 #define BLOCK (values.first_block + blockIdx.x)
-#define BARRIER() __syncthreads()
+#define BARRIER() ptx::sync_block()
 #define KERNEL_FOR(blocks_at_once, name, type)                                                     \
     extern "C" __global__ void __launch_bounds__(SB_GPU_THREADS,                                   \
                                                  ((blocks_at_once) + WIDTH - 1) / WIDTH)           \
@@ -64,7 +67,7 @@
 /* Threads that can trade values without a barrier. OpenCL 1.2 has none. */
 #ifdef __CUDACC__
 enum { WARP = 32 };
-#define SHUFFLE(value, distance) __shfl_xor_sync(~0U, value, distance)
+#define SHUFFLE(value, distance) ptx::shuffle_xor(value, distance)
 #else
 enum { WARP = 1 };
 #define SHUFFLE(value, distance) (value)
@@ -74,24 +77,10 @@ enum { WARP = 1 };
  * they give, and that never reaches memory. */
 #if defined(__CUDACC__) && defined(SB_IN_F32)
 #define HAS_F32_INSTRUCTIONS
-SB_INLINE float maximum(float a, float b) {
-    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-    return a;
-}
-SB_INLINE float minimum(float a, float b) {
-    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-    return a;
-}
-SB_INLINE float from_f16(uint16_t bits) {
-    float x;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
-    return x;
-}
-SB_INLINE uint16_t to_f16(float x) {
-    uint16_t bits;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
-    return x != x ? 0x7e00 : bits;
-}
+SB_INLINE float maximum(float a, float b) { return ptx::max_nan(a, b); }
+SB_INLINE float minimum(float a, float b) { return ptx::min_nan(a, b); }
+SB_INLINE float from_f16(uint16_t bits) { return ptx::widen_f16(bits); }
+SB_INLINE uint16_t to_f16(float x) { return x != x ? 0x7e00 : (uint16_t)ptx::pack<GPU_F16>(x, 0); }
 #else
 #define from_f16 sb_from_f16
 #define to_f16 sb_to_f16

@@ -85,7 +85,7 @@ static CUresult encode(const sb_gpu_map *map, void *address, CUtensorMap *encode
 /* The parameters are those of KERNEL in dialect.h, each given by its address. Only a TMA_KERNEL has
  * the last, and the driver reads no more of them than the kernel has. */
 sb_status sb_cuda_launch(const sb_gpu_launch *launch, CUstream stream) {
-    _Alignas(64) CUtensorMap maps[SB_GPU_MAPS];
+    CUtensorMap maps[SB_GPU_MAPS];
     for (int i = 0; i < launch->map_count; i++) {
         const sb_gpu_map *map = &launch->maps[i];
         char *address = (char *)launch->buffers[map->buffer] + launch->values.offsets[map->buffer];
