@@ -63,6 +63,19 @@ void test_sweep(sb_stream *stream, test_stats *stats, const char *op, const char
     TEST_CASE_PASS();
 }
 
+void test_on_tensor_cores(sb_stream *stream, test_stats *stats, const char *about,
+                          test_config config) {
+    for (int arithmetic = SB_ARITHMETIC_IEEE + 1; sb_arithmetic_name((sb_arithmetic)arithmetic);
+         arithmetic++) {
+        TEST_CASE_BEGIN("%s%s under %s", about, config.arguments,
+                        sb_arithmetic_name((sb_arithmetic)arithmetic));
+        TEST_ASSERT_OK(sb_set(SB_SCOPE_THREAD, SB_SETTING_ARITHMETIC, arithmetic));
+        test_run(stream, stats, config);
+        TEST_ASSERT_OK(sb_set(SB_SCOPE_THREAD, SB_SETTING_ARITHMETIC, SB_INHERIT));
+        TEST_CASE_PASS();
+    }
+}
+
 void test_refused_with(test_stats *stats, test_config config, const char *message_part) {
     TEST_CASE_BEGIN("refuses %s", config.arguments);
     check_case call;

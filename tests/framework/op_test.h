@@ -5,4 +5,8 @@
 #include "check/case.h"
 #include "samebits_test.h"
 
+/* A whole case for each tensor-core arithmetic, whose name starts with `about`. */
+void test_on_tensor_cores(sb_stream *stream, test_stats *stats, const char *about,
+                          test_config config);
+
 #endif

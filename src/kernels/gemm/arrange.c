@@ -1,5 +1,5 @@
 /* Picks the cheapest way to lay a contraction on the kernels, by a rough count of cycles. */
-#include "kernels/gemm/gemm.h"
+#include "kernels/gemm/chains.h"
 #include "kernels/tree.h"
 
 enum { A = SB_GEMM_A, B = SB_GEMM_B, OUT = SB_GEMM_OUT };
@@ -137,6 +137,27 @@ static double leaves_cost(const sb_gemm_problem *problem, int lanes) {
     return (double)sb_axes_count(&problem->columns) * (100 + each * (double)padded);
 }
 
+/* For a vector of terms; and to note the exponent of one element. */
+static const double CHAIN_TERM = 2, NOTING = 0.25;
+
+static double chain_tiles_cost(const sb_gemm_problem *problem, int lanes) {
+    const double rows = (double)sb_axes_count(&problem->rows);
+    const double columns = (double)sb_round_up(sb_axes_count(&problem->columns), lanes);
+    const double depth = (double)sb_axes_count(&problem->depth);
+    const double a_each = packing_cost(&problem->depth, &problem->rows, A, lanes) + NOTING;
+    const double b_each = packing_cost(&problem->columns, &problem->depth, B, lanes) + NOTING;
+    return 200 + CHAIN_TERM * rows * columns / lanes * (depth + 4) +
+           a_each * rows * (depth + 32) * (1 + columns / SB_CHAIN_TASK_SIDE) +
+           b_each * columns * depth * (1 + rows / SB_CHAIN_TASK_SIDE) +
+           storing_cost(problem, lanes) * rows * columns;
+}
+
+static double chain_lanes_cost(const sb_gemm_problem *problem, int lanes) {
+    const double outputs = (double)sb_round_up(sb_axes_count(&problem->columns), lanes);
+    return lanes_cost(problem, lanes) +
+           outputs * (CHAIN_TERM / lanes + 2 * NOTING) * (double)sb_axes_count(&problem->depth);
+}
+
 static void order_by(sb_axes *axes, int operand) {
     sb_axes_sort(axes, operand);
     sb_axes_merge(axes);
@@ -182,18 +203,43 @@ static void order_rows(sb_gemm_problem *problem) {
         order_by(&problem->rows, OUT);
 }
 
-static void keep_if_cheaper(sb_gemm *gemm, double *best, double cost,
-                            const sb_gemm_problem *candidate, sb_gemm_method method, bool swapped) {
+/* A way to multiply, and what one batch would cost that way. */
+typedef struct option {
+    sb_gemm_method method;
+    double (*cost)(const sb_gemm_problem *problem, int lanes);
+} option;
+
+/* All that one arithmetic can choose from. A list ends at an option without a cost. */
+typedef struct engine {
+    option tiles;
+    option b_in_place[4];
+    option only_columns[3];
+} engine;
+
+static const engine IEEE_ENGINE = {
+    {SB_GEMM_TILES, tiles_cost},
+    {{SB_GEMM_THIN, thin_cost}, {SB_GEMM_SWEEP, sweep_cost}, {SB_GEMM_DIRECT, direct_cost}},
+    {{SB_GEMM_LANES, lanes_cost}, {SB_GEMM_LEAVES, leaves_cost}}};
+
+static const engine CHAIN_ENGINE = {.tiles = {SB_GEMM_CHAIN_TILES, chain_tiles_cost},
+                                    .only_columns = {{SB_GEMM_CHAIN_LANES, chain_lanes_cost}}};
+
+static void keep_if_cheaper(sb_gemm *gemm, double *best, const option *way,
+                            const sb_gemm_problem *candidate, bool swapped) {
+    if (!gemm->kernel->multiply[way->method])
+        return;
+    const double cost =
+        (double)sb_axes_count(&candidate->batch) * way->cost(candidate, gemm->dot_kernel->lanes);
     if (cost >= *best)
         return;
     *best = cost;
     gemm->problem = *candidate;
-    gemm->method = method;
+    gemm->method = way->method;
     gemm->swapped = swapped;
 }
 
-static void consider_tiles(sb_gemm *gemm, double *best, const sb_gemm_problem *given) {
-    const double batches = (double)sb_axes_count(&given->batch);
+static void consider_tiles(sb_gemm *gemm, double *best, const engine *ways,
+                           const sb_gemm_problem *given) {
     for (int choice = 0; choice < (given->packed ? 1 : 4); choice++) {
         const bool swapped = choice & 1, follow_b = choice & 2;
         sb_gemm_problem candidate = *given;
@@ -205,21 +251,14 @@ static void consider_tiles(sb_gemm *gemm, double *best, const sb_gemm_problem *g
             order_by(&candidate.columns, B);
         else
             order_columns_for_stores(&candidate);
-        keep_if_cheaper(gemm, best, batches * tiles_cost(&candidate, gemm->kernel->lanes),
-                        &candidate, SB_GEMM_TILES, swapped);
-        if (!follow_b)
-            continue;
-        keep_if_cheaper(gemm, best, batches * thin_cost(&candidate, gemm->kernel->lanes),
-                        &candidate, SB_GEMM_THIN, swapped);
-        keep_if_cheaper(gemm, best, batches * sweep_cost(&candidate, gemm->kernel->lanes),
-                        &candidate, SB_GEMM_SWEEP, swapped);
-        if (gemm->kernel->multiply[SB_GEMM_DIRECT])
-            keep_if_cheaper(gemm, best, batches * direct_cost(&candidate, gemm->kernel->lanes),
-                            &candidate, SB_GEMM_DIRECT, swapped);
+        keep_if_cheaper(gemm, best, &ways->tiles, &candidate, swapped);
+        for (const option *way = ways->b_in_place; follow_b && way->cost; way++)
+            keep_if_cheaper(gemm, best, way, &candidate, swapped);
     }
 }
 
-static void consider_dots(sb_gemm *gemm, double *best, const sb_gemm_problem *given) {
+static void consider_dots(sb_gemm *gemm, double *best, const engine *ways,
+                          const sb_gemm_problem *given) {
     sb_gemm_problem candidate = *given;
     for (int i = 0; i < given->rows.rank; i++)
         sb_axes_add(&candidate.columns, given->rows.axis[i]);
@@ -227,9 +266,8 @@ static void consider_dots(sb_gemm *gemm, double *best, const sb_gemm_problem *gi
         sb_axes_add(&candidate.columns, given->batch.axis[i]);
     candidate.rows = candidate.batch = (sb_axes){0};
     order_by(&candidate.columns, OUT);
-    const int lanes = gemm->kernel->lanes;
-    keep_if_cheaper(gemm, best, lanes_cost(&candidate, lanes), &candidate, SB_GEMM_LANES, false);
-    keep_if_cheaper(gemm, best, leaves_cost(&candidate, lanes), &candidate, SB_GEMM_LEAVES, false);
+    for (const option *way = ways->only_columns; way->cost; way++)
+        keep_if_cheaper(gemm, best, way, &candidate, false);
 }
 
 /* Rows that lie whole pages apart share the sets of the first-level cache, and the cores that stop
@@ -245,21 +283,22 @@ void sb_gemm_arrange(sb_gemm *gemm) {
     sb_gemm_problem given = gemm->problem;
     sb_axes_merge(&given.depth);
     gemm->depth = sb_axes_count(&given.depth);
+    const engine *ways = given.arithmetic == SB_ARITHMETIC_IEEE ? &IEEE_ENGINE : &CHAIN_ENGINE;
     double best = __builtin_inf();
     if (given.packer.pack) {
         sb_axes_merge(&given.columns);
         gemm->problem = given;
-        gemm->method = SB_GEMM_TILES;
+        gemm->method = ways->tiles.method;
     } else {
         if (gemm->depth > 0)
-            consider_tiles(gemm, &best, &given);
+            consider_tiles(gemm, &best, ways, &given);
         if (gemm->depth == 0 || !given.packed)
-            consider_dots(gemm, &best, &given);
+            consider_dots(gemm, &best, ways, &given);
     }
     gemm->batches = sb_axes_count(&gemm->problem.batch);
     gemm->rows = sb_axes_count(&gemm->problem.rows);
     gemm->columns = sb_axes_count(&gemm->problem.columns);
     gemm->a_in_place = reads_a_in_place(&gemm->problem) && !rows_collide(gemm);
-    gemm->stores_along_rows =
-        gemm->method == SB_GEMM_TILES && stores_along_rows(&gemm->problem, gemm->kernel->lanes);
+    gemm->stores_along_rows = gemm->method == ways->tiles.method &&
+                              stores_along_rows(&gemm->problem, gemm->kernel->lanes);
 }

@@ -129,10 +129,12 @@ static void choose_task(sb_gemm *gemm) {
     gemm->task_columns = sb_even_block(gemm->columns, columns, gemm->block_columns);
 }
 
-static int64_t count_tasks(const sb_gemm *gemm) {
-    return sb_divide_up(gemm->batches, gemm->task_batches) * gemm->parts *
-           sb_divide_up(gemm->rows, gemm->task_rows) *
-           sb_divide_up(gemm->columns, gemm->task_columns);
+void sb_gemm_count_tasks(sb_gemm *gemm, int workers) {
+    gemm->task_batches = sb_max(gemm->batches / (16 * workers), 1);
+    gemm->tasks = sb_divide_up(gemm->batches, gemm->task_batches) * gemm->parts *
+                  sb_divide_up(gemm->rows, gemm->task_rows) *
+                  sb_divide_up(gemm->columns, gemm->task_columns);
+    gemm->workers = (int)sb_min(workers, gemm->tasks);
 }
 
 /* The time to the last worker's finish, in fmas. Packing an element costs about sixteen. */
@@ -178,8 +180,7 @@ static void share_out(sb_gemm *gemm, int workers) {
         gemm->block_columns = sb_even_block(gemm->task_columns, gemm->block_columns, unit);
 }
 
-/* With too few outputs to share, the threads take subtrees of the depth instead. */
-static void split_depth(sb_gemm *gemm, int64_t shares, int workers, int64_t least) {
+void sb_gemm_split_depth(sb_gemm *gemm, int64_t shares, int workers, int64_t least) {
     if (workers == 1 || shares >= 2 * workers)
         return;
     gemm->part_depth =
@@ -193,7 +194,7 @@ static void divide_tiles(sb_gemm *gemm, int workers) {
     /* Adding up the parts has to be small beside the work of each. */
     const int64_t shares = gemm->batches * sb_divide_up(gemm->rows, 96) *
                            sb_divide_up(gemm->columns, sb_max(gemm->tile_columns, 64));
-    split_depth(gemm, shares, workers, 512);
+    sb_gemm_split_depth(gemm, shares, workers, 512);
     gemm->block_depth = sb_min(gemm->block_depth, gemm->part_depth);
     choose_task(gemm);
     if (workers > 1)
@@ -208,8 +209,8 @@ static void divide_thin(sb_gemm *gemm, int workers) {
     gemm->task_rows = gemm->rows;
     gemm->task_columns =
         sb_even_block(gemm->columns, sb_min(gemm->columns / shares, MAX_TASK_SIDE), 16);
-    split_depth(gemm, gemm->batches * sb_divide_up(gemm->columns, gemm->task_columns), workers,
-                512);
+    sb_gemm_split_depth(gemm, gemm->batches * sb_divide_up(gemm->columns, gemm->task_columns),
+                        workers, 512);
     gemm->a_depth = gemm->block_depth = sb_min(gemm->part_depth, 4 * MAX_BLOCK_DEPTH);
 }
 
@@ -218,8 +219,8 @@ static void divide_sweep(sb_gemm *gemm, int workers) {
     gemm->task_rows = gemm->rows;
     gemm->task_columns =
         sb_even_block(gemm->columns, sb_min(2 * MAX_TASK_SIDE / gemm->rows, MAX_TASK_SIDE), 16);
-    split_depth(gemm, gemm->batches * sb_divide_up(gemm->columns, gemm->task_columns), workers,
-                2 * SB_LEAF);
+    sb_gemm_split_depth(gemm, gemm->batches * sb_divide_up(gemm->columns, gemm->task_columns),
+                        workers, 2 * SB_LEAF);
     const int64_t shares = sb_divide_up(workers, gemm->batches * gemm->parts);
     gemm->task_columns = sb_even_block(
         gemm->columns, sb_min(gemm->task_columns, sb_divide_up(gemm->columns, shares)), 16);
@@ -236,8 +237,8 @@ static void divide_dots(sb_gemm *gemm, int workers) {
         leaves ? 1 : sb_even_block(gemm->columns, 2048 / sb_max(gemm->block_depth, 2), 16);
     gemm->block_columns = gemm->held_columns = gemm->task_columns;
     if (gemm->depth > 0)
-        split_depth(gemm, sb_divide_up(gemm->columns, gemm->task_columns), workers,
-                    leaves ? 4096 : 512);
+        sb_gemm_split_depth(gemm, sb_divide_up(gemm->columns, gemm->task_columns), workers,
+                            leaves ? 4096 : 512);
 }
 
 static void divide_direct(sb_gemm *gemm, int workers) {
@@ -262,9 +263,19 @@ static void divide_direct(sb_gemm *gemm, int workers) {
     gemm->scratch.depth_places[B] = sb_reserve(used, gemm->depth * place);
 }
 
+void sb_gemm_reserve_places(sb_gemm *gemm, int64_t terms_of_a) {
+    const int64_t place = sizeof(sb_place);
+    int64_t *used = &gemm->scratch.bytes;
+    for (int operand = 0; operand < SB_AXIS_OPERANDS; operand++) {
+        gemm->scratch.row_places[operand] = sb_reserve(used, gemm->task_rows * place);
+        gemm->scratch.column_places[operand] = sb_reserve(used, gemm->task_columns * place);
+    }
+    gemm->scratch.depth_places[A] = sb_reserve(used, terms_of_a * place);
+    gemm->scratch.depth_places[B] = sb_reserve(used, gemm->block_depth * place);
+}
+
 static void lay_out_scratch(sb_gemm *gemm) {
     const int bytes = sb_work_bytes(gemm->problem.work);
-    const int64_t place = sizeof(sb_place);
     const int levels = sb_tree_levels(sb_divide_up(gemm->part_depth, gemm->block_depth));
     int64_t *used = &gemm->scratch.bytes;
     int64_t a_bytes, b_bytes, a_places = gemm->block_depth;
@@ -299,12 +310,7 @@ static void lay_out_scratch(sb_gemm *gemm) {
                               : gemm->stores_along_rows ? SB_BAND_ROWS + SB_TILE_ROWS
                                                         : 0;
     gemm->scratch.band = sb_reserve(used, band_rows * sb_gemm_band_pitch(gemm) * bytes);
-    for (int operand = 0; operand < SB_AXIS_OPERANDS; operand++) {
-        gemm->scratch.row_places[operand] = sb_reserve(used, gemm->task_rows * place);
-        gemm->scratch.column_places[operand] = sb_reserve(used, gemm->task_columns * place);
-    }
-    gemm->scratch.depth_places[A] = sb_reserve(used, a_places * place);
-    gemm->scratch.depth_places[B] = sb_reserve(used, gemm->block_depth * place);
+    sb_gemm_reserve_places(gemm, a_places);
 }
 
 void sb_gemm_divide(sb_gemm *gemm, int threads) {
@@ -315,7 +321,7 @@ void sb_gemm_divide(sb_gemm *gemm, int threads) {
                           ((double)gemm->rows * (double)gemm->columns * reuse +
                            (double)(gemm->rows + gemm->columns) / 8);
     const int workers = sb_useful_workers(threads, cycles);
-    gemm->task_batches = gemm->parts = 1;
+    gemm->parts = 1;
     gemm->part_depth = gemm->depth;
     if (gemm->method == SB_GEMM_TILES)
         divide_tiles(gemm, workers);
@@ -327,9 +333,7 @@ void sb_gemm_divide(sb_gemm *gemm, int threads) {
         divide_direct(gemm, workers);
     else
         divide_dots(gemm, workers);
-    gemm->task_batches = sb_max(gemm->batches / (16 * workers), 1);
-    gemm->tasks = count_tasks(gemm);
-    gemm->workers = (int)sb_min(workers, gemm->tasks);
+    sb_gemm_count_tasks(gemm, workers);
     if (gemm->method != SB_GEMM_DIRECT)
         lay_out_scratch(gemm);
 }

@@ -8,6 +8,14 @@ SB_KERNEL_TABLE(sb_gemm_kernel, sb_gemm_kernels);
 
 static void describe(const sb_gemm *gemm, sb_planner *planner) {
     const char *work = sb_dtype_name(sb_work_dtype(gemm->problem.work));
+    if (sb_gemm_takes_chains(gemm->method)) {
+        sb_plan_note(planner, "%s chains %s%s, task %" PRId64 "x%" PRId64 ", %" PRId64 " subtrees",
+                     sb_arithmetic_name(gemm->problem.arithmetic),
+                     gemm->method == SB_GEMM_CHAIN_TILES ? "in tiles" : "across outputs",
+                     gemm->swapped ? ", swapped" : "", gemm->task_rows, gemm->task_columns,
+                     gemm->parts);
+        return;
+    }
     if (gemm->method != SB_GEMM_TILES) {
         static const char *const methods[] = {
             "",           "thin gemm", "swept gemm", "dots across outputs", "dots across leaves",
@@ -26,8 +34,10 @@ static void describe(const sb_gemm *gemm, sb_planner *planner) {
 }
 
 sb_status sb_gemm_plan(sb_gemm *gemm, const sb_gemm_problem *problem, sb_planner *planner) {
+    const sb_gemm_kernel *const *kernels = sb_gemm_kernels[planner->settings.isa];
     *gemm = (sb_gemm){.problem = *problem,
-                      .kernel = sb_gemm_kernels[planner->settings.isa][problem->work],
+                      .kernel = kernels[problem->work],
+                      .dot_kernel = kernels[sb_gemm_dot_work(problem)],
                       .tuning = *sb_tuning_in_force()};
     if (problem->packed && problem->work == SB_WORK_F64 && problem->dtypes[SB_GEMM_B] != SB_F64)
         return SB_FAIL(SB_ERROR_UNSUPPORTED, "packed %s weights cannot be used with f64 operands",
@@ -42,7 +52,10 @@ sb_status sb_gemm_plan(sb_gemm *gemm, const sb_gemm_problem *problem, sb_planner
                      problem->dtypes[SB_GEMM_B] == SB_BF16 && sb_this_cpu()->pair_dot &&
                      gemm->tuning.pair_dot && gemm->kernel->pair_dot_is_exact &&
                      gemm->kernel->pair_dot_is_exact();
-    sb_gemm_divide(gemm, planner->settings.threads);
+    if (sb_gemm_takes_chains(gemm->method))
+        sb_gemm_divide_chains(gemm, planner->settings.threads);
+    else
+        sb_gemm_divide(gemm, planner->settings.threads);
 
     int64_t workspace = gemm->workers * gemm->scratch.bytes;
     if (gemm->parts > 1)

@@ -19,7 +19,7 @@ enum { SB_GEMM_A, SB_GEMM_B, SB_GEMM_OUT, SB_GEMM_C };
 enum { SB_TILE_ROWS = 6, SB_TALL_ROWS = 8, SB_TILE_VECTORS = 4 };
 enum { SB_THIN_ROWS = 8, SB_BAND_ROWS = 48, SB_DIRECT_DEPTH = 4096 };
 
-/* Part of b, to be written in the working type as the panels of core/packed.h. */
+/* Part of b, to be written as the panels of core/packed.h, in the type of sb_gemm_dot_work. */
 typedef struct sb_gemm_block {
     void *panels;
     int64_t panel_bytes;
@@ -39,10 +39,15 @@ typedef struct sb_gemm_problem {
     sb_dtype dtypes[SB_AXIS_OPERANDS];
     bool packed; /* b is packed weights; the columns and the depth then have one axis each */
     sb_axes batch, rows, columns;
-    sb_axes depth;         /* in logical order, the last axis first */
-    sb_gemm_packer packer; /* optional */
+    sb_axes depth;            /* in logical order, the last axis first */
+    sb_gemm_packer packer;    /* optional */
     sb_arithmetic arithmetic; /* the one that governs these factors */
 } sb_gemm_problem;
+
+/* The type of the dots. A tensor core's are in f32, whatever type the epilogue works in. */
+static inline sb_work sb_gemm_dot_work(const sb_gemm_problem *problem) {
+    return problem->arithmetic == SB_ARITHMETIC_IEEE ? problem->work : SB_WORK_F32;
+}
 
 static inline void sb_gemm_swap_inputs(sb_gemm_problem *problem) {
     const sb_gemm_problem before = *problem;
@@ -74,18 +79,35 @@ typedef enum sb_gemm_method {
     /* Register tiles over matrices as they lie, where packing and places would not pay: small
      * ones, or too few rows to reuse a packed b. */
     SB_GEMM_DIRECT,
+    /* The only two under a tensor-core arithmetic, and never used under `ieee`: the counterparts of
+     * SB_GEMM_TILES and SB_GEMM_LANES, on kernels/chain. */
+    SB_GEMM_CHAIN_TILES,
+    SB_GEMM_CHAIN_LANES,
     SB_GEMM_METHOD_COUNT
 } sb_gemm_method;
+
+static inline bool sb_gemm_takes_chains(sb_gemm_method method) {
+    return method == SB_GEMM_CHAIN_TILES || method == SB_GEMM_CHAIN_LANES;
+}
+
+/* Whether a moves along the columns, as b does. */
+static inline bool sb_gemm_has_only_columns(sb_gemm_method method) {
+    return method == SB_GEMM_LANES || method == SB_GEMM_LEAVES || method == SB_GEMM_CHAIN_LANES;
+}
+
+struct sb_gemm_dots;
 
 typedef struct sb_gemm_kernel {
     int lanes, accumulators;
     sb_task *multiply[SB_GEMM_METHOD_COUNT], *join_parts; /* a set may lack the direct one */
     bool (*pair_dot_is_exact)(void);                      /* NULL without that instruction */
+    void (*chain_dots)(const struct sb_gemm_dots *dots);  /* in f32 only */
 } sb_gemm_kernel;
 
 typedef struct sb_gemm {
     sb_gemm_problem problem; /* as the planner arranged it */
     const sb_gemm_kernel *kernel;
+    const sb_gemm_kernel *dot_kernel; /* that of sb_gemm_dot_work */
     sb_tuning tuning;
     sb_gemm_method method;
     bool swapped;
@@ -105,7 +127,7 @@ typedef struct sb_gemm {
     int64_t tasks;
     int workers;
     struct {
-        int64_t a, a_pairs, b, b_pairs, held, band;
+        int64_t a, a_pairs, a_exponents, b, b_pairs, b_exponents, held, band;
         int64_t row_places[SB_AXIS_OPERANDS], column_places[SB_AXIS_OPERANDS], depth_places[2];
         int64_t bytes;
     } scratch;
@@ -133,6 +155,13 @@ void sb_gemm_arrange(sb_gemm *gemm);
 
 /* Picks the sizes of tasks and blocks, and lays out the scratch. */
 void sb_gemm_divide(sb_gemm *gemm, int threads);
+void sb_gemm_divide_chains(sb_gemm *gemm, int threads);
+
+/* For both of those. If there are too few `shares` of the outputs for the workers, it cuts the
+ * depth into subtrees of at least `least` terms. */
+void sb_gemm_split_depth(sb_gemm *gemm, int64_t shares, int workers, int64_t least);
+void sb_gemm_count_tasks(sb_gemm *gemm, int workers);
+void sb_gemm_reserve_places(sb_gemm *gemm, int64_t terms_of_a);
 
 /* Up to this many rows, b is taken a tile's width at a time; and if it is packed, the next tile's
  * is fetched meanwhile. */

@@ -56,6 +56,9 @@ sb_task SB_KERNEL(sb_gemm_multiply_sweep);
 sb_task SB_KERNEL(sb_gemm_multiply_lanes);
 sb_task SB_KERNEL(sb_gemm_multiply_leaves);
 sb_task SB_KERNEL(sb_gemm_multiply_direct);
+sb_task SB_KERNEL(sb_gemm_multiply_chains);
+
+void SB_KERNEL(sb_gemm_chain_dots)(const struct sb_gemm_dots *dots);
 
 /* What the panels of b hold. For the last two, a is in pairs too, and the depth counts pairs:
  * PAIR_DOT uses vdpbf16ps, and PAIR_FMA serves where that would flush a subnormal. */

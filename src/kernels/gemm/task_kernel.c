@@ -5,7 +5,7 @@
 
 static void find_places(gemm_task *task, bool finishes) {
     const sb_gemm *gemm = task->gemm;
-    const bool dots = gemm->method >= SB_GEMM_LANES;
+    const bool dots = sb_gemm_has_only_columns(gemm->method);
     const bool b_is_regular = gemm->problem.packed || gemm->method == SB_GEMM_SWEEP;
     for (int operand = 0; operand < SB_AXIS_OPERANDS; operand++) {
         sb_place *rows = (sb_place *)(task->scratch + gemm->scratch.row_places[operand]);
@@ -137,10 +137,14 @@ const sb_gemm_kernel SB_KERNEL(sb_gemm_kernels) = {
                  SB_KERNEL(sb_gemm_multiply_sweep), SB_KERNEL(sb_gemm_multiply_lanes),
                  SB_KERNEL(sb_gemm_multiply_leaves),
 #ifdef SB_HAS_MASKED_LOADS
-                 SB_KERNEL(sb_gemm_multiply_direct)
+                 SB_KERNEL(sb_gemm_multiply_direct),
 #endif
-    },
+                 [SB_GEMM_CHAIN_TILES] = SB_KERNEL(sb_gemm_multiply_chains),
+                 [SB_GEMM_CHAIN_LANES] = SB_KERNEL(sb_gemm_multiply_chains)},
     .join_parts = join_parts,
+#ifdef SB_IN_F32
+    .chain_dots = SB_KERNEL(sb_gemm_chain_dots),
+#endif
 #ifdef SB_HAS_PAIR_DOT
     .pair_dot_is_exact = pair_dot_is_exact,
 #endif

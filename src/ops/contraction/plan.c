@@ -30,7 +30,8 @@ static sb_status add_step(const sb_staging *with, const sb_stage *stage) {
         return SB_OK;
     }
     SB_TRY(sb_gemm_plan(&added->gemm, stage->gemm, with->planner));
-    if (added->gemm.method == SB_GEMM_TILES && !stage->gemm->packed &&
+    const sb_gemm_method method = added->gemm.method;
+    if ((method == SB_GEMM_TILES || method == SB_GEMM_CHAIN_TILES) && !stage->gemm->packed &&
         stage->b.operand != SB_INTERMEDIATE && with->problem->operands[stage->b.operand]->rank == 2)
         with->planner->repacked |= 1U << stage->b.operand;
     return SB_OK;

@@ -1,5 +1,6 @@
 /* A convolution is a contraction with the output channels as rows, the positions as columns and
- * the groups as the batch. Groups too thin for that go directly, across planes. */
+ * the groups as the batch. Under `ieee`, groups too thin for that go directly, across planes. */
+#include "core/arithmetic.h"
 #include "core/kernel_table.h"
 #include "ops/conv/conv.h"
 
@@ -95,16 +96,18 @@ static bool needs_unfolding(const sb_unfolding *unfolding) {
 }
 
 static sb_status plan_contraction(conv_plan *made, const sb_conv_call *call, const sb_tensor *out,
-                                  sb_work work, sb_planner *planner) {
+                                  sb_work work, sb_arithmetic arithmetic, sb_planner *planner) {
     const sb_tensor *x = call->x, *weight = call->weight;
     made->unfolding = describe_unfolding(call);
     const bool unfolds = needs_unfolding(&made->unfolding), strided = !unfolds && call->inputs;
     sb_gemm_problem gemm = {.work = work,
+                            .arithmetic = arithmetic,
                             .dtypes = {weight->dtype, x->dtype, out->dtype,
                                        call->bias ? call->bias->dtype : out->dtype}};
     if (unfolds) {
-        gemm.packer = (sb_gemm_packer){sb_unfold_kernels[planner->settings.isa][work]->pack,
-                                       &made->unfolding};
+        const sb_unfold_kernel *kernel =
+            sb_unfold_kernels[planner->settings.isa][sb_gemm_dot_work(&gemm)];
+        gemm.packer = (sb_gemm_packer){kernel->pack, &made->unfolding};
         sb_plan_note(planner, "unfolding");
     }
     for (int i = SB_WINDOW_AXES - 1; i >= 0; i--) {
@@ -142,9 +145,11 @@ sb_status sb_conv_plan(const sb_problem *problem, sb_planner *planner) {
     SB_TRY(sb_read_conv(problem, &call));
     made->has_bias = call.bias;
     const sb_work work = sb_working_type(problem->operands, problem->input_count + 1);
-    if (plan_depthwise(made, &call, problem, work, planner))
+    const sb_arithmetic arithmetic =
+        sb_arithmetic_for(&planner->settings, call.x->dtype, call.weight->dtype);
+    if (arithmetic == SB_ARITHMETIC_IEEE && plan_depthwise(made, &call, problem, work, planner))
         return SB_OK;
-    return plan_contraction(made, &call, sb_output(problem), work, planner);
+    return plan_contraction(made, &call, sb_output(problem), work, arithmetic, planner);
 }
 
 sb_status sb_conv_run(const void *state, const sb_launch *launch) {

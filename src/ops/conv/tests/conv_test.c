@@ -209,3 +209,17 @@ static void test_conv(sb_stream *stream, test_stats *stats) {
         test_refused(stats, "conv", refusals[i][0], refusals[i][1]);
 }
 REGISTER_OP_TEST(conv, test_conv)
+
+static void test_tensor_core_conv(sb_stream *stream, test_stats *stats) {
+    static const char *const cases[] = {
+        /* Unfolded, with blocks that start in the middle of a window; and read by its strides. */
+        "wide bf16[2,31,4,19] wide bf16[3,31,3,3] bf16[3] padding=1 ->f32",
+        "wide f16[2,40,3,23] wide f16[5,40,1,1] ->f32",
+        /* Depthwise, and an epilogue in f64. */
+        "wide f16[2,3,9,30] wide f16[6,1,3,3] f16[6] stride=2 padding=1 groups=3 ->f32",
+        "wide bf16[1,9,70] wide bf16[4,9,3] f64[4] padding=1 ->f64",
+        "bf16[2,0,5] bf16[3,0,2] bf16[3] padding=1"};
+    for (int i = 0; i < SB_COUNT(cases); i++)
+        test_on_tensor_cores(stream, stats, "", (test_config){.op = "conv", .arguments = cases[i]});
+}
+REGISTER_OP_TEST(conv, test_tensor_core_conv)
