@@ -4,17 +4,8 @@
 #ifndef SB_IN_I64
 #include "ops/attention/tile.h"
 
-/* Of the head, the row and the column. */
 static const int64_t *strides_of(const tile *of, sb_role role) {
-    const sb_tensor *view = &of->plan->call.views[role];
-    return view->strides + view->rank - 3;
-}
-
-static char *row_of(const tile *of, sb_role role, int64_t row) {
-    const int64_t *strides = strides_of(of, role);
-    const int64_t offset = (of->first_head + row % of->heads) * strides[0] +
-                           (of->first_query + row / of->heads) * strides[1];
-    return of->data[role] + offset * sb_element_bytes(of->plan->call.views[role].dtype);
+    return sb_last_strides(&of->plan->call.views[role]);
 }
 
 static void widen(real *to, const char *from, sb_dtype dtype, int64_t stride, int64_t count) {
@@ -28,15 +19,15 @@ const real *SB_KERNEL(sb_query_row)(const tile *of, int64_t row, real *buffer) {
     const sb_dtype dtype = of->plan->call.views[SB_Q].dtype;
     const int64_t stride = strides_of(of, SB_Q)[2];
     if (dtype == REAL_DTYPE && stride == 1)
-        return (const real *)row_of(of, SB_Q, row);
-    widen(buffer, row_of(of, SB_Q, row), dtype, stride, of->plan->call.depth);
+        return (const real *)sb_row_start(&of->rows, SB_Q, row);
+    widen(buffer, sb_row_start(&of->rows, SB_Q, row), dtype, stride, of->plan->call.depth);
     return buffer;
 }
 
 void SB_KERNEL(sb_write_row)(const tile *of, int64_t row, const real *values) {
     const sb_dtype dtype = of->plan->call.views[SB_ATTENDED].dtype;
     const int64_t stride = strides_of(of, SB_ATTENDED)[2], count = of->plan->call.value_depth;
-    char *out = row_of(of, SB_ATTENDED, row);
+    char *out = sb_row_start(&of->rows, SB_ATTENDED, row);
     if (!values)
         values = memset(scratch_at(of, of->plan->scratch.queries), 0, (size_t)count * sizeof(real));
     if (stride == 1)
@@ -45,21 +36,15 @@ void SB_KERNEL(sb_write_row)(const tile *of, int64_t row, const real *values) {
         SB_KERNEL(sb_narrow)(out + i * stride * sb_element_bytes(dtype), dtype, values + i, 1);
 }
 
-const char *SB_KERNEL(sb_mask_row)(const tile *of, int64_t row) {
-    return sb_has_role(&of->plan->call, SB_MASK) ? row_of(of, SB_MASK, row) : NULL;
-}
-
 key_list SB_KERNEL(sb_visible_keys)(const tile *of, int64_t row, int64_t *positions) {
     const sb_attention *call = &of->plan->call;
-    const int64_t past = of->first_query + row / of->heads + of->shift + 1;
-    const int64_t first = call->window ? sb_max(past - call->window, 0) : 0;
-    const int64_t span =
-        sb_max((call->causal ? sb_min(past, of->key_count) : of->key_count) - first, 0);
+    const sb_key_range reach = sb_keys_in_reach(&of->rows, row);
+    const int64_t first = reach.first, span = sb_max(reach.end - first, 0);
     if (!sb_has_role(call, SB_MASK) || span == 0)
         return (key_list){first, span, NULL, NULL};
     const sb_dtype dtype = call->views[SB_MASK].dtype;
     const int64_t stride = strides_of(of, SB_MASK)[2];
-    const char *mask = sb_offset(row_of(of, SB_MASK, row), dtype, first * stride);
+    const char *mask = sb_offset(sb_row_start(&of->rows, SB_MASK, row), dtype, first * stride);
     int64_t count = 0;
     if (dtype == SB_BOOL) {
         for (int64_t i = 0; i < span; i++) {
@@ -90,11 +75,11 @@ static void locate(const tile *of, sb_role role, const key_list *keys, int64_t a
     const int64_t bytes = sb_element_bytes(call->views[role].dtype),
                   pitch = strides_of(of, role)[1] * bytes;
     const int count = (int)sb_min(keys->count - at, SB_LEAF);
-    const char *data = of->data[role];
+    const char *data = of->rows.data[role];
     int i = 0;
     while (call->layout == SB_PAGED && i < count) {
         const int64_t key = keys->first + at + i;
-        const int64_t block = sb_read_integer(of->data[SB_BLOCK_TABLE], table->dtype,
+        const int64_t block = sb_read_integer(of->rows.data[SB_BLOCK_TABLE], table->dtype,
                                               key / call->block_size * table->strides[1]);
         for (int64_t slot = key % call->block_size; slot < call->block_size && i < count; slot++)
             rows[i++] = data + block * call->views[role].strides[0] * bytes + slot * pitch;

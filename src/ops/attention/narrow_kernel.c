@@ -56,19 +56,19 @@ void SB_KERNEL(sb_unit_scores)(const tile *unit, const key_list *keys, int64_t f
     real *buffer = scratch_at(unit, plan->scratch.queries);
     const real *queries[SB_UNIT_HEADS];
     for (int head = 0; head < SB_UNIT_HEADS; head++)
-        queries[head] = head && head >= unit->heads
+        queries[head] = head && head >= unit->rows.heads
                             ? queries[0]
                             : SB_KERNEL(sb_query_row)(unit, head, buffer + head * plan->row_pitch);
     leaf held;
     for (int64_t at = first; at < end; at += SB_LEAF) {
         SB_KERNEL(sb_next_leaf)(unit, SB_K, keys, at, at == first, &held);
         const real *biases = keys->biases ? keys->biases + at : NULL;
-        if (unit->heads == 1)
+        if (unit->rows.heads == 1)
             score_leaf(unit, 1, queries, &held, biases, strip + at);
         else
             score_leaf(unit, SB_UNIT_HEADS, queries, &held, biases, strip + at);
     }
-    for (int head = 0; head < unit->heads; head++)
+    for (int head = 0; head < unit->rows.heads; head++)
         largest[head] = largest_of(strip + head * plan->key_pitch + first, end - first);
 }
 
@@ -114,7 +114,7 @@ SB_INLINE void weigh_leaf(const tile *unit, int heads, const leaf *values, const
 static void carry_result(const tile *unit, real *result, int64_t item, bool last) {
     const int64_t pitch = unit->plan->result_pitch;
     real *stack = scratch_at(unit, unit->plan->scratch.stack);
-    for (int64_t at = 0; at < unit->heads * pitch; at += LANES) {
+    for (int64_t at = 0; at < unit->rows.heads * pitch; at += LANES) {
         vec sum = vec_load(result + at);
         carry(&sum, 1, stack + at, SB_UNIT_HEADS * pitch, item, last);
         if (last)
@@ -127,7 +127,7 @@ void SB_KERNEL(sb_unit_values)(const tile *unit, const key_list *keys, int64_t f
     const sb_attention_tiling *plan = unit->plan;
     real totals[SB_UNIT_HEADS];
     memset(result, 0, (size_t)(SB_UNIT_HEADS * plan->result_pitch) * sizeof(real));
-    for (int head = 0; head < unit->heads; head++) {
+    for (int head = 0; head < unit->rows.heads; head++) {
         real *scores = strip + head * plan->key_pitch + first;
         totals[head] = sum_of_terms(KEPT_EXPONENTIALS, scores, end - first, largest[head], scores,
                                     scratch_at(unit, plan->scratch.levels), 0, 0);
@@ -135,7 +135,7 @@ void SB_KERNEL(sb_unit_values)(const tile *unit, const key_list *keys, int64_t f
     leaf held;
     for (int64_t at = first; at < end; at += SB_LEAF) {
         SB_KERNEL(sb_next_leaf)(unit, SB_V, keys, at, at == first, &held);
-        switch (unit->heads) {
+        switch (unit->rows.heads) {
         case 1: weigh_leaf(unit, 1, &held, strip + at, result); break;
         case 2: weigh_leaf(unit, 2, &held, strip + at, result); break;
         case 3: weigh_leaf(unit, 3, &held, strip + at, result); break;
@@ -143,7 +143,7 @@ void SB_KERNEL(sb_unit_values)(const tile *unit, const key_list *keys, int64_t f
         }
         carry_result(unit, result, (at - first) / SB_LEAF, at + SB_LEAF >= end);
     }
-    for (int head = 0; head < unit->heads; head++)
+    for (int head = 0; head < unit->rows.heads; head++)
         result[(head + 1) * plan->result_pitch - 1] = totals[head];
 }
 
@@ -153,7 +153,7 @@ void SB_KERNEL(sb_unit_finish)(const tile *unit, real *results, int64_t count) {
     for (int64_t item = 0; item < count; item++)
         carry_result(unit, joined = results + item * SB_UNIT_HEADS * pitch, item,
                      item + 1 == count);
-    for (int head = 0; head < unit->heads; head++) {
+    for (int head = 0; head < unit->rows.heads; head++) {
         real *row = joined ? joined + head * pitch : NULL;
         for (int64_t at = 0; row && at < unit->plan->call.value_depth; at += LANES)
             vec_store(row + at,

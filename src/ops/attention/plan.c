@@ -3,16 +3,11 @@
 #include "base/parallel.h"
 #include "core/kernel_table.h"
 #include "kernels/tree.h"
+#include "ops/attention/chain_plan.h"
 
 #include <inttypes.h>
 
 SB_KERNEL_TABLE(sb_attention_kernel, sb_attention_kernels);
-
-static int64_t count_tiles(const sb_attention_tiling *plan) {
-    const sb_attention *call = &plan->call;
-    return call->batches * call->kv_heads * sb_divide_up(plan->group, plan->tile_heads) *
-           sb_divide_up(call->queries, plan->tile_queries);
-}
 
 static void choose_tiles(sb_attention_tiling *plan) {
     const sb_attention *call = &plan->call;
@@ -20,18 +15,18 @@ static void choose_tiles(sb_attention_tiling *plan) {
     const bool masks_heads =
         sb_has_role(call, SB_MASK) && call->views[SB_MASK].strides[call->batch_rank];
     const bool one_query_each = call->layout == SB_PAGED && !sb_has_role(call, SB_QUERY_STARTS);
-    plan->unit_heads = masks_heads ? 1 : sb_even_block(plan->group, SB_UNIT_HEADS, 1);
-    plan->tile_heads = sb_even_block(plan->group, rows, 1);
-    plan->tile_queries = one_query_each ? 1 : sb_min(rows / plan->tile_heads, call->queries);
-    while (plan->tile_queries > 1 && count_tiles(plan) < plan->workers)
-        plan->tile_queries = sb_divide_up(plan->tile_queries, 2);
+    plan->unit_heads = masks_heads ? 1 : sb_even_block(sb_head_group(call), SB_UNIT_HEADS, 1);
+    plan->shape.heads = sb_even_block(sb_head_group(call), rows, 1);
+    plan->shape.queries = one_query_each ? 1 : sb_min(rows / plan->shape.heads, call->queries);
+    while (plan->shape.queries > 1 && sb_count_tiles(call, plan->shape) < plan->workers)
+        plan->shape.queries = sb_divide_up(plan->shape.queries, 2);
     plan->may_be_wide =
-        count_tiles(plan) >= plan->workers &&
-        sb_worth_a_tile(plan->tile_queries * sb_divide_up(plan->tile_heads, plan->unit_heads),
+        sb_count_tiles(call, plan->shape) >= plan->workers &&
+        sb_worth_a_tile(plan->shape.queries * sb_divide_up(plan->shape.heads, plan->unit_heads),
                         rows);
     if (!plan->may_be_wide)
-        plan->tile_heads = plan->unit_heads, plan->tile_queries = 1;
-    plan->tiles = count_tiles(plan);
+        plan->shape.heads = plan->unit_heads, plan->shape.queries = 1;
+    plan->tiles = sb_count_tiles(call, plan->shape);
     const bool uneven = plan->tiles % plan->workers && plan->tiles < 4 * plan->workers;
     plan->pieces = !plan->may_be_wide && uneven
                        ? sb_min(sb_divide_up(4 * plan->workers, plan->tiles),
@@ -69,20 +64,6 @@ static void reserve_workspace(sb_attention_tiling *plan, int64_t bytes, sb_plann
     }
 }
 
-/* The pairs of a query and a key that it sees, if nothing but the causal rule hides any. */
-static double visible_pairs(const sb_attention *call) {
-    const double queries = (double)call->queries;
-    double keys =
-        (double)call->keys / (double)(call->layout == SB_RAGGED ? sb_max(call->sequences, 1) : 1);
-    if (call->causal && call->layout != SB_PAGED) {
-        const double share = queries / (double)sb_max(sb_max(call->keys, call->queries), 1);
-        keys *= 1 - share / 2;
-    }
-    if (call->window && keys > (double)call->window)
-        keys = (double)call->window;
-    return (double)(call->batches * call->heads) * queries * keys;
-}
-
 /* Of each cache, only the blocks in the table are read. */
 static void count_blocks_read(const sb_problem *problem, const sb_attention *call,
                               sb_planner *planner) {
@@ -94,29 +75,36 @@ static void count_blocks_read(const sb_problem *problem, const sb_attention *cal
     }
 }
 
-sb_status sb_attention_plan(const sb_problem *problem, sb_planner *planner) {
+static sb_status plan_ieee(const sb_attention *call, sb_work work, sb_planner *planner) {
     sb_attention_tiling *plan = sb_plan_state(planner, sizeof *plan);
     if (!plan)
         return SB_ERROR_MEMORY;
-    const sb_attention *call = &plan->call;
-    SB_TRY(sb_read_attention(problem, true, &plan->call));
-    if (sb_tensor_count(sb_output(problem)) == 0)
-        return SB_OK;
-    const sb_work work = sb_working_type(problem->operands, problem->input_count + 1);
+    plan->call = *call;
     plan->kernel = sb_attention_kernels[planner->settings.isa][work];
-    plan->group = call->heads / call->kv_heads;
-    planner->flops = 2 * visible_pairs(call) * (double)(call->depth + call->value_depth);
     plan->workers = sb_useful_workers(planner->settings.threads, planner->flops / 16);
-    if (call->layout == SB_PAGED)
-        count_blocks_read(problem, call, planner);
     choose_tiles(plan);
     planner->tasks = plan->tiles * plan->pieces;
     plan->workers = (int)sb_min(plan->workers, planner->tasks);
     reserve_workspace(plan, sb_work_bytes(work), planner);
     sb_plan_note(planner, "%s tiles of %" PRId64 " queries by %" PRId64 " heads, keys in %" PRId64,
-                 plan->may_be_wide ? "wide" : "narrow", plan->tile_queries, plan->tile_heads,
+                 plan->may_be_wide ? "wide" : "narrow", plan->shape.queries, plan->shape.heads,
                  plan->pieces);
     return SB_OK;
+}
+
+sb_status sb_attention_plan(const sb_problem *problem, sb_planner *planner) {
+    sb_attention call;
+    SB_TRY(sb_read_attention(problem, true, &call));
+    if (sb_tensor_count(sb_output(problem)) == 0)
+        return SB_OK;
+    planner->flops = 2 * sb_visible_pairs(&call) * (double)(call.depth + call.value_depth);
+    if (call.layout == SB_PAGED)
+        count_blocks_read(problem, &call, planner);
+    const sb_arithmetic arithmetic =
+        sb_arithmetic_for_all(&planner->settings, problem->operands, SB_V + 1);
+    if (arithmetic != SB_ARITHMETIC_IEEE)
+        return sb_plan_chain_attention(&call, arithmetic, planner);
+    return plan_ieee(&call, sb_working_type(problem->operands, problem->input_count + 1), planner);
 }
 
 sb_status sb_attention_run(const void *state, const sb_launch *launch) {

@@ -1,4 +1,4 @@
-/* How attention is divided.
+/* How attention is divided under `ieee`.
  *
  * A tile is some queries of some heads that share their keys. The wide kernel takes a whole tile,
  * with lanes across its rows. It needs each row's visible keys to be the first ones of one list,
@@ -8,7 +8,7 @@
 #ifndef SB_OPS_ATTENTION_PLAN_H
 #define SB_OPS_ATTENTION_PLAN_H
 
-#include "ops/attention/attention.h"
+#include "ops/attention/query_tile.h"
 
 enum { SB_UNIT_HEADS = 4 };
 
@@ -19,8 +19,8 @@ typedef struct sb_attention_scratch {
 
 typedef struct sb_attention_tiling {
     sb_attention call;
-    int64_t group; /* heads for each head of the keys */
-    int64_t tile_heads, tile_queries, unit_heads;
+    sb_tile_shape shape;
+    int64_t unit_heads;
     bool may_be_wide;
     int64_t pieces;                             /* of each unit's keys; above 1, a tile is a unit */
     int64_t key_pitch, row_pitch, result_pitch; /* in elements */

@@ -15,17 +15,12 @@ enum {
 };
 _Static_assert(SB_LEAF << DEPTH_LEVELS >= SB_MAX_HEAD_WIDTH, "the widest head fits");
 
-/* Some queries of one sequence, for some heads that share their keys. Row r is query
- * first_query + r / heads, and head first_head + r % heads. */
+/* Some queries of one sequence, with the worker that takes them. */
 typedef struct tile {
     const sb_attention_tiling *plan;
     char *scratch;
     real scale;
-    /* k and v at the sequence's keys under those heads, the table at its row, the rest at the
-     * batch. */
-    char *data[SB_ROLE_COUNT];
-    int64_t first_query, queries, first_head, heads;
-    int64_t key_count, shift; /* the query in row i of q is at position i + shift */
+    sb_query_tile rows;
 } tile;
 
 /* The keys that a query sees, in order. */
@@ -47,9 +42,6 @@ SB_INLINE void *scratch_at(const tile *of, int64_t offset) { return of->scratch 
 
 /* `positions` holds key_pitch values if there is a mask. */
 key_list SB_KERNEL(sb_visible_keys)(const tile *of, int64_t row, int64_t *positions);
-
-/* Where the mask's values for a row start, or NULL. */
-const char *SB_KERNEL(sb_mask_row)(const tile *of, int64_t row);
 
 /* Moves on to the leaf at `at`. `starts` says that it does not follow the one held. */
 void SB_KERNEL(sb_next_leaf)(const tile *of, sb_role role, const key_list *keys, int64_t at,

@@ -36,12 +36,12 @@ static bool list_keys(wide_tile *work) {
     int64_t *first = scratch_at(of, scratch->positions),
             *second = scratch_at(of, scratch->spare_positions);
     key_list keys = {0};
-    work->common = of->key_count;
+    work->common = of->rows.key_count;
     for (int64_t row = 0; row < TILE_ROWS; row++) {
         const bool repeats =
-            row >= of->queries * of->heads ||
-            (row && (row % of->heads || !of->plan->call.causal) &&
-             SB_KERNEL(sb_mask_row)(of, row) == SB_KERNEL(sb_mask_row)(of, row - 1));
+            row >= sb_tile_rows(&of->rows) ||
+            (row && (row % of->rows.heads || !of->plan->call.causal) &&
+             sb_row_start(&of->rows, SB_MASK, row) == sb_row_start(&of->rows, SB_MASK, row - 1));
         if (!repeats) {
             keys =
                 SB_KERNEL(sb_visible_keys)(of, row, work->keys.positions == first ? second : first);
@@ -54,7 +54,7 @@ static bool list_keys(wide_tile *work) {
         work->common = sb_min(work->common, keys.count);
         if (keys.biases && !work->biased)
             memset(work->strip, 0,
-                   (size_t)sb_round_up(of->key_count, TILE_STEP) * TILE_ROWS * sizeof(real));
+                   (size_t)sb_round_up(of->rows.key_count, TILE_STEP) * TILE_ROWS * sizeof(real));
         work->biased |= keys.biases != NULL;
         for (int64_t key = 0; keys.biases && key < keys.count; key++)
             work->strip[key * TILE_ROWS + row] = keys.biases[key];
@@ -63,7 +63,7 @@ static bool list_keys(wide_tile *work) {
 }
 
 static void transpose_queries(const tile *of, real *to) {
-    const int64_t depth = of->plan->call.depth, count = of->queries * of->heads;
+    const int64_t depth = of->plan->call.depth, count = sb_tile_rows(&of->rows);
     real *buffer = scratch_at(of, of->plan->scratch.rows);
     const char *rows[TILE_ROWS];
     for (int64_t row = 0; row < TILE_ROWS; row++)
@@ -292,7 +292,7 @@ static void write_rows(const wide_tile *work, const real *result) {
                 vec_store(rows + (row + i) * pitch + column, square[i]);
         }
     }
-    for (int64_t row = 0; row < of->queries * of->heads; row++)
+    for (int64_t row = 0; row < sb_tile_rows(&of->rows); row++)
         SB_KERNEL(sb_write_row)(of, row, work->counts[row] ? rows + row * pitch : NULL);
 }
 

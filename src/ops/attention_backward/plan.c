@@ -1,7 +1,9 @@
-/* Five products and a pass over the scores, for as many heads at a time as stay in the cache. */
+/* Under `ieee`: five products and a pass over the scores, for as many heads at a time as stay in
+ * the cache. */
 #include "core/kernel_table.h"
 #include "kernels/gemm/gemm.h"
 #include "ops/attention_backward/attention_backward.h"
+#include "ops/attention_backward/chain_plan.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -111,6 +113,10 @@ static void index_all(backward_plan *plan, const sb_problem *problem, sb_work wo
 }
 
 sb_status sb_attention_backward_plan(const sb_problem *problem, sb_planner *planner) {
+    const sb_arithmetic arithmetic =
+        sb_arithmetic_for_all(&planner->settings, problem->operands, SB_BIAS);
+    if (arithmetic != SB_ARITHMETIC_IEEE)
+        return sb_plan_chain_backward(problem, arithmetic, planner);
     backward_plan *plan = sb_plan_state(planner, sizeof *plan);
     if (!plan)
         return SB_ERROR_MEMORY;
