@@ -84,7 +84,7 @@ if(SAMEBITS_GPU)
   samebits_object_library(samebits_programs ${embedded})
   set(programs $<TARGET_OBJECTS:samebits_programs>)
 else()
-  list(FILTER sources EXCLUDE REGEX "/gpu\\.c$")
+  list(FILTER sources EXCLUDE REGEX "/gpu(_[a-z_]+)?\\.c$")
 endif()
 
 samebits_object_library(samebits_objects ${sources})

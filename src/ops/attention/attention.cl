@@ -5,7 +5,7 @@
  * strips for the softmax, and across columns and leaves for the values. Several rows can share a
  * tile only if they number their keys alike, so a mask or a window leaves one row to a tile. */
 #include "gpu/trees.h"
-#include "ops/attention/gpu_arguments.h"
+#include "ops/attention/gpu_sequences.h"
 
 #ifndef SB_IN_I64
 #include "simd/elementary/exp.h"
@@ -15,127 +15,6 @@ enum { DEPTH_LEVELS = 10, KEY_LEVELS = 40 };
 #define EACH_ROW(r)                                                                                \
     SB_UNROLL                                                                                      \
     for (int r = 0; r < rows; r++)
-
-typedef struct call {
-    FIXED attention_arguments *p;
-    GLOBAL char *q, *k, *v, *out, *lists[3];
-    GLOBAL real *strips;
-    GLOBAL int64_t *visible;
-    real scale;
-} call;
-
-typedef struct tile {
-    offsets at, of_lists;
-    int64_t sequence, kv_head, first_row;
-    int64_t first_query, query_count, first_key, key_count;
-    int64_t row_count; /* of the sequence, with the queries past its length, which give zeros */
-} tile;
-
-SB_INLINE GLOBAL const char *list_data(const call *c, FIXED attention_list *list) {
-    return list->input == 0 ? c->lists[0] : list->input == 1 ? c->lists[1] : c->lists[2];
-}
-
-SB_INLINE int64_t list_start(const tile *t, FIXED attention_list *list) {
-    return list->input == 0   ? t->of_lists.of[0]
-           : list->input == 1 ? t->of_lists.of[1]
-                              : t->of_lists.of[2];
-}
-
-SB_INLINE int64_t listed(const call *c, FIXED attention_list *list, int64_t at, int64_t otherwise) {
-    return list->input < 0 ? otherwise : load_integer(list_data(c, list), (int)list->dtype, at);
-}
-
-SB_INLINE int64_t query_start(const call *c, int64_t sequence) {
-    FIXED attention_list *starts = &c->p->query_starts;
-    return sequence > c->p->sequences ? c->p->queries
-                                      : listed(c, starts, sequence * starts->strides[0], sequence);
-}
-
-/* Each sequence starts a tile, and one more takes the queries after the last. This leaves room. */
-SB_INLINE int64_t first_tile(const call *c, int64_t sequence, int rows) {
-    return query_start(c, sequence) * c->p->group / rows + sequence;
-}
-
-SB_INLINE void find_sequence(const call *c, tile *t, int64_t number, int rows) {
-    FIXED attention_arguments *p = c->p;
-    int64_t s = 0;
-    for (int64_t high = p->sequences; s < high;) {
-        const int64_t middle = (s + high + 1) / 2;
-        const bool is_reached = first_tile(c, middle, rows) <= number;
-        s = is_reached ? middle : s;
-        high = is_reached ? high : middle - 1;
-    }
-    const int64_t end = query_start(c, s + 1), step = p->key_starts.strides[0];
-    t->sequence = s;
-    t->first_row = (number - first_tile(c, s, rows)) * rows;
-    t->first_query = query_start(c, s);
-    t->query_count = end - t->first_query;
-    t->row_count = t->query_count * p->group;
-    t->first_key = t->key_count = 0;
-    if (s < p->sequences && p->block_size) {
-        t->key_count = listed(c, &p->key_lengths, s * p->key_lengths.strides[0], 0);
-    } else if (s < p->sequences && p->block_table.input < 0) {
-        t->first_key = listed(c, &p->key_starts, s * step, t->first_query);
-        t->key_count = listed(c, &p->key_starts, (s + 1) * step, end) - t->first_key;
-    }
-}
-
-SB_INLINE tile find_tile(const call *c, int64_t number, int rows) {
-    FIXED attention_arguments *p = c->p;
-    const int64_t head = quotient(number, p->tiles_of_head), batch = quotient(head, p->kv_heads);
-    const int64_t within = (head + 1) * p->tiles_of_head - 1 - number; /* the longest rows first */
-    tile t;
-    t.at = offsets_at(&p->batch, batch);
-    t.of_lists = offsets_at(&p->batch_of_lists, batch);
-    t.kv_head = head - batch * p->kv_heads;
-    if (!p->is_dense) {
-        find_sequence(c, &t, within, rows);
-        return t;
-    }
-    t.sequence = t.first_query = t.first_key = 0;
-    t.first_row = within * rows;
-    t.row_count = p->queries * p->group;
-    t.query_count = listed(c, &p->query_lengths, list_start(&t, &p->query_lengths), p->queries);
-    t.key_count = listed(c, &p->key_lengths, list_start(&t, &p->key_lengths), p->keys);
-    return t;
-}
-
-/* A row of a tile, which the causal rule and the window leave `count` keys from `first` on. */
-typedef struct row {
-    int64_t head, query, first, count;
-    bool exists;
-} row;
-
-SB_INLINE row find_row(FIXED attention_arguments *p, const tile *t, int r) {
-    row found;
-    found.query = quotient(t->first_row + r, p->group);
-    found.head = t->kv_head * p->group + t->first_row + r - found.query * p->group;
-    found.exists = t->first_row + r < t->row_count;
-    const int64_t position =
-        found.query + (p->has_offset ? p->offset : t->key_count - t->query_count);
-    found.first = p->window ? most(position - p->window + 1, 0) : 0;
-    found.count =
-        most((p->causal ? least(position + 1, t->key_count) : t->key_count) - found.first, 0);
-    found.count = found.exists && found.query < t->query_count ? found.count : 0;
-    return found;
-}
-
-SB_INLINE int64_t row_offset(FIXED attention_view *view, int64_t start, const tile *t, row of) {
-    return start + of.head * view->head + (t->first_query + of.query) * view->row;
-}
-
-SB_INLINE int64_t key_offset(const call *c, FIXED attention_view *view, int64_t start,
-                             const tile *t, int64_t key) {
-    FIXED attention_arguments *p = c->p;
-    if (!p->block_size)
-        return start + t->kv_head * view->head + (t->first_key + key) * view->row;
-    const int64_t entry = quotient(key, p->block_size);
-    const int64_t block =
-        listed(c, &p->block_table,
-               t->sequence * p->block_table.strides[0] + entry * p->block_table.strides[1], 0);
-    return block * view->block + t->kv_head * view->head +
-           (key - entry * p->block_size) * view->row;
-}
 
 /* Scores 256 keys from the i-th on. A masked row's are appended to its `*count` so far. */
 SB_INLINE void score_keys(const call *c, const tile *t, LOCAL const int64_t *q_starts,
@@ -147,9 +26,7 @@ SB_INLINE void score_keys(const call *c, const tile *t, LOCAL const int64_t *q_s
     bool is_seen = i < most_keys;
     real bias = 0, sums[ATTENTION_ROWS], stacks[ATTENTION_ROWS][DEPTH_LEVELS];
     if (rows == 1 && is_seen && p->mask.input >= 0) {
-        const real value = load(c->lists[0], (int)p->mask.dtype,
-                                t->of_lists.of[0] + own.head * p->mask.strides[0] +
-                                    own.query * p->mask.strides[1] + key * p->mask.strides[2]);
+        const real value = load(c->lists[0], (int)p->mask.dtype, mask_offset(p, t, own, key));
         is_seen = p->mask.dtype == GPU_BOOL ? value != 0 : !(value <= (real)p->lowest_bias);
         bias = p->mask.dtype == GPU_BOOL ? 0 : value;
     }
@@ -278,14 +155,7 @@ SB_INLINE void attend(const call *c, LOCAL block_memory *shared, int64_t number,
         SHARED block_memory shared;                                                                \
         FIXED attention_arguments *p = ARGUMENTS;                                                  \
         GLOBAL real *strips = (GLOBAL real *)(BUFFER(7) + BLOCK * p->block_bytes);                 \
-        const call c = {p,                                                                         \
-                        BUFFER(0),                                                                 \
-                        BUFFER(1),                                                                 \
-                        BUFFER(2),                                                                 \
-                        BUFFER(3),                                                                 \
-                        {BUFFER(4), BUFFER(5), BUFFER(6)},                                         \
-                        strips,                                                                    \
-                        (GLOBAL int64_t *)(strips + p->strip),                                     \
+        const call c = {CALL_BUFFERS, strips, (GLOBAL int64_t *)(strips + p->strip),               \
                         is_nan(SCALAR(0)) ? (real)p->usual_scale : SCALAR(0)};                     \
         EACH_ROUND(n, quotient(p->tiles - BLOCK + p->blocks - 1, p->blocks))                       \
         attend(&c, &shared, BLOCK + n * p->blocks, rows);                                          \

@@ -1,12 +1,14 @@
-#include "gpu/steps.h"
-#include "ops/attention/attention.h"
-#include "ops/attention/gpu_arguments.h"
+/* Plans the kernels that take any layout, and hands the others what they can take. */
+#include "ops/attention/gpu.h"
+
+#include "core/arithmetic.h"
+#include "ops/attention/gpu_plan.h"
 
 #include <math.h>
 
-extern sb_gpu_program sb_program_attention;
+extern sb_gpu_program sb_program_attention, sb_program_attention_plain;
 
-enum { FIRST_LIST = 3, WORKSPACE_BUFFER = 7 };
+enum { MOST_KEYS_IN_RUN = (1 << 24) - 1 };
 
 static attention_view view_of(const sb_attention *call, sb_role role) {
     const sb_tensor *view = &call->views[role];
@@ -17,8 +19,8 @@ static attention_view view_of(const sb_attention *call, sb_role role) {
 /* Its strides after the batch axes. */
 static attention_list list_of(const sb_attention *call, sb_role role) {
     const sb_tensor *view = &call->views[role];
-    attention_list list = {.input =
-                               sb_has_role(call, role) ? call->operands[role] - FIRST_LIST : -1,
+    attention_list list = {.input = sb_has_role(call, role) ? sb_attention_buffer_of(role) - AT_MASK
+                                                            : -1,
                            .dtype = view->dtype};
     for (int axis = call->batch_rank; axis < view->rank; axis++)
         list.strides[axis - call->batch_rank] = view->strides[axis];
@@ -33,7 +35,8 @@ static void describe_batch(const sb_attention *call, attention_arguments *p) {
             if (role <= SB_ATTENDED)
                 tensors.strides[role] = call->views[role].strides[axis];
             else if (sb_has_role(call, (sb_role)role))
-                lists.strides[call->operands[role] - FIRST_LIST] = call->views[role].strides[axis];
+                lists.strides[sb_attention_buffer_of((sb_role)role) - AT_MASK] =
+                    call->views[role].strides[axis];
         }
         sb_axes_add(&batch, tensors);
         sb_axes_add(&of_lists, lists);
@@ -73,25 +76,106 @@ static attention_arguments describe(const sb_attention *call) {
     return p;
 }
 
-sb_status sb_attention_gpu_plan(const sb_problem *problem, sb_planner *planner) {
-    sb_attention call;
-    SB_TRY(sb_read_attention(problem, true, &call));
-    attention_arguments p = describe(&call);
-    const sb_work work = sb_working_type(problem->operands, problem->input_count + 1);
-    const bool together = !sb_has_role(&call, SB_MASK) && !call.window &&
-                          p.queries * p.group > sb_max(call.sequences, 1);
+void sb_attention_bind(sb_gpu_step *step, const sb_attention *call,
+                       const sb_attention_buffers *buffers) {
+    for (int role = 0; role < SB_ROLE_COUNT; role++)
+        if (sb_has_role(call, (sb_role)role))
+            step->buffers[sb_attention_buffer_of((sb_role)role)] = buffers->of[role];
+    step->buffers[AT_WORKSPACE] = (sb_gpu_place){.kind = SB_GPU_WORKSPACE};
+}
+
+static sb_status add_ieee(sb_planner *planner, const sb_attention *call,
+                          const sb_attention_buffers *buffers, sb_work work) {
+    attention_arguments p = describe(call);
+    const bool together = !sb_has_role(call, SB_MASK) && !call->window &&
+                          p.queries * p.group > sb_max(call->sequences, 1);
     const int rows = together ? ATTENTION_ROWS : 1;
     p.tiles_of_head = p.is_dense ? sb_divide_up(p.queries * p.group, rows)
                                  : p.queries * p.group / rows + p.sequences + 1;
-    p.tiles = call.batches * call.kv_heads * p.tiles_of_head;
+    p.tiles = call->batches * call->kv_heads * p.tiles_of_head;
     /* A row alone lists the keys that it sees. */
     p.block_bytes = p.strip * (rows * sb_work_bytes(work) + (together ? 0 : (int)sizeof(int64_t)));
     p.blocks = sb_gpu_looping_blocks(p.tiles, p.block_bytes);
-    sb_gpu_step step = {
-        &sb_program_attention, work, together ? "attend_together" : "attend_alone", p.blocks,
-        .buffers = {[AT_OUT] = sb_gpu_operand(problem->input_count),
-                    [WORKSPACE_BUFFER] = sb_gpu_scratch(planner, p.blocks * p.block_bytes)}};
-    for (int i = 0; i < problem->input_count; i++)
-        step.buffers[i + (i >= FIRST_LIST)] = sb_gpu_operand(i);
+    sb_gpu_step step = {&sb_program_attention, work, together ? "attend_together" : "attend_alone",
+                        .blocks = p.blocks};
+    sb_attention_bind(&step, call, buffers);
+    step.buffers[AT_WORKSPACE] = sb_gpu_scratch(planner, p.blocks * p.block_bytes);
     return sb_gpu_add(planner, &step, &p, sizeof p);
+}
+
+sb_status sb_attention_gpu_runs(sb_planner *planner, const sb_attention *call, sb_gpu_place mask,
+                                attention_runs *runs) {
+    *runs = (attention_runs){.offset = -1};
+    if (!sb_has_role(call, SB_MASK) || call->keys > MOST_KEYS_IN_RUN)
+        return SB_OK;
+    /* A row that the mask broadcasts is read once, unless only some of the batch axes repeat it. */
+    const int64_t *strides = call->views[SB_MASK].strides, *shape = call->views[SB_Q].shape;
+    const int head_axis = call->batch_rank, query_axis = head_axis + 1;
+    sb_axes rows = {0};
+    if (strides[query_axis]) {
+        runs->query = 1;
+        sb_axes_add(&rows, (sb_axis){call->queries, {strides[query_axis]}});
+    }
+    if (strides[head_axis]) {
+        runs->head = sb_axes_count(&rows);
+        sb_axes_add(&rows, (sb_axis){call->heads, {strides[head_axis]}});
+    }
+    for (int axis = 0; axis < head_axis; axis++)
+        runs->batch = strides[axis] ? sb_axes_count(&rows) : runs->batch;
+    for (int axis = head_axis - 1; axis >= 0 && runs->batch; axis--)
+        sb_axes_add(&rows, (sb_axis){shape[axis], {strides[axis]}});
+
+    const sb_dtype dtype = call->views[SB_MASK].dtype;
+    const mask_arguments p = {.dtype = dtype,
+                              .keys = call->keys,
+                              .stride = strides[query_axis + 1],
+                              .group = sb_gpu_group_for(call->keys),
+                              .lowest_bias = sb_lowest_finite(dtype),
+                              .rows = sb_gpu_axes_of(&rows)};
+    const sb_gpu_place place = sb_gpu_scratch(planner, p.rows.count * (int)sizeof(attention_run));
+    const sb_gpu_step step = {&sb_program_attention_plain, SB_WORK_F32, "find_runs",
+                              sb_divide_up(p.rows.count * p.group, SB_GPU_THREADS),
+                              .buffers = {mask, place}};
+    runs->offset = place.offset;
+    return sb_gpu_add(planner, &step, &p, sizeof p);
+}
+
+/* Reserves the plain kernel's strips, for at most `most_blocks`. A tile is one query of one head.
+ */
+static attention_arguments describe_plain(sb_planner *planner, const sb_attention *call,
+                                          const sb_attention_buffers *buffers,
+                                          int64_t most_blocks) {
+    attention_arguments p = describe(call);
+    p.arithmetic = planner->settings.arithmetic;
+    p.tiles = sb_attention_row_count(call);
+    p.strip = sb_round_up(call->keys, SB_KEY_BLOCK);
+    const int64_t tops = p.strip / SB_KEY_BLOCK + 1, sums = call->value_depth + 1;
+    const int64_t listed_keys = sb_has_role(call, SB_MASK) ? p.strip : 0;
+    p.block_bytes = listed_keys * (int)sizeof(int64_t) +
+                    sb_round_up(p.strip + tops + sums, 2) * (int)sizeof(float);
+    p.blocks = sb_gpu_looping_blocks(sb_min(p.tiles, most_blocks), p.block_bytes);
+    p.strips_place = sb_gpu_scratch(planner, p.blocks * p.block_bytes).offset;
+    p.statistics_place = sb_attention_statistics_place(buffers);
+    return p;
+}
+
+sb_status sb_attention_gpu_forward(sb_planner *planner, const sb_attention *call,
+                                   const sb_attention_buffers *buffers) {
+    if (!sb_attention_row_count(call))
+        return SB_OK;
+    const attention_arguments p = describe_plain(planner, call, buffers, INT64_MAX);
+    sb_gpu_step step = {&sb_program_attention_plain, SB_WORK_F32, "attend_plain",
+                        .blocks = p.blocks};
+    sb_attention_bind(&step, call, buffers);
+    return sb_gpu_add(planner, &step, &p, sizeof p);
+}
+
+sb_status sb_attention_gpu_plan(const sb_problem *problem, sb_planner *planner) {
+    sb_attention call;
+    SB_TRY(sb_read_attention(problem, true, &call));
+    sb_attention_buffers buffers = sb_attention_operands(&call);
+    if (sb_arithmetic_for_all(&planner->settings, problem->operands, 3) == SB_ARITHMETIC_IEEE)
+        return add_ieee(planner, &call, &buffers,
+                        sb_working_type(problem->operands, problem->input_count + 1));
+    return sb_attention_gpu_forward(planner, &call, &buffers);
 }

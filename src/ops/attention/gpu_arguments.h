@@ -1,11 +1,22 @@
+/* The arguments of the kernels that take any layout: attention.cl and attention_plain.cl. */
 #ifndef SB_OPS_ATTENTION_GPU_ARGUMENTS_H
 #define SB_OPS_ATTENTION_GPU_ARGUMENTS_H
 
 #include "gpu/arguments.h"
 
-/* The first four buffers, and the operands of `batch`. Buffers 4 to 6 are the operator's further
- * inputs, which are the operands of `batch_of_lists`, and buffer 7 is the workspace. */
-enum { AT_Q, AT_K, AT_V, AT_OUT };
+/* The buffers of every attention kernel. The first four are the operands of `batch`, and the next
+ * three those of `batch_of_lists`. */
+enum {
+    AT_Q,
+    AT_K,
+    AT_V,
+    AT_OUT,
+    AT_MASK,
+    AT_BLOCK_TABLE = AT_MASK, /* since no call has both */
+    AT_KEY_LIST,              /* of lengths or starts */
+    AT_QUERY_LIST,
+    AT_WORKSPACE
+};
 
 enum { ATTENTION_ROWS = 8 }; /* that share their keys and values in attend_together */
 
@@ -14,7 +25,7 @@ typedef struct attention_view {
 } attention_view;
 
 typedef struct attention_list {
-    int64_t input; /* among the further ones, or -1 */
+    int64_t input; /* its buffer, counted from AT_MASK, or -1 */
     int64_t dtype, strides[3];
 } attention_list;
 
@@ -31,7 +42,19 @@ typedef struct attention_arguments {
     int64_t tiles, blocks;
     int64_t strip, block_bytes; /* a row's scores, padded; and a block's workspace */
     int64_t columns;            /* the threads that lie along a value: a power of two */
+
+    /* Only for attention_plain.cl. The places are offsets in the workspace, or -1. */
+    int64_t arithmetic, strips_place, statistics_place, redo_place;
+
     sb_gpu_axes batch, batch_of_lists;
 } attention_arguments;
+
+/* For the kernel that finds a mask's runs. */
+typedef struct mask_arguments {
+    int64_t dtype, keys, stride;
+    int64_t group; /* the threads of one row */
+    double lowest_bias;
+    sb_gpu_axes rows;
+} mask_arguments;
 
 #endif
