@@ -26,31 +26,13 @@ static void fill_inputs_with_nan(const check_case *call) {
         memset(call->tensors[i].data, 0xff, sb_tensor_bytes(&call->tensors[i]));
 }
 
-static void sweep_hard_input(const trial *with) {
+static void compare_hard_input(const trial *with) {
     const hard_input *input = with->context;
     check_case call;
     open_call(with, &call, "attention", HARD_Q " " HARD_KV " " HARD_KV " %s", input->arguments);
     plant_in_call(input, &call, Q);
-    sweep_call(with, &call);
+    compare_call(with, &call);
     check_case_close(&call);
-}
-
-typedef struct seeded_call {
-    const char *op, *arguments;
-} seeded_call;
-
-static void sweep_seeded_call(const trial *with) {
-    const seeded_call *seeded = with->context;
-    check_case call;
-    open_call(with, &call, seeded->op, "%s", seeded->arguments);
-    sweep_call(with, &call);
-    check_case_close(&call);
-}
-
-static void sweep_seeded_calls(sb_stream *stream, test_stats *stats, const char *const *arguments) {
-    for (; *arguments; arguments++)
-        run_trials(stream, stats, *arguments, sweep_seeded_call,
-                   &(seeded_call){stats->test, *arguments});
 }
 
 /* One causal sequence, whose rows every other way of asking must reproduce. */
@@ -166,7 +148,7 @@ static void test_linear_memory(const trial *with) {
 
 static void test_dense(sb_stream *stream, test_stats *stats) {
     for (int i = 0; i < SB_COUNT(hard_inputs); i++)
-        run_trials(stream, stats, hard_inputs[i].name, sweep_hard_input, &hard_inputs[i]);
+        run_trials(stream, stats, hard_inputs[i].name, compare_hard_input, &hard_inputs[i]);
     sweep_seeded_calls(
         stream, stats,
         (const char *[]){"[2,1,30,W] [1,1,140,W] [1,1,140,W] bool[140] i32[2] i64[2] causal=1 "

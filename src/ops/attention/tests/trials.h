@@ -74,13 +74,39 @@ static inline void run_call(const trial *with, const check_case *call) {
     test_use_device_for(NULL);
 }
 
-/* Holds the kernels to the reference on each instruction set, thread count and layout. */
-static inline void sweep_call(const trial *with, const check_case *call) {
+/* Holds the kernels to the reference: in one run on the device, or one on each instruction set. */
+static inline void compare_call(const trial *with, const check_case *call) {
     test_stats *stats = with->stats;
+    sb_options options = SB_OPTIONS_INIT;
     test_use_device_for(call->op);
-    if (TEST_ASSERT_OK(check_case_define(call)))
-        TEST_ASSERT_OK(check_case_sweep(call, with->stream, &(int64_t){0}));
+    TEST_ASSERT_OK(check_case_define(call));
+    if (test_device != SB_CPU)
+        TEST_ASSERT_OK(check_case_compare(call, &options, NULL));
+    for (options.isa = 0; test_device == SB_CPU && sb_isa_name((sb_isa)options.isa); options.isa++)
+        if (sb_isa_available((sb_isa)options.isa))
+            TEST_ASSERT_OK(check_case_compare(call, &options, NULL));
     test_use_device_for(NULL);
+}
+
+/* A trial of the operator under test, whose context is the text of a case. Half of the trials also
+ * take every thread count and layout, which costs ten times as much. */
+static inline void sweep_seeded_call(const trial *with) {
+    test_stats *stats = with->stats;
+    check_case call;
+    open_call(with, &call, stats->test, "%s", (const char *)with->context);
+    compare_call(with, &call);
+    test_use_device_for(call.op);
+    if (with->out_dtype == with->dtype)
+        TEST_ASSERT_OK(check_case_sweep(&call, with->stream, &(int64_t){0}));
+    test_use_device_for(NULL);
+    check_case_close(&call);
+}
+
+/* The list ends with NULL. */
+static inline void sweep_seeded_calls(sb_stream *stream, test_stats *stats,
+                                      const char *const *cases) {
+    for (; *cases; cases++)
+        run_trials(stream, stats, *cases, sweep_seeded_call, *cases);
 }
 
 /* A view of `count` indices of one axis. */

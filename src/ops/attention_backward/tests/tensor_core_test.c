@@ -15,17 +15,17 @@ static void open_hard_call(const trial *with, check_case *call, const char *argu
     open_call(with, call, op, HARD_Q " " HARD_Q " " HARD_KV " " HARD_KV " %s", arguments);
 }
 
-static void sweep_hard_input(const trial *with) {
+static void compare_hard_input(const trial *with) {
     const hard_input *input = with->context;
     check_case call;
     open_hard_call(with, &call, input->arguments);
     plant_in_call(input, &call, Q);
-    sweep_call(with, &call);
+    compare_call(with, &call);
     check_case_close(&call);
 }
 
 /* The heads' chains start at different queries, and an idle query's NaN must reach no key. */
-static void sweep_hard_grad(const trial *with) {
+static void compare_hard_grad(const trial *with) {
     check_case call;
     open_hard_call(with, &call, "causal=1 offset=20");
     const sb_tensor grad = call.tensors[GRAD];
@@ -35,14 +35,7 @@ static void sweep_hard_grad(const trial *with) {
     fill_view(tokens_of(call.tensors[Q], 41, 1), NAN);
     set_in_token(grad, 5, 2, INFINITY);
     scale_view(tokens_of(grad, 50, 10), with->dtype == SB_F16 ? -24 : -133, 0);
-    sweep_call(with, &call);
-    check_case_close(&call);
-}
-
-static void sweep_seeded_call(const trial *with) {
-    check_case call;
-    open_call(with, &call, op, "%s", (const char *)with->context);
-    sweep_call(with, &call);
+    compare_call(with, &call);
     check_case_close(&call);
 }
 
@@ -131,12 +124,14 @@ static void test_tensor_cores(sb_stream *stream, test_stats *stats) {
     static const char *const seeded[] = {
         "[2,3,9,W] [2,3,9,W] [2,1,66,W] [2,1,66,W] [2,3,1,66] causal=1",
         "[1,1,140,W] [1,1,140,W] [1,1,5,W] [1,1,5,W]",
-        "[1,2,3,150] [1,2,3,300] [1,2,9,300] [1,2,9,150]"};
+        "[1,2,3,150] [1,2,3,300] [1,2,9,300] [1,2,9,150]",
+        "[1,2,3,0] [1,2,3,W] [1,1,5,W] [1,1,5,0]",
+        "[1,0,3,W] [1,0,3,W] [1,2,5,W] [1,2,5,W]",
+        NULL};
     for (int i = 0; i < SB_COUNT(hard_inputs); i++)
-        run_trials(stream, stats, hard_inputs[i].name, sweep_hard_input, &hard_inputs[i]);
-    run_trials(stream, stats, "idle queries, and extremes in grad", sweep_hard_grad, NULL);
-    for (int i = 0; i < SB_COUNT(seeded); i++)
-        run_trials(stream, stats, seeded[i], sweep_seeded_call, seeded[i]);
+        run_trials(stream, stats, hard_inputs[i].name, compare_hard_input, &hard_inputs[i]);
+    run_trials(stream, stats, "idle queries, and extremes in grad", compare_hard_grad, NULL);
+    sweep_seeded_calls(stream, stats, seeded);
     run_trials(stream, stats, "padding is invisible", test_padding, "");
     run_trials(stream, stats, "padding is invisible if causal", test_padding, "causal=1");
     run_trials(stream, stats, "padding is invisible to a window", test_padding,
