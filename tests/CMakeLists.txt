@@ -87,3 +87,7 @@ if(TARGET samebits_tapp AND NOT SAMEBITS_OPS)
   target_sources(op_tests PRIVATE standards/tapp_test.c ../src/tapp/errors.c ../src/tapp/objects.c
                                   ../src/tapp/product.c)
 endif()
+
+if(SAMEBITS_WITH_CUDA)
+  add_subdirectory(gpu/simulator EXCLUDE_FROM_ALL)
+endif()

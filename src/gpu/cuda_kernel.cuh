@@ -10,8 +10,7 @@ using namespace ptx;
 
 /* A kernel leaves registers for `blocks_at_once` blocks of `threads` on a multiprocessor. */
 #define CUDA_KERNEL(name, type, threads, blocks_at_once)                                           \
-    extern "C" __global__ void __launch_bounds__(threads, blocks_at_once)                          \
-        name(BUFFER_PARAMETERS, const __grid_constant__ type arguments)
+    ENTRY(name, threads, blocks_at_once, BUFFER_PARAMETERS, GRID_CONSTANT(type) arguments)
 
 typedef struct tensor_maps {
     sb_gpu_tensor_map of[SB_GPU_MAPS];
@@ -19,9 +18,8 @@ typedef struct tensor_maps {
 
 /* The same for a kernel whose step has tensor maps, which are MAPS[0] and on. */
 #define TMA_KERNEL(name, type, threads, blocks_at_once)                                            \
-    extern "C" __global__ void __launch_bounds__(threads, blocks_at_once)                          \
-        name(BUFFER_PARAMETERS, const __grid_constant__ type arguments,                            \
-             const __grid_constant__ tensor_maps maps)
+    ENTRY(name, threads, blocks_at_once, BUFFER_PARAMETERS, GRID_CONSTANT(type) arguments,         \
+          GRID_CONSTANT(tensor_maps) maps)
 #define MAPS (maps.of)
 
 template <int DTYPE> SB_INLINE float unpack_low(uint32_t pair) {

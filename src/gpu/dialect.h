@@ -32,9 +32,8 @@
 #define BLOCK (values.first_block + blockIdx.x)
 #define BARRIER() ptx::sync_block()
 #define KERNEL_FOR(blocks_at_once, name, type)                                                     \
-    extern "C" __global__ void __launch_bounds__(SB_GPU_THREADS,                                   \
-                                                 ((blocks_at_once) + WIDTH - 1) / WIDTH)           \
-        name(BUFFER_PARAMETERS, const __grid_constant__ type arguments)
+    ENTRY(name, SB_GPU_THREADS, ((blocks_at_once) + WIDTH - 1) / WIDTH, BUFFER_PARAMETERS,         \
+          GRID_CONSTANT(type) arguments)
 #define ARGUMENTS (&arguments)
 #define mul_hi __umul64hi
 #define clz __clz

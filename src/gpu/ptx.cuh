@@ -7,6 +7,12 @@
 
 #include "gpu/arguments.h"
 
+/* Begins a kernel that leaves registers for `blocks_at_once` blocks on a multiprocessor. The
+ * address of a GRID_CONSTANT parameter may be taken without making a copy of it. */
+#define ENTRY(name, threads, blocks_at_once, ...)                                                  \
+    extern "C" __global__ void __launch_bounds__(threads, blocks_at_once) name(__VA_ARGS__)
+#define GRID_CONSTANT(type) const __grid_constant__ type
+
 namespace ptx {
 
 /* A template's DTYPE cannot be spelled inside an instruction, so there is a branch for each. */
@@ -50,6 +56,9 @@ template <class T> SB_INLINE T shuffle_up(T x, int by) { return __shfl_up_sync(~
 SB_INLINE uint32_t lanes_where(bool x) { return __ballot_sync(~0U, x); }
 SB_INLINE bool any_lane(bool x) { return __any_sync(~0U, x); }
 SB_INLINE bool all_lanes(bool x) { return __all_sync(~0U, x); }
+SB_INLINE int warp_min(int x) { return __reduce_min_sync(~0U, x); }
+SB_INLINE int warp_max(int x) { return __reduce_max_sync(~0U, x); }
+SB_INLINE uint32_t warp_or(uint32_t x) { return __reduce_or_sync(~0U, x); }
 SB_INLINE void sync_warp() { __syncwarp(); }
 SB_INLINE void sync_block() { __syncthreads(); }
 SB_INLINE bool sync_block_or(bool x) { return __syncthreads_or(x); }
@@ -363,8 +372,8 @@ template <int COUNT> SB_INLINE void pin(uint32_t (&registers)[COUNT]) {
                  ",%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95"
 #define SUM_NAMES_128                                                                              \
     SUM_NAMES_96                                                                                   \
-        ",%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111"             \
-        ",%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
+    ",%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111"                 \
+    ",%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
 #define FOUR_SUMS(i) "+f"(d[i]), "+f"(d[(i) + 1]), "+f"(d[(i) + 2]), "+f"(d[(i) + 3])
 #define SIXTEEN_SUMS(i) FOUR_SUMS(i), FOUR_SUMS((i) + 4), FOUR_SUMS((i) + 8), FOUR_SUMS((i) + 12)
 #define SUMS_4 FOUR_SUMS(0)

@@ -54,7 +54,7 @@ SB_INLINE real join_threads(int kind, LOCAL real *scratch, real value, int first
 /* Whether it holds for any thread of the block. */
 SB_INLINE bool any_thread(LOCAL real *scratch, bool holds) {
 #ifdef __CUDACC__
-    return __syncthreads_or(holds);
+    return ptx::sync_block_or(holds);
 #else
     return join_threads(GPU_SUM, scratch, holds, 1, SB_GPU_THREADS) > 0;
 #endif

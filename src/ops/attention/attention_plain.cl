@@ -187,7 +187,7 @@ KERNEL(attend_marked, attention_arguments) {
     int marks = 0;
     for (int64_t i = BLOCK + THREAD * p->blocks; i < p->tiles; i += SB_GPU_THREADS * p->blocks)
         marks |= is_marked[i];
-    if (!__syncthreads_or(marks))
+    if (!ptx::sync_block_or(marks))
         return;
     for (int64_t i = BLOCK; i < p->tiles; i += p->blocks)
         if (is_marked[i])
