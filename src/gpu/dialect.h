@@ -19,9 +19,9 @@
 
 #ifdef __CUDACC__
 #ifdef SB_IN_F64 /* whose values take two registers each */
-#define WIDTH 2
+#define REGISTERS_IN_VALUE 2
 #else
-#define WIDTH 1
+#define REGISTERS_IN_VALUE 1
 #endif
 #define GLOBAL
 #define LOCAL
@@ -32,8 +32,8 @@
 #define BLOCK (values.first_block + blockIdx.x)
 #define BARRIER() ptx::sync_block()
 #define KERNEL_FOR(blocks_at_once, name, type)                                                     \
-    ENTRY(name, SB_GPU_THREADS, ((blocks_at_once) + WIDTH - 1) / WIDTH, BUFFER_PARAMETERS,         \
-          GRID_CONSTANT(type) arguments)
+    ENTRY(name, SB_GPU_THREADS, ((blocks_at_once) + REGISTERS_IN_VALUE - 1) / REGISTERS_IN_VALUE,  \
+          BUFFER_PARAMETERS, GRID_CONSTANT(type) arguments)
 #define ARGUMENTS (&arguments)
 #define mul_hi __umul64hi
 #define clz __clz

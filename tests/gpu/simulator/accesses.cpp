@@ -42,30 +42,52 @@ inline bool is_ordered(Stamp stamp) {
          warp.block->rank);
 }
 
-struct Histories {
-    History *first, *last;
-    History *begin() const { return first; }
-    History *end() const { return last; }
-};
-
-/* A lone byte has no history, since its neighbour may be another thread's. */
-Histories histories_of(Block &block, uint32_t at, size_t bytes) {
-    History *first = block.history + (at - FIRST_SHARED_ADDRESS) / 2;
-    return {first, first + bytes / 2};
+void split(PieceHistory &piece) {
+    if (!piece.parts)
+        piece.parts = new History[PIECE_BYTES / 2];
+    std::fill_n(piece.parts, PIECE_BYTES / 2, piece.whole);
+    piece.is_split = true;
 }
 
-void note_read(Histories histories) {
-    const Stamp own = stamp_of(*self);
-    for (History &history : histories) {
-        if (history.reads[0].agent != own.agent)
-            history.reads[1] = history.reads[0];
-        history.reads[0] = own;
+/* A lone byte has no history, since its neighbour may be another thread's. A write that covers a
+ * piece leaves its parts alike, so they are joined again. */
+template <bool WRITES = false, class Visit>
+inline void each_history(Block &block, uint32_t at, size_t bytes, Visit visit) {
+    size_t offset = at - FIRST_SHARED_ADDRESS;
+    for (const size_t end = offset + bytes; offset + 1 < end;) {
+        PieceHistory &piece = block.history[offset / PIECE_BYTES];
+        const size_t first = offset % PIECE_BYTES;
+        const size_t count = std::min(end - offset, PIECE_BYTES - first);
+        offset += count;
+        if (count == PIECE_BYTES && !piece.is_split) {
+            visit(piece.whole);
+            continue;
+        }
+        if (!piece.is_split)
+            split(piece);
+        std::for_each_n(piece.parts + first / 2, count / 2, visit);
+        if (WRITES && count == PIECE_BYTES) {
+            piece.whole = piece.parts[0];
+            piece.is_split = false;
+        }
     }
+}
+
+inline void note_read(History &history) {
+    const Stamp own = stamp_of(*self);
+    if (history.reads[0].agent != own.agent)
+        history.reads[1] = history.reads[0];
+    history.reads[0] = own;
+}
+
+inline void check_last_write(const History &history, uint32_t at) {
+    if (!is_ordered(history.write))
+        fail_race("a read", at, "a write", history.write);
 }
 
 /* Threads often store one value to one flag, so two plain stores are not held to an order. */
 void note_write(Block &block, uint32_t at, size_t bytes, Stamp own) {
-    for (History &history : histories_of(block, at, bytes)) {
+    each_history<true>(block, at, bytes, [&](History &history) {
         for (const Stamp read : history.reads)
             if (!is_ordered(read))
                 fail_race("a write", at, "a read", read);
@@ -73,7 +95,7 @@ void note_write(Block &block, uint32_t at, size_t bytes, Stamp own) {
         if ((own.is_pending || write.is_pending || write.is_async) && !is_ordered(write))
             fail_race("a write", at, "a write", write);
         history = {own, {}};
-    }
+    });
 }
 
 void check_access(const void *address, size_t bytes, bool writes) {
@@ -125,16 +147,15 @@ char *locate_shared(Block &block, uint32_t at, size_t bytes, size_t alignment) {
 }
 
 void check_visible(Block &block, uint32_t at, size_t bytes) {
-    Stamp checked = {};
-    for (const History &history : histories_of(block, at, bytes))
-        if (!(history.write == checked) && !is_ordered(checked = history.write))
-            fail_race("a read", at, "a write", checked);
+    each_history(block, at, bytes, [&](History &history) { check_last_write(history, at); });
 }
 
 const char *read_shared(Block &block, uint32_t at, size_t bytes, size_t alignment) {
     const char *located = locate_shared(block, at, bytes, alignment);
-    check_visible(block, at, bytes);
-    note_read(histories_of(block, at, bytes));
+    each_history(block, at, bytes, [&](History &history) {
+        check_last_write(history, at);
+        note_read(history);
+    });
     return located;
 }
 
@@ -152,29 +173,25 @@ void begin_async_write(Block &block, uint32_t at, size_t bytes, size_t alignment
 }
 
 char *end_async_write(Block &block, uint32_t at, size_t bytes, Stamp stamp) {
-    for (History &history : histories_of(block, at, bytes))
-        history.write = stamp;
+    each_history(block, at, bytes, [&](History &history) { history.write = stamp; });
     return locate_shared(block, at, bytes, 1);
 }
 
-void check_async_read(Block &block, uint32_t at, size_t bytes, const Clock &issued) {
-    locate_shared(block, at, bytes, 16);
-    Stamp write = {};
-    for (const History &history : histories_of(block, at, bytes)) {
-        if (history.write == write || (write = history.write).time < cluster->began)
-            continue;
+const char *read_async(Block &block, uint32_t at, size_t bytes, const Clock &issued) {
+    const char *located = locate_shared(block, at, bytes, PIECE_BYTES);
+    each_history(block, at, bytes, [&](History &history) {
+        const Stamp write = history.write;
+        note_read(history);
+        if (write.time < cluster->began)
+            return;
         if (write.is_pending || write.time > issued.seen(write.agent))
             fail_race("a read by wgmma or TMA", at, "a write", write);
         if (!write.is_async && write.time > issued.fenced(write.agent))
             fail("wgmma or TMA reads what a thread wrote to shared memory at %u, with no proxy "
                  "fence between",
                  at);
-    }
-}
-
-const char *end_async_read(Block &block, uint32_t at, size_t bytes) {
-    note_read(histories_of(block, at, bytes));
-    return locate_shared(block, at, bytes, 16);
+    });
+    return located;
 }
 
 void fence_async_proxy() {

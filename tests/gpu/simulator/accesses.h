@@ -29,8 +29,7 @@ char *end_async_write(Block &block, uint32_t at, size_t bytes, Stamp stamp);
 
 /* For TMA and wgmma, when they end. The last write must have been ordered before their issue, and
  * if a thread made it, a proxy fence must have come between. */
-void check_async_read(Block &block, uint32_t at, size_t bytes, const Clock &issued);
-const char *end_async_read(Block &block, uint32_t at, size_t bytes);
+const char *read_async(Block &block, uint32_t at, size_t bytes, const Clock &issued);
 
 inline Stamp stamp_of(const Thread &thread) {
     return {thread.warp->time, thread.warp->agent, thread.lane, false, false};

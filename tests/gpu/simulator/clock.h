@@ -44,6 +44,14 @@ class Clock {
                      std::max(of[i].fenced, other.of[i].fenced)};
     }
 
+    /* Keeps only what both have seen. */
+    void intersect(const Clock &other) {
+        of.resize(std::min(of.size(), other.of.size()));
+        for (size_t i = 0; i < of.size(); i++)
+            of[i] = {std::min(of[i].seen, other.of[i].seen),
+                     std::min(of[i].fenced, other.of[i].fenced)};
+    }
+
     void fence() {
         for (Times &times : of)
             times.fenced = times.seen;

@@ -61,11 +61,13 @@ inline Floats round_toward_zero(const Doubles &units, Ints exponent) {
 }
 
 /* A term is below 2^(fraction_bits + 2), so the even and the odd ones each fit 32 bits. */
+template <int TERMS>
 inline Floats step(const TensorCore &core, const float *a, const int *a_exponents, const Split *b,
                    Floats sums) {
     const Split c = split((Ints)sums, 8, 23);
     Ints top = larger(c.exponent, Ints{} + core.lowest_top);
-    for (int k = 0; k < core.step_terms; k++)
+#pragma GCC unroll 16
+    for (int k = 0; k < TERMS; k++)
         top = larger(top, b[k].exponent + a_exponents[k]);
     const Ints shift = core.fraction_bits - top;
     Floats rough = c.significand;
@@ -77,7 +79,8 @@ inline Floats step(const TensorCore &core, const float *a, const int *a_exponent
     };
     Ints even = __builtin_convertvector(c.significand * power_of_two(c.exponent + shift), Ints);
     Ints odd = {};
-    for (int k = 0; k < core.step_terms; k += 2)
+#pragma GCC unroll 4
+    for (int k = 0; k < TERMS; k += 2)
         even += term(k), odd += term(k + 1);
     const Floats finite = round_toward_zero(
         __builtin_convertvector(even, Doubles) + __builtin_convertvector(odd, Doubles), -shift);
@@ -104,7 +107,9 @@ void multiply_tile(const TensorCore &core, bool is_f16, const uint16_t (&a)[MMA_
         Floats chain;
         memcpy(&chain, sums, sizeof chain);
         for (int k = 0; k < MMA_DEPTH; k += core.step_terms)
-            chain = step(core, significands + k, exponents + k, depths + k, chain);
+            chain = core.step_terms == 8
+                        ? step<8>(core, significands + k, exponents + k, depths + k, chain)
+                        : step<16>(core, significands, exponents, depths, chain);
         memcpy(sums, &chain, sizeof chain);
     }
 }

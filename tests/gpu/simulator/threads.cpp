@@ -27,7 +27,7 @@ enum { GUARD_BYTES = 64 << 10, REGISTERS_IN_MULTIPROCESSOR = 65536, MOST_REGISTE
 /* These serve launch after launch, and are never destroyed. */
 auto &fibers = *new std::vector<Thread *>;
 auto &ready = *new std::vector<Thread *>;
-auto &histories = *new std::vector<History>;
+auto &histories = *new std::vector<PieceHistory>;
 
 void *scheduler[5];
 
@@ -220,8 +220,9 @@ void run_cluster(const Launch &launch, Index first, char *dynamic_shared, size_t
         block.shared = launch.shared_bytes ? dynamic_shared + rank * pitch : kernel.static_shared;
         block.shared_bytes = launch.shared_bytes ? launch.shared_bytes
                                                  : kernel.static_shared_end - kernel.static_shared;
-        histories.resize(std::max(histories.size(), launch.cluster * (block.shared_bytes / 2 + 1)));
-        block.history = &histories[rank * (block.shared_bytes / 2 + 1)];
+        const size_t pieces = block.shared_bytes / PIECE_BYTES + 1;
+        histories.resize(std::max(histories.size(), launch.cluster * pieces));
+        block.history = &histories[rank * pieces];
         start_block(block, warp_count);
     }
     schedule();

@@ -103,9 +103,18 @@ struct Warp {
     bool has_wgmma_fence = false;
 };
 
-/* The latest accesses to two bytes of shared memory. The two reads are of different warps. */
+/* The latest accesses to some bytes of shared memory. The two reads are of different warps. */
 struct History {
     Stamp write, reads[2];
+};
+
+/* A piece of 16 bytes has one history until a part of it is accessed, and then one for each two
+ * bytes. */
+enum { PIECE_BYTES = 16 };
+struct PieceHistory {
+    History whole;
+    History *parts;
+    bool is_split;
 };
 
 struct Block {
@@ -113,7 +122,7 @@ struct Block {
     int rank, live;
     char *shared;
     size_t shared_bytes;
-    History *history;
+    PieceHistory *history;
     Warp *warps;
     int warp_count, spare_registers = 0;
     std::vector<Thread *> waiting_for_registers;

@@ -7,7 +7,7 @@ namespace sim {
 
 namespace {
 
-enum { AXES = 5, PIECE_BYTES = 16, BOX_ALIGNMENT = 128, MAP_MARK = 0x70616d74 };
+enum { AXES = 5, BOX_ALIGNMENT = 128, MAP_MARK = 0x70616d74 };
 
 /* What the simulator keeps in a CUtensorMap. */
 struct TensorMap {
@@ -138,8 +138,7 @@ void store_box(const void *address, uint32_t from, Corner corner) {
             if (!bytes)
                 return;
             check_global(to, bytes, PIECE_BYTES);
-            check_async_read(own_block(), at, bytes, issued);
-            memcpy(to, end_async_read(own_block(), at, bytes), bytes);
+            memcpy(to, read_async(own_block(), at, bytes, issued), bytes);
         });
     });
     tick(*self->warp);

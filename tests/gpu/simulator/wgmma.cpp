@@ -11,7 +11,7 @@ namespace {
 /* The NaN that a register holds while wgmma has its sum. */
 constexpr uint32_t IN_FLIGHT = 0x7fc0dead;
 
-enum { PIECE_BYTES = 16, WIDEST = 256 };
+enum { WIDEST = 256 };
 
 /* An operand in shared memory, in one of the PTX manual's "canonical layouts". A line is a row of a
  * or a column of b. The manual calls a transposed operand MN-major, and any other K-major. */
@@ -47,16 +47,13 @@ struct Layout {
         return swizzle(start + offset, swizzle_bytes);
     }
 
-    /* Calls take(line, depth, value) for eight lines, which all of `readers` must be able to see.
+    /* Calls take(line, depth, value) for eight lines.
      */
-    template <class Take>
-    void read_lines(int first, const IssuedWgmma *const *readers, int count, Take take) const {
+    template <class Take> void read_lines(int first, const Clock &issued, Take take) const {
         for (int i = 0; i < MMA_DEPTH; i++) {
             const int line = is_transposed ? 0 : i % 8, depth = is_transposed ? i : i / 8 * 8;
             const uint32_t at = piece(first + line, depth);
-            for (int reader = 0; reader < count; reader++)
-                check_async_read(own_block(), at, PIECE_BYTES, readers[reader]->issued);
-            const auto *values = (const uint16_t *)end_async_read(own_block(), at, PIECE_BYTES);
+            const auto *values = (const uint16_t *)read_async(own_block(), at, PIECE_BYTES, issued);
             for (int j = 0; j < 8; j++)
                 is_transposed ? take(j, depth, values[j]) : take(line, depth + j, values[j]);
         }
@@ -122,21 +119,23 @@ void issue(const Wgmma *const *lanes) {
 /* Takes what the four warps issued of one instruction. */
 void multiply(IssuedWgmma *const *parts) {
     const Wgmma &operands = parts[0]->operands;
+    Clock issued_by_all = parts[0]->issued;
     for (int w = 0; w < WARPGROUP_WARPS; w++) {
         IssuedWgmma &part = *parts[w];
         if (!is_same_instruction(part.operands, operands))
             fail("the warps of a warpgroup issue different wgmmas");
+        issued_by_all.intersect(part.issued);
         if (!operands.adds)
             std::fill(part.accumulator->sums.begin(), part.accumulator->sums.end(), 0);
         for (int row = 0; row < MMA_ROWS && !operands.a_registers; row += 8)
             Layout(operands.a, operands.transposes_a)
-                .read_lines(w * MMA_ROWS + row, parts + w, 1,
+                .read_lines(w * MMA_ROWS + row, part.issued,
                             [&](int line, int k, uint16_t x) { part.a[row + line][k] = x; });
     }
     const Layout layout(operands.b, operands.transposes_b);
     for (int column = 0; column < operands.width; column += MMA_COLUMNS) {
         uint16_t b[MMA_DEPTH][MMA_COLUMNS];
-        layout.read_lines(column, parts, WARPGROUP_WARPS,
+        layout.read_lines(column, issued_by_all,
                           [&](int line, int k, uint16_t x) { b[k][line] = x; });
         for (int w = 0; w < WARPGROUP_WARPS; w++)
             multiply_tile(cluster->launch->gpu->core, operands.is_f16, parts[w]->a, b,
