@@ -171,7 +171,7 @@ SB_INLINE void attend(const call *c, GLOBAL char *workspace, LOCAL int64_t *coun
     const call name = {CALL_BUFFERS, (GLOBAL float *)(list + (p->mask.input < 0 ? 0 : p->strip)),  \
                        list, scale_in_base_2(scale)}
 
-KERNEL(attend_plain, attention_arguments) {
+KERNEL_FOR(1, attend_plain, attention_arguments) {
     SHARED int64_t counts[SB_GPU_THREADS];
     READ_CALL(c);
     EACH_ROUND(n, quotient(p->tiles - BLOCK + p->blocks - 1, p->blocks))
@@ -180,7 +180,7 @@ KERNEL(attend_plain, attention_arguments) {
 
 #ifdef __CUDACC__
 /* Computes the queries that a tensor-core kernel has marked. There are usually none. */
-KERNEL(attend_marked, attention_arguments) {
+KERNEL_FOR(1, attend_marked, attention_arguments) {
     SHARED int64_t counts[SB_GPU_THREADS];
     READ_CALL(c);
     GLOBAL const char *is_marked = BUFFER(7) + p->redo_place;

@@ -3,6 +3,7 @@
 
 #include "core/arithmetic.h"
 #include "ops/attention/gpu_plan.h"
+#include "ops/attention/gpu_tiles.h"
 
 #include <math.h>
 
@@ -163,11 +164,29 @@ sb_status sb_attention_gpu_forward(sb_planner *planner, const sb_attention *call
                                    const sb_attention_buffers *buffers) {
     if (!sb_attention_row_count(call))
         return SB_OK;
-    const attention_arguments p = describe_plain(planner, call, buffers, INT64_MAX);
-    sb_gpu_step step = {&sb_program_attention_plain, SB_WORK_F32, "attend_plain",
-                        .blocks = p.blocks};
-    sb_attention_bind(&step, call, buffers);
-    return sb_gpu_add(planner, &step, &p, sizeof p);
+    const bool has_mask = sb_has_role(call, SB_MASK);
+    sb_attention_tiles tiles;
+    sb_gpu_step plain = {&sb_program_attention_plain, SB_WORK_F32, .kernel = "attend_plain"};
+    sb_attention_bind(&plain, call, buffers);
+    if (!sb_attention_choose_tiles(planner, call, &tiles) ||
+        (has_mask && buffers->runs.offset < 0)) {
+        const attention_arguments p = describe_plain(planner, call, buffers, INT64_MAX);
+        plain.blocks = p.blocks;
+        return sb_gpu_add(planner, &plain, &p, sizeof p);
+    }
+
+    /* The plain kernel follows for the rows that the others mark, and stands in for them if a run's
+     * operands are not aligned. Both are rare, so it gets few strips. */
+    attention_arguments p = describe_plain(planner, call, buffers, tiles.multiprocessors);
+    p.redo_place = tiles.prefill || has_mask ? sb_gpu_scratch(planner, p.tiles).offset : -1;
+    SB_TRY(sb_attention_add_tiles(planner, call, buffers, &tiles, p.redo_place));
+    plain.blocks = p.blocks;
+    sb_gpu_step marked = plain;
+    marked.kernel = "attend_marked";
+    marked.when = plain.unless = sb_attention_is_aligned;
+    if (p.redo_place >= 0)
+        SB_TRY(sb_gpu_add(planner, &marked, &p, sizeof p));
+    return sb_gpu_add(planner, &plain, &p, sizeof p);
 }
 
 sb_status sb_attention_gpu_plan(const sb_problem *problem, sb_planner *planner) {
@@ -177,5 +196,8 @@ sb_status sb_attention_gpu_plan(const sb_problem *problem, sb_planner *planner) 
     if (sb_arithmetic_for_all(&planner->settings, problem->operands, 3) == SB_ARITHMETIC_IEEE)
         return add_ieee(planner, &call, &buffers,
                         sb_working_type(problem->operands, problem->input_count + 1));
+    sb_attention_tiles tiles;
+    if (sb_attention_choose_tiles(planner, &call, &tiles))
+        SB_TRY(sb_attention_gpu_runs(planner, &call, buffers.of[SB_MASK], &buffers.runs));
     return sb_attention_gpu_forward(planner, &call, &buffers);
 }
