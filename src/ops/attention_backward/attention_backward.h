@@ -39,6 +39,7 @@ sb_scores sb_read_scores(const sb_problem *problem);
 
 sb_status sb_attention_backward_plan(const sb_problem *problem, sb_planner *planner);
 sb_runner sb_attention_backward_run;
+sb_status sb_attention_backward_gpu_plan(const sb_problem *problem, sb_planner *planner);
 sb_status sb_attention_backward_reference(const sb_problem *problem);
 
 #endif

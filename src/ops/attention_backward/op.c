@@ -1,3 +1,4 @@
+#include "gpu/steps.h"
 #include "ops/attention_backward/attention_backward.h"
 
 #include <math.h>
@@ -92,6 +93,7 @@ const sb_op sb_op_attention_backward = {
     .own_dtypes = 1 << SB_BIAS,
     .masks = 1 << SB_BIAS,
     .infer = infer,
-    .kernels = {[SB_CPU] = {sb_attention_backward_plan, sb_attention_backward_run}},
+    .kernels = {[SB_CPU] = {sb_attention_backward_plan, sb_attention_backward_run},
+                SB_ON_GPUS(sb_attention_backward_gpu_plan)},
     .reference = sb_attention_backward_reference,
     .row_axes = row_axes};
