@@ -195,6 +195,7 @@ def test_stored_dumps_of_version_1_open_and_match_this_build(cli, dump):
     dump("b", "nudge=2", *MODEL, tensors="add")
     result, _ = parting(cli)
     assert (result["a"]["range"], result["differences"][0]["element"]["ulp"]) == ("layer 0", 2)
+    assert result["a"]["settings"]["arithmetic"] == "ieee"
 
 
 def test_the_overflow_switch_names_the_first_operator(cli):

@@ -136,7 +136,7 @@ def test_foreign_and_later_files_are_refused(cli, profile):
     (profile.folder / "ceilings.json").write_text('{"version": 1}')
     assert "ceilings.json: a ceiling is missing" in cli.fails("prof", "--export", "out")
     flip(records, 16)
-    assert "version 17" in cli.fails("prof", "--export", "out")
+    assert "version 18" in cli.fails("prof", "--export", "out")
 
     (cli.directory / "text.db").write_text("not a database" * 20)
     assert "text.db as a profile" in cli.fails("diff", "out/profile.db", "text.db")
@@ -144,8 +144,8 @@ def test_foreign_and_later_files_are_refused(cli, profile):
         other.execute("CREATE TABLE TaskInfo (op_name)")
     assert "not a samebits profile" in cli.fails("diff", "out/profile.db", "other.db")
     with closing(sqlite3.connect(profile.folder / "profile.db")) as later:
-        later.execute("PRAGMA user_version = 2")
-    assert "version 2" in cli.fails("diff", "out/profile.db", "out/profile.db")
+        later.execute("PRAGMA user_version = 3")
+    assert "version 3" in cli.fails("diff", "out/profile.db", "out/profile.db")
 
 
 def test_an_export_replaces_only_an_earlier_export(cli, profile):
@@ -195,6 +195,7 @@ def test_a_stored_profile_of_version_1_opens_whole(cli):
         stored.table("op_summary"), again.export().table("op_summary"), strict=True
     ):
         assert old.items() <= new.items()
+        assert new["Arithmetic"] == ("N/A" if old["Level"] == "N/A" else "ieee")
     assert again.query("SELECT * FROM TaskInfo") == stored.query("SELECT * FROM TaskInfo")
     assert all(row["a"] == row["b"] for row in cli.json("diff", "stored", "out")["shapes"])
 

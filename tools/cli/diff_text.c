@@ -57,9 +57,11 @@ static void print_call(const char *side, const json_t *call) {
         cli_say("   range       %s", prof_text(call, "range"));
     if (*prof_text(call, "attributes"))
         cli_say("   attributes  %s", prof_text(call, "attributes"));
-    cli_say("   settings    level %.0f, threads %.0f, isa %s, device %s, samebits %s",
-            prof_number(settings, "level"), prof_number(settings, "threads"),
-            prof_text(settings, "isa"), prof_text(settings, "device"), prof_text(call, "library"));
+    cli_say(
+        "   settings    level %.0f, arithmetic %s, threads %.0f, isa %s, device %s, samebits %s",
+        prof_number(settings, "level"), prof_text(settings, "arithmetic"),
+        prof_number(settings, "threads"), prof_text(settings, "isa"), prof_text(settings, "device"),
+        prof_text(call, "library"));
     if (*prof_text(call, "kernel"))
         cli_say("   kernel      %s", prof_text(call, "kernel"));
     if (prof_number(call, "graph") > 0)
@@ -101,6 +103,8 @@ static const char *explain(const char *cause, const json_t *a, const json_t *b) 
         return "the runs call different operators or shapes";
     if (!strcmp(cause, "inputs"))
         return "its inputs already differed";
+    if (!strcmp(cause, "arithmetic"))
+        return "its inputs were the same, but the runs use different arithmetics";
     return strcmp(prof_text(a, "attributes"), prof_text(b, "attributes")) != 0
                ? "its inputs were the same, but its attributes and outputs differ"
                : "its inputs were the same, and its outputs differ";

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define VERSION 1
+#define VERSION 2
 #define APPLICATION_ID 1396854854 /* "SBPF" */
 #define SPELL(number) #number
 #define SPELLED(number) SPELL(number)
@@ -45,7 +45,8 @@ static const struct {
      "id INTEGER PRIMARY KEY, " TOTALS ", device_id INTEGER, category TEXT, op_name TEXT, "
      "task_type TEXT, operands TEXT, level INTEGER, threads INTEGER, isa TEXT, kernel TEXT, "
      "attributes TEXT, flops REAL, bytes REAL, peak TEXT, strided TEXT, worker_ns REAL, "
-     "ideal_ns REAL, plans INTEGER, cache_misses INTEGER, planning_ns INTEGER, repacks INTEGER",
+     "ideal_ns REAL, plans INTEGER, cache_misses INTEGER, planning_ns INTEGER, repacks INTEGER, "
+     "arithmetic TEXT",
      ADD_TOTALS ", " ADD(worker_ns) ", " ADD(ideal_ns) ", " ADD(plans) ", " ADD(
          cache_misses) ", " ADD(planning_ns) ", " ADD(repacks)},
     {"RangePath", "id INTEGER PRIMARY KEY, " TOTALS ", path TEXT", ADD_TOTALS},
@@ -66,7 +67,7 @@ static const struct {
 static const char views[] =
     "CREATE VIEW TaskDetail AS SELECT device_id, stream_id, task_id, op_name, operands, path, "
     "start_ns, duration_ns, workers, level, kernel, flops / duration_ns AS gflops, "
-    "bytes / duration_ns AS gbps, ceiling_share "
+    "bytes / duration_ns AS gbps, ceiling_share, arithmetic "
     "FROM Task JOIN Kind ON Kind.id = kind_id LEFT JOIN RangePath ON RangePath.id = path_id";
 
 static sb_status check(const prof_database *database, int code) {

@@ -36,7 +36,8 @@ static bool take_all(cursor *from, prof_description *described) {
     const sb_plan_record *plan = described->plan;
     if (plan->slot >= SB_PLAN_SLOTS || plan->operands > PROF_MAX_OPERANDS ||
         plan->inputs > plan->operands || plan->scalars > PROF_MAX_SCALARS ||
-        !sb_isa_name((sb_isa)plan->isa) || !sb_device_name((sb_device)plan->device))
+        !sb_isa_name((sb_isa)plan->isa) || !sb_device_name((sb_device)plan->device) ||
+        !sb_arithmetic_name((sb_arithmetic)plan->arithmetic))
         return false;
     for (int i = 0; i < plan->operands; i++)
         if (!take_operand(from, &described->operands[i]))

@@ -35,7 +35,8 @@ static json_t *settings_json(const sb_plan_record *plan) {
     json_t *all = json_object();
 #define ADD(constant, name, ...)                                                                   \
     json_object_set_new(all, #name, io_json_setting(SB_SETTING_##constant, plan->name));
-    ADD(LEVEL, level, ) ADD(THREADS, threads, ) ADD(ISA, isa, ) ADD(DEVICE, device, ) return all;
+    SB_CALL_SETTINGS(ADD)
+    return all;
 }
 
 static json_t *call_json(const prof_call *call, const prof_description *described) {
@@ -101,28 +102,44 @@ static sb_status add_operand(json_t *list, const prof_dump dumps[2],
     return status;
 }
 
+/* Whether two calls with the same inputs differ in the arithmetic, which could govern them, and in
+ * no attribute. */
+static bool blames_arithmetic(const prof_description described[2],
+                              const prof_call *const calls[2]) {
+    bool has_16_bit_input = false;
+    for (int i = 0; i < described->plan->inputs; i++)
+        has_16_bit_input |=
+            described->operands[i].dtype == SB_BF16 || described->operands[i].dtype == SB_F16;
+    bool is_same_call = !strcmp(described[0].attrs, described[1].attrs);
+    for (int i = 0; i < described->plan->scalars; i++)
+        is_same_call &= calls[0]->record->scalars[i] == calls[1]->record->scalars[i];
+    return has_16_bit_input && is_same_call &&
+           described[0].plan->arithmetic != described[1].plan->arithmetic;
+}
+
 static sb_status add_parting(json_t *result, const prof_dump dumps[2],
                              const prof_call *const calls[2]) {
-    prof_description described;
+    prof_description described[2];
     json_t *differences = json_array();
     int failed = json_object_set_new(result, "differences", differences);
     for (int i = 0; i < 2; i++) {
         if (calls[i])
-            IO_TRY(prof_describe(&calls[i]->plan->record, calls[i]->plan->file, &described));
+            IO_TRY(prof_describe(&calls[i]->plan->record, calls[i]->plan->file, &described[i]));
         failed |= json_object_set_new(result, i ? "b" : "a",
-                                      calls[i] ? call_json(calls[i], &described) : json_null());
+                                      calls[i] ? call_json(calls[i], &described[i]) : json_null());
     }
     const bool both = calls[0] && calls[1],
                alike = both && calls[0]->plan->signature == calls[1]->plan->signature;
-    const char *cause = !both                                  ? "ended"
-                        : !alike                               ? "operator"
-                        : prof_same_inputs(calls[0], calls[1]) ? "outputs"
-                                                               : "inputs";
+    const char *cause = !both                                   ? "ended"
+                        : !alike                                ? "operator"
+                        : !prof_same_inputs(calls[0], calls[1]) ? "inputs"
+                        : blames_arithmetic(described, calls)   ? "arithmetic"
+                                                                : "outputs";
     if (failed || json_object_set_new(result, "cause", json_string(cause)))
         return PROF_NO_MEMORY;
-    for (int i = 0; alike && i < described.plan->operands; i++)
+    for (int i = 0; alike && i < described->plan->operands; i++)
         if (memcmp(&prof_digests(calls[0])[i], &prof_digests(calls[1])[i], sizeof(sb_digest)) != 0)
-            IO_TRY(add_operand(differences, dumps, calls, &described, i));
+            IO_TRY(add_operand(differences, dumps, calls, described, i));
     return SB_OK;
 }
 

@@ -15,13 +15,13 @@ static void bind_kind(prof_database *database, const prof_kind *kind) {
     static const char *const categories[] = {"operator", "host", "copy", "event", "communication"};
     const sb_plan_record *plan = &kind->plan;
     const bool planned = kind->category == SB_TASK_OPERATOR;
-    prof_bind(database, PROF_KIND, 6, "issssffsssffssffiiii", (int64_t)kind->rank,
+    prof_bind(database, PROF_KIND, 6, "issssffsssffssffiiiis", (int64_t)kind->rank,
               categories[kind->category], kind->op_name, kind->task_type, kind->operands,
               planned ? (double)plan->level : NAN, planned ? (double)plan->threads : NAN,
               planned ? sb_isa_name((sb_isa)plan->isa) : NULL, kind->kernel, kind->attributes,
               plan->flops, plan->bytes, plan->device == SB_CPU ? prof_peak_name(kind->peak) : NULL,
               kind->strided, kind->worker_ns, kind->ideal_ns, kind->plans, kind->cache_misses,
-              kind->planning_ns, kind->repacks);
+              kind->planning_ns, kind->repacks, kind->arithmetic);
 }
 
 static void free_shared(prof_shared *shared) {

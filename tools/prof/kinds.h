@@ -52,7 +52,8 @@ typedef struct prof_kind {
     prof_tensor_texts inputs, outputs;
     int64_t block_num;
 
-    const char *operands, *kernel, *attributes, *strided; /* the last three may be NULL */
+    const char *operands;
+    const char *kernel, *arithmetic, *attributes, *strided; /* each may be NULL */
     const char *scalar_names[PROF_MAX_SCALARS];
     const char *csv[3]; /* op_summary's runs of cells: from Op Name, from Block Num, from Level */
     const char *json;   /* the timeline's name and arguments, with the last object left open */

@@ -12,7 +12,7 @@ sb_status prof_op_summary_open(prof_writer *csv, const char *path) {
         "Task Start Time(us),Task Duration(us),Task Wait Time(us),Block Num,Mix Block Num,"
         "HF32 Eligible,Input Shapes,Input Data Types,Input Formats,Output Shapes,"
         "Output Data Types,Output Formats,Context ID,Level,Kernel,GFLOP/s,GB/s,Ceiling Share(%),"
-        "Workers,Range,Process,Attributes,Cycles,Instructions,Cache Misses\n");
+        "Workers,Range,Process,Attributes,Cycles,Instructions,Cache Misses,Arithmetic\n");
     return SB_OK;
 }
 
@@ -63,6 +63,8 @@ sb_status prof_op_summary_add(prof_writer *csv, const prof_row *row) {
         prof_write_text(csv, ",N/A");
     for (int i = 0; i < SB_COUNTER_COUNT && task->has_counters; i++)
         prof_write_count(csv, ",", task->counters[i]);
-    prof_write_text(csv, task->has_counters ? "\n" : ",N/A,N/A,N/A\n");
+    prof_write_text(csv, task->has_counters ? "," : ",N/A,N/A,N/A,");
+    prof_write_text(csv, kind->arithmetic ? kind->arithmetic : "N/A");
+    prof_write_text(csv, "\n");
     return SB_OK;
 }

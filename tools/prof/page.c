@@ -124,6 +124,7 @@ static void print_shape(FILE *out, const json_t *row) {
     html_print(out, "<tr><td class=\"name\">%s <code>%s</code><small>%s</small></td>",
                prof_text(row, "name"), prof_text(row, "operands"), prof_text(row, "kernel"));
     print_number(out, html_number(prof_number(row, "level")).text);
+    print_number(out, prof_text(row, "arithmetic"));
     print_number(out, html_format("%.0f", count).text);
     print_number(out, prof_word_time(total).text);
     print_number(out, prof_word_time(total / count).text);
@@ -137,8 +138,8 @@ static void print_shape(FILE *out, const json_t *row) {
 static void print_shapes(html_page *page, const json_t *shapes) {
     static const html_section section = {"shapes", "By operator and shape",
                                          "The heaviest first. op_summary.csv has every task."};
-    static const char *const headings[] = {"Level",   "Tasks",   "Total", "Mean",
-                                           "Workers", "GFLOP/s", "GB/s",  "% of ceiling"};
+    static const char *const headings[] = {"Level",   "Arithmetic", "Tasks", "Total",       "Mean",
+                                           "Workers", "GFLOP/s",    "GB/s",  "% of ceiling"};
     if (!json_array_size(shapes))
         return;
     html_page_enter(page, &section);

@@ -28,9 +28,10 @@ static const struct {
 } lists[] = {
     {"operators", "SELECT op_name AS name, " TOTALS WORK
                   "GROUP BY op_name, category ORDER BY 3 DESC, 1 LIMIT 100"},
-    {"shapes", "SELECT op_name AS name, " TOTALS ", operands, level, kernel, peak, "
-               "total(worker_ns) / total(total_ns) AS workers" WORK
-               "GROUP BY op_name, operands, level, kernel ORDER BY 3 DESC, 1 LIMIT 200"},
+    {"shapes",
+     "SELECT op_name AS name, " TOTALS ", operands, level, arithmetic, kernel, peak, "
+     "total(worker_ns) / total(total_ns) AS workers" WORK
+     "GROUP BY op_name, operands, level, arithmetic, kernel ORDER BY 3 DESC, 1 LIMIT 200"},
     {"ranges", "SELECT path AS name, count, total_ns, total_ns / (SELECT total(total_ns)" WORK
                ") AS time_share FROM RangePath WHERE count > 0 ORDER BY 3 DESC, 1 LIMIT 100"},
     {"calls", "SELECT name, sum(count) AS count, sum(total_ns) AS total_ns FROM CallTotal "

@@ -36,7 +36,7 @@ sb_status prof_timeline_open(prof_timeline *timeline, const prof_folder *folder,
 }
 
 sb_status prof_timeline_finish(prof_timeline *timeline) {
-    prof_write_count(&timeline->file, "\n],\"otherData\":{\"version\":1,\"origin_ns\":\"",
+    prof_write_count(&timeline->file, "\n],\"otherData\":{\"version\":2,\"origin_ns\":\"",
                      (uint64_t)timeline->origin);
     prof_write_text(&timeline->file, "\"}}\n");
     return prof_writer_finish(&timeline->file);

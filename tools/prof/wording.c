@@ -133,6 +133,7 @@ static void add_operator(block *to, prof_kind *kind, const prof_description *des
     const sb_plan_record *plan = described->plan;
     kind->plan = *plan;
     kind->peak = peak_of(described);
+    kind->arithmetic = sb_arithmetic_name((sb_arithmetic)plan->arithmetic);
     add_text(to, &kind->op_name, described->op);
     add_text(to, &kind->kernel, described->kernel);
     add_tensors(to, &kind->inputs, described->operands, plan->inputs);
@@ -221,6 +222,7 @@ static void add_outputs(block *to, prof_kind *kind) {
     print_json(to, ",\"args\":{\"operands\":", kind->operands);
     if (planned) {
         fprintf(to->out, ",\"level\":%s", level);
+        print_json(to, ",\"arithmetic\":", kind->arithmetic);
         print_json(to, ",\"kernel\":", kind->kernel);
     }
 }

@@ -113,10 +113,12 @@ static char *put_text(char *at, const char *text, size_t room) {
     return at + 1;
 }
 
+#define RECORDED(constant, name, ...) .name = plan->made.settings.name,
+
 char *sb_put_new_plan(char *at, sb_lane *lane, const sb_plan *plan) {
     sb_plan_info info = {.size = sizeof info};
     sb_plan_describe(plan, &info);
-    const sb_plan_record record = {.head = {.type = SB_RECORD_PLAN},
+    const sb_plan_record record = {.type = SB_RECORD_PLAN,
                                    .slot = sb_plan_slot(plan),
                                    .inputs = (uint8_t)plan->input_count,
                                    .operands = (uint8_t)plan->operand_count,
@@ -125,10 +127,7 @@ char *sb_put_new_plan(char *at, sb_lane *lane, const sb_plan *plan) {
                                    .tasks = info.tasks,
                                    .flops = info.flops,
                                    .bytes = info.bytes,
-                                   .level = (uint8_t)info.level,
-                                   .threads = (uint16_t)info.threads,
-                                   .isa = (uint8_t)info.isa,
-                                   .device = (uint8_t)info.device};
+                                   SB_CALL_SETTINGS(RECORDED)};
     lane->described[record.slot] = plan->serial;
     char *end = sb_put(at, &record, sizeof record);
     for (int i = 0; i < plan->operand_count; i++) {

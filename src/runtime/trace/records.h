@@ -21,7 +21,7 @@
 #define SB_RECORDS_NAME "%" PRId64 "-%" PRIu32 "-%" PRIu64
 
 enum {
-    SB_RECORDS_VERSION = 1,
+    SB_RECORDS_VERSION = 2,
     SB_UNIT = 8,
     SB_LIVE_AT = 512,
     SB_CHUNKS_AT = 1 << 17,
@@ -166,10 +166,11 @@ typedef struct sb_launch_record {
 } sb_launch_record;
 
 /* Then, for each operand, an sb_operand_record, its shape and its strides. Then texts: the
- * operator, the kernel, the attributes, and the name of each scalar. */
+ * operator, the kernel, the attributes, and the name of each scalar. It starts as a head does, with
+ * the arithmetic as the detail. Version 1 has 0 there, which is `ieee`. */
 typedef struct sb_plan_record {
-    sb_head head;
-    uint16_t slot, threads;
+    uint8_t type, arithmetic;
+    uint16_t units, slot, threads;
     uint8_t inputs, operands, scalars, level, isa, device;
     uint16_t block; /* the threads of one task on a GPU; otherwise 0 */
     int64_t tasks;
