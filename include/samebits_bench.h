@@ -36,7 +36,7 @@ typedef struct sb_bench_test sb_bench_test;
 /* The testcase after its category and framework: "Add" in "operator.InfiniCore.Add". */
 SB_API const char *sb_bench_name(const sb_bench_test *test);
 
-/* The level, threads, instruction set and device in force. The process has them too. */
+/* The settings in force. The process has them too. */
 SB_API const sb_options *sb_bench_settings(const sb_bench_test *test);
 
 /* Each reads one key of the config. An absent or null key leaves `value` as it is. A value of the

@@ -45,7 +45,7 @@ def test_a_result_has_their_keys_and_names_samebits(cli):
     assert run.stderr == ""
     stored = run.folder / "operator" / "big_one_ü_1_results.json"
     assert json.loads(stored.read_text()) == result
-    assert (result["success"], result["result_code"], result["format_version"]) == (0, 0, 1)
+    assert (result["success"], result["result_code"], result["format_version"]) == (0, 0, 2)
     assert re.fullmatch(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", result["time"])
     assert result["testcase"] == result["config"]["_testcase"] == "operator.samebits.Label"
     assert (result["original_framework"], result["original_device"]) == ("InfiniCore", "nvidia")

@@ -179,7 +179,7 @@ def test_a_page_replaces_only_an_earlier_page(cli):
         ("7", "not a result"),
         ('{"run_id": 1, "testcase": "a"}', '"run_id"'),
         ('[{"run_id": "a", "testcase": "a"}, {"run_id": "b"}]', "entry 2 of"),
-        ('{"format_version": 2}', "format_version 2"),
+        ('{"format_version": 3}', "format_version 3"),
     ],
 )
 def test_a_bad_file_is_named(cli, content, message):

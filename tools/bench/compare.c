@@ -98,6 +98,7 @@ static json_t *work_in(json_t *config) {
                                              "device",
                                              "device_used",
                                              "level",
+                                             "arithmetic",
                                              "threads",
                                              "isa",
                                              "timeout_ms",
@@ -154,6 +155,12 @@ static int numerics_of(const json_t *result) {
     return (int)fmin(fmax(bench_number_at(result, "numerics_version"), 1), INT16_MAX);
 }
 
+/* Results of format 1 lack the key. */
+static const char *arithmetic_of(const json_t *result) {
+    const char *name = io_text_at(result, "arithmetic");
+    return *name ? name : "ieee";
+}
+
 typedef enum bits { BITS_UNKNOWN, BITS_EQUAL, BITS_DIFFERENT } bits;
 
 /* An older result of a language model has only its first sequence's digest, in its contender. */
@@ -178,7 +185,11 @@ static json_t *judge_pair(const json_t *old, const json_t *new, double threshold
     const bits found = compare_bits(old, new);
     if (found == BITS_DIFFERENT) {
         char note[128] = "the level-3 digest differs";
-        if (numerics_of(old) != numerics_of(new))
+        if (strcmp(arithmetic_of(old), arithmetic_of(new)) != 0)
+            snprintf(note, sizeof note,
+                     "the level-3 digest differs, between the arithmetics %.20s and %.20s",
+                     arithmetic_of(old), arithmetic_of(new));
+        else if (numerics_of(old) != numerics_of(new))
             snprintf(note, sizeof note,
                      "the level-3 digest differs, between numerics versions %d and %d",
                      numerics_of(old), numerics_of(new));

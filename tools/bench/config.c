@@ -139,15 +139,20 @@ sb_bench_code bench_read_choice(const json_t *object, const char *key, const cha
     return bench_refuse(key, io_get(object, key), wanted);
 }
 
+sb_bench_code bench_read_named_setting(const json_t *object, sb_setting setting, int *value) {
+    const char *text = NULL;
+    BENCH_TRY(bench_read_text(object, sb_setting_describe(setting)->name, &text));
+    return sb_bench_code_of(text ? sb_setting_parse(setting, text, value) : SB_OK);
+}
+
 sb_bench_code bench_read_settings(const json_t *object, sb_options *settings) {
     int64_t level = settings->level, threads = settings->threads;
-    const char *isa = NULL;
     BENCH_TRY(bench_read_integer(object, "level", SB_LEVEL_OFF, SB_LEVEL_BATCH, &level));
     BENCH_TRY(bench_read_integer(object, "threads", 1, SB_MAX_THREADS, &threads));
-    BENCH_TRY(bench_read_text(object, "isa", &isa));
     settings->level = (int)level;
     settings->threads = (int)threads;
-    return sb_bench_code_of(isa ? sb_setting_parse(SB_SETTING_ISA, isa, &settings->isa) : SB_OK);
+    BENCH_TRY(bench_read_named_setting(object, SB_SETTING_ISA, &settings->isa));
+    return bench_read_named_setting(object, SB_SETTING_ARITHMETIC, &settings->arithmetic);
 }
 
 static bool offer(io_near_names *near, const char *const *names) {

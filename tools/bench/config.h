@@ -49,7 +49,10 @@ sb_bench_code bench_read_call_form(const json_t *object, bench_call_form *form);
 /* Reads the key target into the test's result. Without a peer, there is no ratio to judge. */
 sb_bench_code bench_read_target(sb_bench_test *test, bool has_peer);
 
-/* Reads the keys level, threads and isa. */
+/* Reads a setting whose values have names, from the key of its own name. */
+sb_bench_code bench_read_named_setting(const json_t *object, sb_setting setting, int *value);
+
+/* Reads the keys level, arithmetic, threads and isa. */
 sb_bench_code bench_read_settings(const json_t *object, sb_options *settings);
 
 /* NULL if the key is in either list, holds null, or is a comment. Otherwise the nearest key that

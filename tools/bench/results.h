@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-enum { BENCH_FORMAT_VERSION = 1 };
+enum { BENCH_FORMAT_VERSION = 2 };
 
 /* Gives a new array of one or more results, ordered by "sequence" and then "run_id"; those with no
  * sequence come last. `path` is a file with a result or an array of them, or a folder: then every

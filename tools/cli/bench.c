@@ -47,18 +47,19 @@ static cli_exit list_adapters(const cli_arguments *arguments) {
     return CLI_SUCCESS;
 }
 
+static cli_exit override_setting(const cli_arguments *arguments, const cli_option *option,
+                                 sb_setting setting, json_t *overrides) {
+    int value = SB_INHERIT;
+    CLI_TRY(cli_setting(arguments, option, setting, &value));
+    if (value != SB_INHERIT)
+        json_object_set_new(overrides, option->name, io_json_setting(setting, value));
+    return CLI_SUCCESS;
+}
+
 static cli_exit read_overrides(const cli_arguments *arguments, json_t *overrides) {
-    static const cli_option *const settings[] = {CLI_SETTING_OPTIONS}; /* in sb_setting's order */
-    for (int setting = 0; setting < SB_COUNT(settings); setting++) {
-        const char *text = cli_value(arguments, settings[setting]);
-        int value;
-        if (!text)
-            continue;
-        if (sb_setting_parse((sb_setting)setting, text, &value) != SB_OK)
-            return CLI_FAIL(CLI_USAGE, "--%s: %s", settings[setting]->name, sb_last_error());
-        json_object_set_new(overrides, settings[setting]->name,
-                            io_json_setting((sb_setting)setting, value));
-    }
+#define OVERRIDE(constant, name, ...)                                                              \
+    CLI_TRY(override_setting(arguments, &cli_option_##name, SB_SETTING_##constant, overrides));
+    SB_CALL_SETTINGS(OVERRIDE)
     double min_ratio = 0;
     CLI_TRY(cli_positive(arguments, &option_min_ratio, &min_ratio));
     if (min_ratio)

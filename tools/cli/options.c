@@ -185,8 +185,8 @@ cli_exit cli_count(const cli_arguments *arguments, const cli_option *option, int
     return CLI_SUCCESS;
 }
 
-static cli_exit read_setting(const cli_arguments *arguments, const cli_option *option,
-                             sb_setting setting, int *value) {
+cli_exit cli_setting(const cli_arguments *arguments, const cli_option *option, sb_setting setting,
+                     int *value) {
     const char *text = cli_value(arguments, option);
     if (text && sb_setting_parse(setting, text, value) != SB_OK)
         return CLI_FAIL(CLI_USAGE, "--%s: %s", option->name, sb_last_error());
@@ -196,7 +196,7 @@ static cli_exit read_setting(const cli_arguments *arguments, const cli_option *o
 cli_exit cli_settings(const cli_arguments *arguments, sb_options *settings) {
     *settings = (sb_options)SB_OPTIONS_INIT;
 #define READ(constant, name, ...)                                                                  \
-    CLI_TRY(read_setting(arguments, &cli_option_##name, SB_SETTING_##constant, &settings->name));
+    CLI_TRY(cli_setting(arguments, &cli_option_##name, SB_SETTING_##constant, &settings->name));
     SB_CALL_SETTINGS(READ)
     return cli_check_usage(sb_options_resolve(settings));
 }

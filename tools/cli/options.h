@@ -41,6 +41,10 @@ cli_exit cli_integer(const cli_arguments *arguments, const cli_option *option, i
 cli_exit cli_number(const cli_arguments *arguments, const cli_option *option, double low,
                     double high, double *number);
 
+/* Reads one setting's option. An absent one leaves `value` as it is. */
+cli_exit cli_setting(const cli_arguments *arguments, const cli_option *option, sb_setting setting,
+                     int *value);
+
 /* The settings: from the options, else the environment, else the defaults. */
 cli_exit cli_settings(const cli_arguments *arguments, sb_options *settings);
 

@@ -5,6 +5,7 @@
 #include "bench/shared_library.h"
 #include "io/resident.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `name` is part of a declaration
@@ -40,17 +41,27 @@ typedef struct call {
     void *workspace;
 } call;
 
-static sb_bench_code load_build(const char *path, bool with_graphs, functions *build) {
+/* A build from before the arithmetics computes `ieee`, and refuses options that have the field. */
+static sb_bench_code fit_settings(void *library, sb_options *settings) {
+    if (dlsym(library, "sb_arithmetic_name"))
+        return SB_BENCH_OK;
+    settings->size = offsetof(sb_options, arithmetic);
+    return settings->arithmetic == SB_ARITHMETIC_IEEE
+               ? SB_BENCH_OK
+               : BENCH_FAIL(SB_BENCH_INCOMPATIBLE, "that build has no arithmetic but ieee");
+}
+
+static sb_bench_code load_build(sb_bench_problem *problem, functions *build) {
     void *library;
     *build = (functions){FUNCTIONS(OWN) GRAPH_FUNCTIONS(OWN)};
-    if (!path)
+    if (!problem->source)
         return SB_BENCH_OK;
-    BENCH_TRY(bench_open_library(path, &library));
+    BENCH_TRY(bench_open_library(problem->source, &library));
     FUNCTIONS(LOAD)
-    if (with_graphs) {
+    if (problem->replayed) {
         GRAPH_FUNCTIONS(LOAD)
     }
-    return SB_BENCH_OK;
+    return fit_settings(library, &problem->settings);
 }
 
 static sb_bench_code check(const call *self, sb_status status) {
@@ -95,8 +106,8 @@ static sb_bench_code open_call(const sb_bench_problem *problem, const char *way,
     call *self = *state = calloc(1, sizeof *self);
     if (!self)
         return BENCH_NO_MEMORY;
-    BENCH_TRY(load_build(problem->source, problem->replayed, &self->build));
     self->problem = *problem;
+    BENCH_TRY(load_build(&self->problem, &self->build));
     self->given = problem;
     self->operands = bench_operands(&self->problem);
     const sb_device device = self->resident.device = (sb_device)problem->settings.device;
@@ -111,7 +122,7 @@ static sb_bench_code open_call(const sb_bench_problem *problem, const char *way,
     }
     BENCH_TRY(check(self, self->build.sb_plan_op(&self->plan, problem->op, self->operands.list,
                                                  self->operands.count, problem->attrs,
-                                                 problem->attr_count, &problem->settings)));
+                                                 problem->attr_count, &self->problem.settings)));
     BENCH_TRY(
         allocate(self, SB_MAX_INPUTS, self->build.sb_plan_workspace(self->plan), &self->workspace));
     return problem->replayed ? make_graph(self) : SB_BENCH_OK;

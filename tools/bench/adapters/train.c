@@ -235,11 +235,12 @@ static sb_bench_code report(sb_bench_test *test, const training *self, const jso
 static sb_bench_code process(sb_bench_test *test, void *state) {
     const training *self = state;
     json_t *reply;
-    BENCH_TRY(bench_ask_python(json_pack("{s:s,s:O,s:{s:o,s:s}}", "do", "train", "job", self->job,
-                                         "settings", "SAMEBITS_LEVEL",
-                                         json_sprintf("%d", test->settings.level), "SAMEBITS_ISA",
-                                         sb_isa_name((sb_isa)test->settings.isa)),
-                               NULL, 0, &reply));
+    BENCH_TRY(bench_ask_python(
+        json_pack("{s:s,s:O,s:{s:o,s:s,s:s}}", "do", "train", "job", self->job, "settings",
+                  "SAMEBITS_LEVEL", json_sprintf("%d", test->settings.level), "SAMEBITS_ARITHMETIC",
+                  sb_arithmetic_name((sb_arithmetic)test->settings.arithmetic), "SAMEBITS_ISA",
+                  sb_isa_name((sb_isa)test->settings.isa)),
+        NULL, 0, &reply));
     const sb_bench_code code = report(test, self, reply);
     json_decref(reply);
     return code;

@@ -5,6 +5,7 @@
 #include "bench/dispatch/store.h"
 #include "bench/registry.h"
 #include "bench/results.h"
+#include "io/json_settings.h"
 #include "io/near_names.h"
 
 #include <ctype.h>
@@ -131,6 +132,8 @@ static sb_bench_code prepare_and_run(run *self, const json_t *entry) {
     BENCH_TRY(sb_bench_text(test, "output_dir", &output));
     BENCH_TRY(sb_bench_number(test, "timeout_ms", 1, 1e12, &limit_ms));
     BENCH_TRY(resolve_settings(test));
+    json_object_set_new(self->result, "arithmetic",
+                        io_json_setting(SB_SETTING_ARITHMETIC, test->settings.arithmetic));
     test->config_text = json_dumps(test->config, JSON_COMPACT);
     const double limit = self->request->timeout_seconds;
     return bench_run_stages(test, self->request->dry_run, limit ? limit : limit_ms / 1e3);

@@ -10,18 +10,10 @@
 
 static const char *const test_keys[] = {"run_id", "testcase", "config", "metrics",
                                         "time",   "success",  NULL};
-static const char *const common_keys[] = {"device",
-                                          "level",
-                                          "threads",
-                                          "isa",
-                                          "output_dir",
-                                          "timeout_ms",
-                                          "sweep",
-                                          "warmup_iterations",
-                                          "measured_iterations",
-                                          "rounds",
-                                          "min_sample_ms",
-                                          NULL};
+static const char *const common_keys[] = {
+    "device",     "level",         "arithmetic", "threads",           "isa",
+    "output_dir", "timeout_ms",    "sweep",      "warmup_iterations", "measured_iterations",
+    "rounds",     "min_sample_ms", NULL};
 
 /* One holds the other, or a third of the key's letters are enough to make them equal. */
 static bool resembles_one_of(const char *key, const char *const *names) {

@@ -9,7 +9,7 @@
 #include <string.h>
 
 static bool is_setting(const char *key) {
-    return !strcmp(key, "threads") || !strcmp(key, "level") || !strcmp(key, "isa");
+    return bench_find_name(key, BENCH_NAMES("level", "arithmetic", "threads", "isa")) >= 0;
 }
 
 static bool is_swept_key(const char *key) {
@@ -162,8 +162,9 @@ static sb_bench_code count_points(json_t *sweep, const json_t *overrides, size_t
     *count = 1;
     json_object_foreach (sweep, key, values) {
         if (!is_swept_key(key))
-            return BENCH_INVALID(
-                "a sweep can vary case, shape, dtype, threads, level and isa, but not '%s'", key);
+            return BENCH_INVALID("a sweep can vary case, shape, dtype, threads, level, arithmetic "
+                                 "and isa, but not '%s'",
+                                 key);
         if (!json_array_size(values))
             return bench_blame("sweep", bench_refuse(key, values, "a list of values"));
         if (json_object_get(overrides, key)) {

@@ -43,19 +43,22 @@ static sb_bench_code read_peer(sb_bench_test *test, json_t *entry, int library,
                                bench_field *field) {
     const char *framework = NULL, *build = NULL, *callable = NULL, *name = json_string_value(entry);
     int64_t level = test->settings.level;
-    bench_contender model = {.library = library, .judged = true};
+    bench_contender model = {
+        .library = library, .arithmetic = test->settings.arithmetic, .judged = true};
     if (name)
         *(strstr(name, ".so") && strchr(name, '/') && !strchr(name, ':') ? &build
           : strpbrk(name, ".:")                                          ? &callable
                                                                          : &framework) = name;
     BENCH_TRY(bench_check_keys(
-        "peers", entry, BENCH_NAMES("name", "framework", "library", "callable", "level", "judged"),
+        "peers", entry,
+        BENCH_NAMES("name", "framework", "library", "callable", "level", "arithmetic", "judged"),
         NULL));
     BENCH_TRY(bench_read_text(entry, "name", &name));
     BENCH_TRY(bench_read_text(entry, "framework", &framework));
     BENCH_TRY(bench_read_text(entry, "library", &build));
     BENCH_TRY(bench_read_text(entry, "callable", &callable));
     BENCH_TRY(bench_read_integer(entry, "level", SB_LEVEL_OFF, SB_LEVEL_BATCH, &level));
+    BENCH_TRY(bench_read_named_setting(entry, SB_SETTING_ARITHMETIC, &model.arithmetic));
     BENCH_TRY(bench_read_switch(entry, "judged", &model.judged));
     if (!!framework + !!build + !!callable != 1)
         return bench_refuse("a peer", entry,
@@ -84,7 +87,9 @@ static sb_bench_code check_subject(const sb_bench_test *test) {
 
 sb_bench_code bench_read_field(sb_bench_test *test, bench_field *field) {
     BENCH_TRY(check_subject(test));
-    bench_contender subject = {.runner = test->adapter->runner, .level = test->settings.level};
+    bench_contender subject = {.runner = test->adapter->runner,
+                               .level = test->settings.level,
+                               .arithmetic = test->settings.arithmetic};
     BENCH_TRY(sb_bench_text(test, "library", &subject.source));
     BENCH_TRY(sb_bench_text(test, "callable", &subject.source));
     BENCH_TRY(enter(field, subject, test->adapter->framework));
@@ -109,6 +114,7 @@ sb_bench_code bench_contender_start(bench_contender *contender, const sb_bench_p
     contender->problem = *problem;
     contender->problem.source = contender->source;
     contender->problem.settings.level = contender->level;
+    contender->problem.settings.arithmetic = contender->arithmetic;
     contender->lane = (bench_lane){.name = contender->name, .work = runner->run};
     BENCH_TRY(runner->open(&contender->problem, contender->way, &contender->lane.state));
     BENCH_TRY(runner->run(contender->lane.state, 1, &(double){-1}));

@@ -12,7 +12,7 @@ typedef struct bench_contender {
     int library; /* 0 for the subject's ways, and from 1 for the peers' */
     const sb_bench_runner *runner;
     const char *way, *source;
-    int level;
+    int level, arithmetic;
     bool judged; /* a peer that ratios and gates count */
 
     bool declined;

@@ -30,11 +30,14 @@ static sb_bench_code keep_outputs(bench_contest *contest) {
 static sb_bench_code check_values(bench_contest *contest, bench_contender *contender) {
     const sb_bench_problem *computed = &contest->trial.problem;
     bench_accuracy accuracy = bench_check(&contest->reference, computed);
+    /* The reference has the test's arithmetic, so a peer with another is only held near it. */
+    const bool owes_bits = bench_promised_level(contender) >= SB_LEVEL_STRONG &&
+                           contender->arithmetic == computed->settings.arithmetic;
     if (accuracy.wrong) {
         note_wrong(contest,
                    "%s is wrong in %" PRId64 " of %" PRId64 " checked elements, by up to %.3g",
                    contender->name, accuracy.wrong, accuracy.elements, accuracy.max_error);
-    } else if (bench_promised_level(contender) >= SB_LEVEL_STRONG && accuracy.other_bits) {
+    } else if (owes_bits && accuracy.other_bits) {
         accuracy.wrong = accuracy.other_bits;
         note_wrong(contest,
                    "%s lacks the reference's bits in %" PRId64 " of %" PRId64 " checked elements",

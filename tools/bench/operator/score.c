@@ -10,7 +10,7 @@ static json_t *tensor_text(const sb_tensor *tensor) {
     return json_sprintf("%s%s", sb_dtype_name(tensor->dtype), io_shape_of(tensor).text);
 }
 
-/* Two results with one fingerprint must have one digest at level 3. */
+/* Two results with one fingerprint and one arithmetic must have one digest at level 3. */
 static sb_bench_code add_fingerprint(const sb_bench_test *test, const sb_bench_problem *problem,
                                      json_t *record) {
     io_digest digest;

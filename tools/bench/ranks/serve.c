@@ -1,21 +1,21 @@
 #include "bench/config.h"
 #include "bench/ranks/ranks.h"
+#include "core/setting_list.h"
 #include "dist/mpi.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 static sb_bench_code settle(sb_mesh *mesh, json_t *request, json_t *reply) {
-    static const char *const keys[] = {"level", "threads", "isa"}; /* in the order of sb_setting */
+    sb_options settings = SB_OPTIONS_INIT;
     char version[DIST_MPI_TEXT_BYTES] = "";
     (void)mesh;
-    for (int i = 0; i < SB_COUNT(keys); i++)
-        BENCH_TRY(sb_bench_code_of(
-            sb_set(SB_SCOPE_PROCESS, (sb_setting)i, (int)bench_number_at(request, keys[i]))));
+    settings.device = SB_CPU;
+    BENCH_TRY(bench_read_settings(request, &settings));
     dist_mpi.MPI_Get_library_version(version, &(int){0});
     version[strcspn(version, ",")] = '\0';
     json_object_set_new(reply, "version", io_json_text(version));
-    return sb_bench_code_of(sb_set(SB_SCOPE_PROCESS, SB_SETTING_DEVICE, SB_CPU));
+    return sb_bench_code_of(sb_impose_options(SB_SCOPE_PROCESS, settings));
 }
 
 static const struct {

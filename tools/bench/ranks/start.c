@@ -93,11 +93,12 @@ sb_bench_code bench_start_ranks(sb_bench_test *test, int count, bench_helper *ra
     ranks->name = "mpirun";
     BENCH_TRY(bench_start_helper(ranks, line.words, STDIN_FILENO, STDOUT_FILENO));
     json_t *reply;
-    BENCH_TRY(
-        bench_ask(ranks,
-                  json_pack("{s:s,s:i,s:i,s:i}", "do", "settle", "level", test->settings.level,
-                            "threads", threads, "isa", test->settings.isa),
-                  NULL, 0, &reply));
+    BENCH_TRY(bench_ask(
+        ranks,
+        json_pack("{s:s,s:i,s:s,s:i,s:s}", "do", "settle", "level", test->settings.level,
+                  "arithmetic", sb_arithmetic_name((sb_arithmetic)test->settings.arithmetic),
+                  "threads", threads, "isa", sb_isa_name((sb_isa)test->settings.isa)),
+        NULL, 0, &reply));
     *version = json_incref(json_object_get(reply, "version"));
     json_decref(reply);
     return SB_BENCH_OK;

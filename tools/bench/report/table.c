@@ -21,6 +21,7 @@ static html_label describe_settings(const json_t *result) {
     const html_label level = report_value(report_field(result, "operator.level"));
     if (*level.text)
         html_append(&label, " · ", html_format("level %s", level.text).text);
+    html_append(&label, " · ", report_text(result, "arithmetic"));
     html_append(&label, " · ", report_text(result, "operator.isa"));
     return label;
 }
