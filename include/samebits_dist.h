@@ -66,8 +66,9 @@ typedef struct sb_mesh_counters {
 
 SB_API sb_status sb_mesh_count(const sb_mesh *mesh, sb_mesh_counters *counters);
 
-/* Succeeds only if every rank passes SB_OK and the same bytes, under the same level. Otherwise
- * each rank gets the message of the first that failed, or one that says `what` differs. */
+/* Succeeds only if every rank passes SB_OK and the same bytes, under the same level and arithmetic.
+ * Otherwise each rank gets the message of the first that failed, or one that says `what` differs.
+ */
 SB_API sb_status sb_mesh_agree(sb_mesh *mesh, sb_status status, const char *what, const void *bytes,
                                size_t size);
 

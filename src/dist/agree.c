@@ -8,7 +8,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-enum { DISCORD = 0, STORY_BYTES = 224, SENDS_AT_ONCE = 8 };
+enum { DISCORD = 0, STORY_BYTES = 256, SENDS_AT_ONCE = 8 };
 
 uint64_t dist_hash(uint64_t hash, const void *bytes, size_t size) {
     return XXH3_64bits_withSeed(bytes, size, hash);
@@ -73,9 +73,11 @@ static report join_reports(report left, const report *right) {
 
 static void tell(const dist_claim *claim, char text[STORY_BYTES]) {
     const sb_tensor *tensor = claim->status == SB_OK ? claim->tensor : NULL;
-    snprintf(text, STORY_BYTES, "%.130s%s%s%.50s at level %d, numerics version %d", claim->what,
-             tensor ? " of " : "", tensor ? sb_dtype_name(tensor->dtype) : "",
-             tensor ? io_shape_of(tensor).text : "", claim->level, sb_numerics_version());
+    const char *arithmetic = sb_arithmetic_name((sb_arithmetic)claim->arithmetic);
+    snprintf(text, STORY_BYTES, "%.130s%s%s%.50s at level %d, arithmetic %s, numerics version %d",
+             claim->what, tensor ? " of " : "", tensor ? sb_dtype_name(tensor->dtype) : "",
+             tensor ? io_shape_of(tensor).text : "", claim->level,
+             arithmetic ? arithmetic : "unknown", sb_numerics_version());
 }
 
 static sb_status explain(const dist_group *group, const dist_claim *claim, uint64_t hash) {
@@ -105,14 +107,12 @@ static uint64_t hash_of(const dist_claim *claim) {
     const sb_tensor *tensor = claim->tensor;
     if (claim->status != SB_OK)
         return DISCORD;
-    int64_t facts[4 + SB_MAX_RANK] = {(int64_t)claim->details, claim->level, sb_numerics_version(),
-                                      tensor ? (int64_t)tensor->dtype : -1};
-    const int rank = tensor ? tensor->rank : 0;
-    for (int axis = 0; axis < rank; axis++)
-        facts[4 + axis] = tensor->shape[axis];
-    return dist_hash(dist_hash(0, claim->what, strlen(claim->what)), facts,
-                     (size_t)(4 + rank) * sizeof *facts) |
-           1;
+    const int64_t facts[] = {(int64_t)claim->details, claim->level, claim->arithmetic,
+                             sb_numerics_version(), tensor ? (int64_t)tensor->dtype : -1};
+    uint64_t hash = dist_hash(dist_hash(0, claim->what, strlen(claim->what)), facts, sizeof facts);
+    if (tensor)
+        hash = dist_hash(hash, tensor->shape, (size_t)tensor->rank * sizeof *tensor->shape);
+    return hash | 1;
 }
 
 sb_status dist_agree(const dist_group *group, const dist_claim *claim, const dist_cargo *cargo) {

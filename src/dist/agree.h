@@ -12,7 +12,7 @@ typedef struct dist_claim {
     const char *what;
     const sb_tensor *tensor; /* whose dtype and shape count too; may be NULL */
     uint64_t details;        /* a hash of anything else that must be the same */
-    int level;
+    int level, arithmetic;
     sb_status status; /* if a failure, sb_last_error has its message */
 } dist_claim;
 

@@ -77,6 +77,7 @@ sb_status dist_submit(dist_collective *call, const sb_tensor *sized, sb_stream *
         *status = dist_settings(&call->options);
     call->claim.what = call->claim.what ? call->claim.what : call->name;
     call->claim.level = call->options.level;
+    call->claim.arithmetic = call->options.arithmetic;
     call->turns[0] = call->is_pairwise ? NULL : &mesh->turns;
     for (int side = 0; side < 2; side++) {
         if (call->is_pairwise && call->peers[side] >= 0)

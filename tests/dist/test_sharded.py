@@ -14,6 +14,10 @@ def test_operators_equal_one_process(on_ranks, count):
     on_ranks(count, "operators.all_of_them", count)
 
 
+def test_a_tensor_cores_chain_is_never_split(on_ranks):
+    on_ranks(4, "operators.on_tensor_cores")
+
+
 def test_mistakes_fail_on_every_rank(on_ranks):
     on_ranks(3, "operators.mistakes")
 

@@ -1,12 +1,13 @@
 #include "cli/sharded.h"
 
 #include "base/base.h"
+#include "core/arithmetic_list.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { LEAF = 64, COUNTS = 4 };
+enum { COUNTS = 4 };
 
 static bool is_contracted(const char *spec, char label) {
     const char *arrow = strstr(spec, "->");
@@ -70,7 +71,7 @@ static sb_status run(const cli_request *request, const sb_tensor *inputs,
     sb_mesh_counters before = {.size = sizeof before};
     for (int i = 0; i < request->file_count; i++) {
         sb_placement placement = place(&term, request->shard, &inputs[i]);
-        placement.unit = is_contracted(spec, request->shard) ? LEAF : 1;
+        placement.unit = is_contracted(spec, request->shard) ? SB_IEEE_LEAF : 1;
         SB_TRY(compare_input(request->mesh, i, &inputs[i]));
         SB_TRY(sb_distribute(request->mesh, &inputs[i], SB_EVERY_RANK, &placement, &sharded[i]));
     }

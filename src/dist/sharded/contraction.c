@@ -1,5 +1,6 @@
 /* The rule for a contraction over a sharded label: the steps of its definition, each on sharded
- * tensors and in the working type. */
+ * tensors and in the working type. A tensor core's chain cannot be split, so under such an
+ * arithmetic the factors move instead, and each rank computes whole dots. */
 #include "dist/sharded/split.h"
 
 #include <stdio.h>
@@ -12,12 +13,12 @@ typedef struct factor {
     char term[TERM_BYTES];
 } factor;
 
-static sb_status rearrange(dist_job *job, factor *x, const char *term, sb_dtype working) {
+static sb_status rearrange(dist_job *job, factor *x, const char *term, sb_dtype dtype) {
     char spec[SPEC_BYTES];
     dist_tensor *made;
     snprintf(spec, sizeof spec, "%s->%s", x->term, term);
     const sb_attr attr = sb_attr_text("spec", spec);
-    dist_call call = {"einsum", 1, {x->value}, &attr, 1, .dtype = (int)working};
+    dist_call call = {"einsum", 1, {x->value}, &attr, 1, .dtype = (int)dtype};
     SB_TRY(dist_study(job, &call));
     SB_TRY(dist_apply_sliced(job, &call, &made));
     x->value = made;
@@ -25,9 +26,10 @@ static sb_status rearrange(dist_job *job, factor *x, const char *term, sb_dtype 
     return SB_OK;
 }
 
-/* Takes any diagonals, and sums the labels that are in neither of the other two terms. */
+/* Takes any diagonals, in `diagonal_dtype`, and sums the labels that are in neither of the other
+ * two terms. */
 static sb_status tidy(dist_job *job, factor *x, const char *partner, const char *result,
-                      sb_dtype working) {
+                      sb_dtype diagonal_dtype, sb_dtype working) {
     char distinct[TERM_BYTES] = "", kept[TERM_BYTES] = "";
     int64_t summed[SB_MAX_RANK];
     int count = 0;
@@ -41,7 +43,7 @@ static sb_status tidy(dist_job *job, factor *x, const char *partner, const char 
         distinct[strlen(distinct)] = *label;
     }
     if (strcmp(distinct, x->term) != 0)
-        SB_TRY(rearrange(job, x, distinct, working));
+        SB_TRY(rearrange(job, x, distinct, diagonal_dtype));
     if (!count)
         return SB_OK;
     const sb_attr axis = sb_attr_ints("axis", summed, count);
@@ -80,7 +82,7 @@ static sb_status multiply(dist_job *job, const dist_split *split, const sb_tenso
 static sb_status split_pair(dist_job *job, dist_call *call, const factor *pair, const char *result,
                             dist_tensor **made) {
     char terms[2][TERM_BYTES] = {"", ""}, spec[SPEC_BYTES + 2];
-    dist_split split = {call,  .length = 1, DIST_LEAF, false, call->outputs->dtype,
+    dist_split split = {call,  .length = 1, SB_IEEE_LEAF, false, call->outputs->dtype,
                         "sum", multiply,    spec};
     for (const char *label = pair[0].term; *label; label++) {
         if (strchr(result, *label))
@@ -111,8 +113,8 @@ static sb_status take_step(dist_job *job, const sb_contraction_step *step,
     const char *result = step->terms[2];
     for (int side = 0; side < 2; side++)
         memcpy(pair[side].term, step->terms[side], TERM_BYTES);
-    SB_TRY(tidy(job, &pair[0], step->terms[1], result, working));
     if (step->inputs[1] < 0) {
+        SB_TRY(tidy(job, &pair[0], "", result, working, working));
         /* The rule applies only if a label is summed or repeated, so the value is the job's. */
         if (strcmp(pair[0].term, result) != 0)
             SB_TRY(rearrange(job, &pair[0], result, working));
@@ -120,14 +122,20 @@ static sb_status take_step(dist_job *job, const sb_contraction_step *step,
         return SB_OK;
     }
     pair[1].value = values[step->inputs[1]];
-    SB_TRY(tidy(job, &pair[1], step->terms[0], result, working));
+    /* A diagonal keeps its dtype, since the factors' dtypes decide whether an arithmetic governs.
+     */
+    for (int side = 0; side < 2; side++)
+        SB_TRY(tidy(job, &pair[side], step->terms[!side], result, pair[side].value->stack.dtype,
+                    working));
     char spec[SPEC_BYTES];
     snprintf(spec, sizeof spec, "%s,%s->%s", pair[0].term, pair[1].term, result);
     const sb_attr attr = sb_attr_text("spec", spec);
     dist_call call = {"contract", 2, {pair[0].value, pair[1].value},
                       &attr,      1, .dtype = (int)working};
     SB_TRY(dist_study(job, &call));
-    if (call.inner_axes && sb_tensor_count(call.outputs) &&
+    const bool can_split = sb_arithmetic_for(&job->options, call.inputs[0]->stack.dtype,
+                                             call.inputs[1]->stack.dtype) == SB_ARITHMETIC_IEEE;
+    if (can_split && call.inner_axes && sb_tensor_count(call.outputs) &&
         (dist_inner_dims(&call, 0) || dist_inner_dims(&call, 1)))
         return split_pair(job, &call, pair, result, made);
     return dist_apply_sliced(job, &call, made);

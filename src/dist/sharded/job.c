@@ -13,6 +13,7 @@ sb_status dist_begin_job(dist_job *job, sb_mesh *mesh, const char *name) {
     dist_await_turn(&mesh->turns, dist_take_ticket(&mesh->turns));
     SB_TRY(dist_settings(&job->options));
     job->claim.level = job->options.level;
+    job->claim.arithmetic = job->options.arithmetic;
     job->options.level = SB_LEVEL_BATCH; /* at which a part's bits do not depend on its shape */
     return SB_OK;
 }

@@ -59,7 +59,7 @@ void dist_shard_like(dist_tensor *x, int dim, const dist_tensor *model, int mode
 }
 
 void dist_split_evenly(int64_t *bounds, int parts, int64_t length, int64_t unit) {
-    unit = unit ? unit : length / parts >= DIST_LEAF ? DIST_LEAF : 1;
+    unit = unit ? unit : length / parts >= SB_IEEE_LEAF ? SB_IEEE_LEAF : 1;
     for (int part = 0; part < parts; part++) {
         const __int128 twice = (__int128)2 * length * part / parts;
         bounds[part] = sb_min((int64_t)((twice / unit + 1) / 2 * unit), length);

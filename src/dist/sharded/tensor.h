@@ -5,10 +5,9 @@
 #ifndef SB_DIST_SHARDED_TENSOR_H
 #define SB_DIST_SHARDED_TENSOR_H
 
+#include "core/arithmetic.h"
 #include "dist/mesh.h"
 #include "dist/views.h"
-
-enum { DIST_LEAF = 64 };
 
 /* What turns the slots into the tensor's value. */
 typedef struct dist_finish {

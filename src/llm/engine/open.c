@@ -136,6 +136,7 @@ sb_status sb_llm_open(sb_llm **llm, const char *model, const sb_llm_options *opt
                              made->options.reuses_prefixes != 0,
                              made->options.ignores_generation_config != 0,
                              made->info.dtype,
+                             made->model.runner.settings.arithmetic,
                              config->vocabulary,
                              config->context,
                              config->width,

@@ -133,6 +133,9 @@ def disagreements():
         mesh.all_reduce(x.astype("f8") if odd else x)
     with raises("level 3.*level 1"), samebits.settings(level=1 if odd else 3):
         mesh.all_reduce(x)
+    arithmetic = "ampere" if odd else "ieee"
+    with raises("arithmetic ieee.*arithmetic ampere"), samebits.settings(arithmetic=arithmetic):
+        mesh.all_reduce(x)
     with raises("all_gather.*all_reduce"):
         (mesh.all_reduce if odd else mesh.all_gather)(x)
     with raises("disagree on the arguments of broadcast"):

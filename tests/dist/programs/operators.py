@@ -34,7 +34,9 @@ def layouts(mesh, rng):
             check_local(moved, x)
             assert_same(moved.gather(), x)
             found = spread(rng, mesh, x, any_placements(rng, mesh, x.ndim)).gather(root)
-            assert found is None if mesh.rank != root else samebits.digest(found) == samebits.digest(x)
+            assert (
+                found is None if mesh.rank != root else samebits.digest(found) == samebits.digest(x)
+            )
     for shape in [(), (5,), (60, 70)]:
         stack = np.moveaxis(np.resize(CANCELLING, (*shape, mesh.size)), -1, 0)
         t = from_local(stack[mesh.rank, ...], mesh, [Partial()] * len(mesh.shape))
@@ -42,9 +44,11 @@ def layouts(mesh, rng):
         assert_same(summed.gather(), samebits.sum(stack, 0))
 
 
-def random_einsum(rng):
+def random_einsum(rng, kinds=("f32", "f32", "bf16", "f64", "i32")):
     lengths = dict(zip("abcde", rng.permutation([2, 3, 5, 67, 150]), strict=True))
-    terms = ["".join(rng.choice(list(lengths), rng.integers(1, 4))) for _ in range(rng.integers(1, 4))]
+    terms = [
+        "".join(rng.choice(list(lengths), rng.integers(1, 4))) for _ in range(rng.integers(1, 4))
+    ]
     used = sorted({*"".join(terms)})
     result = "".join(rng.permutation(used)[: rng.integers(0, 3)])
     shapes = []
@@ -52,10 +56,14 @@ def random_einsum(rng):
         own = {label: 1 if rng.random() < 0.1 else lengths[label] for label in term}
         shapes.append([own[label] for label in term])
     if max(map(np.prod, shapes)) > 10**5 or np.prod([lengths[x] for x in used]) > 10**5:
-        return random_einsum(rng)
-    dtypes = [str(rng.choice(["f32", "f32", "bf16", "f64", "i32"])) for _ in terms]
+        return random_einsum(rng, kinds)
+    dtypes = [str(rng.choice(kinds)) for _ in terms]
     inputs = [values(rng, shape, dtype) for shape, dtype in zip(shapes, dtypes, strict=True)]
-    return "einsum", inputs, {"spec": f"{','.join(terms)}->{result}", "alpha": int(rng.integers(1, 4))}
+    return (
+        "einsum",
+        inputs,
+        {"spec": f"{','.join(terms)}->{result}", "alpha": int(rng.integers(1, 4))},
+    )
 
 
 def cases(rng):
@@ -68,12 +76,20 @@ def cases(rng):
     table[::2] = -0.0
     for _ in range(40):
         yield random_einsum(rng)
-    yield "einsum", [v(9, 200), v(200, 5), v(5, 130)], {"spec": "ab,bc,cd", "path": [(1, 2), (0, 1)]}
+    yield (
+        "einsum",
+        [v(9, 200), v(200, 5), v(5, 130)],
+        {"spec": "ab,bc,cd", "path": [(1, 2), (0, 1)]},
+    )
     yield "einsum", [v(3, 0), v(0, 4)], {"spec": "ab,bc"}
     yield "matmul", [v(2, 1, 5, 700), v(3, 700, 4)], {"dtype": "bf16"}
     yield "matmul", [np.resize(CANCELLING, 1001), np.ones(1001)], {}
     yield "linear", [v(2, 3, 333, dtype="bf16"), v(7, 333, dtype="bf16"), v(7)], {}
-    yield "contract", [v(4, 300), v(5, 300), v(4, 1)], {"spec": "mk,nk->mn", "alpha": 3, "beta": 0.1}
+    yield (
+        "contract",
+        [v(4, 300), v(5, 300), v(4, 1)],
+        {"spec": "mk,nk->mn", "alpha": 3, "beta": 0.1},
+    )
     yield "contract", [v(300), v(300), np.array(np.nan)], {"spec": "k,k", "beta": 0}
     for name in ("sum", "mean", "prod", "max", "min"):
         yield name, [v(5, 131, 3)], {"axis": (0, 1)}
@@ -117,12 +133,14 @@ def apply(name, inputs, attrs):
     return found if isinstance(found, tuple) else (found,)
 
 
-def operators(mesh, rng, tries):
-    for name, inputs, attrs in cases(rng):
+def operators(mesh, rng, tries, listed=cases):
+    for name, inputs, attrs in listed(rng):
         expected = apply(name, inputs, attrs)
         for _ in range(tries):
             sharded = [
-                x if isinstance(x, float) else spread(rng, mesh, x, any_placements(rng, mesh, len(x.shape)))
+                x
+                if isinstance(x, float)
+                else spread(rng, mesh, x, any_placements(rng, mesh, len(x.shape)))
                 for x in inputs
             ]
             for found, wanted in zip(apply(name, sharded, attrs), expected, strict=True):
@@ -182,6 +200,42 @@ def all_of_them(seed=0, tries=2):
         operators(mesh, rng, int(tries) if len(all_meshes) < 3 else 1)
 
 
+def tensor_core_cases(rng):
+    """Most are wider than their factors, so that the last bits of each sum show."""
+    for dtype in ("bf16", "f16"):
+
+        def v(*shape, dtype=dtype):
+            return values(rng, shape, dtype)
+
+        for _ in range(10):
+            name, inputs, attrs = random_einsum(rng, [dtype])
+            yield name, inputs, attrs | {"dtype": "f32"}
+        yield "einsum", [v(70, 70, 3), v(70, 5)], {"spec": "kkm,kn->mn", "dtype": "f32"}
+        yield "einsum", [v(300), v(300)], {"spec": "k,k", "dtype": "f64"}
+        yield "matmul", [v(2, 1, 5, 300), v(3, 300, 4)], {"dtype": "f32"}
+        yield "linear", [v(2, 3, 333), v(7, 333), v(7, dtype="f32")], {"dtype": "f32"}
+        yield "conv", [v(2, 9, 9), v(4, 9, 3)], {"dtype": "f32"}
+        q, k, w = v(2, 6, 5, 8), v(2, 2, 140, 8), v(2, 2, 140, 8)
+        yield "attention", [q, k, w], {"causal": 1, "window": 100, "scale": 0.001}
+        yield "attention", [q, k, w, v(6, 1, 140, dtype="f32") > 0], {"scale": 0.001}
+        yield "ragged_attention", [v(7, 6, 8), v(7, 2, 8), v(7, 2, 8), np.array([0, 3, 7])], {}
+        yield "attention_backward", [v(2, 3, 9, 8) for _ in range(4)], {"scale": 0.001}
+
+
+def on_tensor_cores():
+    rng = np.random.default_rng(0)
+    x, w = values(rng, (6, 1000), "bf16"), values(rng, (12, 1000), "bf16")
+    digests = {samebits.digest(samebits.linear(x, w, dtype="f32"))}
+    for arithmetic, mesh in zip(("hopper", "ampere"), itertools.cycle(meshes()), strict=False):
+        with samebits.settings(arithmetic=arithmetic):
+            operators(mesh, rng, 2, tensor_core_cases)
+            by_depth = [Shard(1)] * len(mesh.shape)
+            found = samebits.linear(*(distribute(y, mesh, by_depth) for y in (x, w)), dtype="f32")
+            assert Partial() not in found.placements
+            digests.add(samebits.digest(found.gather()))
+    assert len(digests) == 3
+
+
 def mistakes():
     mesh = Mesh()
     odd, x = mesh.rank == mesh.size - 1, np.ones((6, 200), "f4")
@@ -193,6 +247,9 @@ def mistakes():
     with raises("disagree on the arguments of sum"):
         samebits.sum(rows, int(odd))
     with raises("level 3.*level 2"), samebits.settings(level=3 - odd):
+        samebits.exp(rows)
+    arithmetic = "hopper" if odd else "ieee"
+    with raises("arithmetic ieee.*arithmetic hopper"), samebits.settings(arithmetic=arithmetic):
         samebits.exp(rows)
     with raises("on rank 0: embedding"):
         samebits.embedding(distribute([6, 0, 0], mesh, Shard(0)), x)
@@ -225,3 +282,13 @@ def language_model(folder, *sizes):
     with raises("disagree on the arguments of a step"):
         split.generate("ab"[mesh.rank])
     assert split.score("in the") == alone.score("in the")
+    answers = []
+    for arithmetic in ("ieee", "hopper", "ampere"):
+        with samebits.settings(arithmetic=arithmetic):
+            alone, split = (samebits.LLM(folder, dtype="bf16", mesh=on) for on in (None, mesh))
+        answers.append(alone.generate("in the beginning " * 5, **options))
+        assert split.generate("in the beginning " * 5, **options) == answers[-1]
+    assert answers[0] != answers[1]
+    with raises("arithmetic ieee.*arithmetic hopper"):  # noqa: SIM117
+        with samebits.settings(arithmetic=("ieee", "hopper")[mesh.rank]):
+            samebits.LLM(folder, mesh=mesh)
