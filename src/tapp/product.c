@@ -17,6 +17,7 @@ typedef struct product {
     operand operands[TENSOR_COUNT];
     bool conjugates[TENSOR_COUNT];
     bool needs_f64;
+    bool sums_in_f64; /* by request, which no tensor core can serve */
     char spec[3 * SB_MAX_RANK + 4];
 } product;
 
@@ -111,7 +112,8 @@ TAPP_create_tensor_product(TAPP_tensor_product *result, TAPP_handle handle, TAPP
     (void)handle;
     if (precision < TAPP_DEFAULT_PREC || precision > TAPP_BF16BF16_ACCUM_F32)
         return TAPP_REFUSE("there is no precision %d", precision);
-    product made = {.needs_f64 = precision == TAPP_F64F64_ACCUM_F64};
+    const bool sums_in_f64 = precision == TAPP_F64F64_ACCUM_F64;
+    product made = {.needs_f64 = sums_in_f64, .sums_in_f64 = sums_in_f64};
     for (int i = 0; i < TENSOR_COUNT; i++) {
         const sb_tensor *tensor = tapp_object(infos[i]);
         if (!tensor || (tensor->rank && !indices[i]))
@@ -171,6 +173,8 @@ static sb_status contract(const product *self, sb_tensor *tensors, const double 
                              sb_attr_scalar("beta_imag", flips ? -beta[1] : beta[1])};
     sb_options options = SB_OPTIONS_INIT;
     options.device = SB_CPU;
+    if (self->sums_in_f64)
+        options.arithmetic = SB_ARITHMETIC_IEEE;
     void *memory = NULL;
     const int smaller = sb_tensor_count(&tensors[B]) < sb_tensor_count(&tensors[A]);
     bool widens = self->needs_f64 && !is_wide(&tensors[D]);

@@ -79,6 +79,39 @@ static void test_tapp_products(sb_stream *stream, test_stats *stats) {
 }
 REGISTER_TEST(tapp_products, test_tapp_products)
 
+/* The dot of (2^30, 1, -2^30, 2^-10) with ones, in bf16, into an f64. */
+static double narrow_dot(TAPP_prectype precision) {
+    static const uint16_t terms[] = {0x4e80, 0x3f80, 0xce80, 0x3a80},
+                          ones[] = {0x3f80, 0x3f80, 0x3f80, 0x3f80};
+    const int64_t index = 0;
+    TAPP_tensor_info factor = 0, result = 0;
+    TAPP_tensor_product plan = 0;
+    double sum = -1;
+    TAPP_create_tensor_info(&factor, TAPP_BF16, 1, (int64_t[]){4}, (int64_t[]){1});
+    TAPP_create_tensor_info(&result, TAPP_F64, 0, NULL, NULL);
+    TAPP_create_tensor_product(&plan, 0, TAPP_IDENTITY, factor, &index, TAPP_IDENTITY, factor,
+                               &index, TAPP_IDENTITY, result, NULL, TAPP_IDENTITY, result, NULL,
+                               precision);
+    TAPP_destroy_tensor_info(factor);
+    TAPP_destroy_tensor_info(result);
+    once(plan, &(double){1}, terms, ones, &(double){0}, NULL, &sum);
+    return sum;
+}
+
+static void test_tapp_arithmetic(sb_stream *stream, test_stats *stats) {
+    (void)stream;
+    TEST_CASE_BEGIN("16-bit factors follow the arithmetic, unless sums in f64 are asked for");
+    const double under_ieee = narrow_dot(TAPP_DEFAULT_PREC);
+    sb_set(SB_SCOPE_THREAD, SB_SETTING_ARITHMETIC, SB_ARITHMETIC_HOPPER);
+    const double under_hopper = narrow_dot(TAPP_DEFAULT_PREC),
+                 in_f64 = narrow_dot(TAPP_F64F64_ACCUM_F64);
+    sb_set(SB_SCOPE_THREAD, SB_SETTING_ARITHMETIC, SB_INHERIT);
+    TEST_ASSERT(under_ieee == 1 + 0x1p-10 && in_f64 == under_ieee);
+    TEST_ASSERT(under_hopper == 0); /* a step cuts off what lies 25 bits below its largest term */
+    TEST_CASE_PASS();
+}
+REGISTER_TEST(tapp_arithmetic, test_tapp_arithmetic)
+
 static void test_tapp_errors(sb_stream *stream, test_stats *stats) {
     (void)stream;
     const described single = {"i", {1}, {1}, 0}, other = {"j", {2}, {1}, 0},
