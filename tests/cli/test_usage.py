@@ -93,7 +93,7 @@ def test_json_result(cli_with_x):
     result = cli_with_x.json(*words, "--level=2", "--threads", 7, "--isa", "scalar", "--repeat=4")
     assert 0 < result.pop("seconds") < 10
     assert result.pop("digest") == cli_with_x.succeeds(*words).split()[-1]
-    settings = {"level": 2, "isa": "scalar", "threads": 7, "device": "cpu"}
+    settings = {"level": 2, "arithmetic": "ieee", "isa": "scalar", "threads": 7, "device": "cpu"}
     assert result == {"shape": [3], "dtype": "f32", **settings}
     assert " seconds " in cli_with_x.succeeds(*words, "--repeat", 3)
 

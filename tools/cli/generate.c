@@ -56,8 +56,8 @@ const cli_command cli_generate = {
     .details =
         "MODEL is a Hugging Face folder, or a name in the local Hugging Face cache. A line of\n"
         "--prompts may set its own seed, temperature, max_tokens, top_k, top_p, stop and\n"
-        "ignore_eos. Its result depends on those, the model and --dtype, and on nothing else.\n"
-        "A bad line fails alone.\n",
+        "ignore_eos. Its result depends on those, the model, --dtype and --arithmetic, and on\n"
+        "nothing else. A bad line fails alone.\n",
     .options = {CLI_MODEL_OPTIONS, &option_max_tokens, &option_top_k, &option_top_p, &option_seed,
                 &option_stop, &option_ignore_end, &option_ignore_config, CLI_SETTING_OPTIONS,
                 &cli_option_json},

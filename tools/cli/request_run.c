@@ -135,7 +135,8 @@ static cli_exit print_json(job *work, const io_digest *digests, double seconds) 
     for (int i = 0; outputs && i < count; i++)
         outputs = io_json_append(outputs, output_json(&output_of(work, i)->tensor, &digests[i]));
     json_t *rest =
-        json_pack("{s:i,s:s,s:i,s:s,s:f,s:o*}", "level", plan.level, "isa",
+        json_pack("{s:i,s:s,s:s,s:i,s:s,s:f,s:o*}", "level", plan.level, "arithmetic",
+                  sb_arithmetic_name((sb_arithmetic)plan.arithmetic), "isa",
                   sb_isa_name((sb_isa)plan.isa), "threads", plan.threads, "device",
                   sb_device_name((sb_device)plan.device), "seconds", seconds, "outputs", outputs);
     json_object_update(result, rest);

@@ -119,9 +119,9 @@ static cli_exit run(const cli_arguments *arguments) {
     CLI_TRY(cli_settings(arguments, &settings));
     CLI_TRY(reach_every_python());
     CLI_TRY(set_variable("SAMEBITS_TORCH", records ? "record" : lenient ? "lenient" : "strict"));
-    CLI_TRY(set_variable("SAMEBITS_LEVEL", cli_value(arguments, &cli_option_level)));
-    CLI_TRY(set_variable("SAMEBITS_THREADS", cli_value(arguments, &cli_option_threads)));
-    CLI_TRY(set_variable("SAMEBITS_ISA", cli_value(arguments, &cli_option_isa)));
+#define PASS_ON(constant, name, variable, ...)                                                     \
+    CLI_TRY(set_variable(variable, cli_value(arguments, &cli_option_##name)));
+    SB_CALL_SETTINGS(PASS_ON)
     if (dump)
         CLI_TRY(name_dump(dump));
     return become(arguments);
@@ -134,6 +134,6 @@ const cli_command cli_run = {
     .details = "Becomes COMMAND. In each Python process that it starts, the mode is on from the\n"
                "moment that torch is imported, on every thread.\n",
     .options = {&option_lenient, &option_dump, &option_record_only, &cli_option_level,
-                &cli_option_threads, &cli_option_isa},
+                &cli_option_arithmetic, &cli_option_threads, &cli_option_isa},
     .run = run,
 };
