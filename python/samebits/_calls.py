@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from . import _native, _settings, _tensor
-from ._library import DEVICES, DTYPES, Layout
+from ._library import CPU, DEVICES, DTYPES, Layout
 from ._queueing import announce, await_numbers, queued_operand
-from ._tensor import BF16, CPU, LONG_DTYPES, Tensor, as_output, is_foreign, layout_of_checked
+from ._tensor import BF16, LONG_DTYPES, Tensor, as_output, is_foreign, layout_of_checked
 from ._torch_tensors import check_memory, is_torch, uncompiled
 
 _FLOATS = {DTYPES.index(name) for name in ("f32", "f64", "f16", "bf16", "c64", "c128")}

@@ -53,6 +53,7 @@ def _names(name: str) -> tuple[str, ...]:
 
 DTYPES = _names("sb_dtype_name")
 DEVICES = _names("sb_device_name")
+CPU, CUDA = DEVICES.index("cpu"), DEVICES.index("cuda")
 ISAS = _names("sb_isa_name")
 VERSION: str = function("sb_version", c_char_p)().decode()
 NUMERICS_VERSION: int = function("sb_numerics_version", c_int)()

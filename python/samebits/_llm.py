@@ -14,6 +14,7 @@ from ._chat import ChatTemplate
 from ._dist.mesh import Mesh
 from ._library import DTYPES, INHERIT, c_integer, c_text
 from ._llm_turns import Turns
+from ._settings import arithmetic_in_force
 from ._tensor import as_operand, compact, dtype_number
 
 
@@ -140,8 +141,9 @@ def _lines(
 class LLM:
     """A Hugging Face model, from a folder or the local cache. It keeps the settings now in force.
 
-    Only `dtype`, "f32" or "bf16", and `ignore_generation_config` can change a result. The latter
-    reads nothing but the end tokens from that file. Calls from several threads take turns.
+    Only `dtype`, "f32" or "bf16", the arithmetic in bf16, and `ignore_generation_config` can change
+    a result. The last reads nothing but the end tokens from that file. Calls from several threads
+    take turns.
     With a `mesh`, it is split over the ranks, which all make the same calls and get the answers.
     """
 
@@ -181,6 +183,7 @@ class LLM:
         self._config_json = (self.folder / "config.json").read_bytes()  # the folder may not last
         self.architecture: str = self._info.architecture.decode()
         self.dtype: str = DTYPES[self._info.dtype]
+        self.arithmetic: str = arithmetic_in_force()
         self.context: int = self._info.context
         self.weight_bytes: int = self._info.weight_bytes
 

@@ -6,7 +6,7 @@ import weakref
 from ctypes import byref, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
 
-from . import _calls, _native
+from . import _calls, _native, _settings
 from ._library import DEVICES, DTYPES, ISAS, Layout, checked, function, scalars_of
 from ._queueing import announce, await_numbers, queued_operand
 from ._tensor import Operand, Tensor, empty, layout_of
@@ -27,6 +27,7 @@ class _Info(ctypes.Structure):
         ("flops", c_double),
         ("bytes", c_double),
         ("workspace", c_size_t),
+        ("arithmetic", c_int),
     )
 
 
@@ -59,6 +60,7 @@ class PlanInfo:
     flops: float
     bytes: float
     workspace: int
+    arithmetic: str
 
 
 class Workspaces:
@@ -120,6 +122,7 @@ class Plan:
             found.flops,
             found.bytes,
             found.workspace,
+            _settings.name_of("arithmetic", found.arithmetic),
         )
         self._dtype = DTYPES[self._planned[len(operands)].dtype] if dtype is None else dtype
         self._workspaces = Workspaces(found.workspace, self.info.device)

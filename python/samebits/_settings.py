@@ -3,11 +3,12 @@
 import contextlib
 import ctypes
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterator
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 
-from ._library import DEVICES, INHERIT, ISAS, c_text, checked, function
+from ._library import CPU, DEVICES, INHERIT, ISAS, c_text, checked, function
 
 THREAD, PROCESS = 0, 1
 
@@ -45,6 +46,9 @@ class _Options(ctypes.Structure):
     _fields_ = (("size", c_size_t), *((name, c_int) for name in _OF_A_CALL))
 
 
+_INHERITED = bytes(_Options(ctypes.sizeof(_Options), *[INHERIT] * len(_OF_A_CALL)))
+
+
 @dataclasses.dataclass(frozen=True)
 class Settings:
     level: int
@@ -54,15 +58,40 @@ class Settings:
     arithmetic: str = "ieee"
 
 
+def _resolved(**given: int) -> _Options:
+    found = _Options.from_buffer_copy(_INHERITED)
+    for name, value in given.items():
+        setattr(found, name, value)
+    _resolve(byref(found))
+    return found
+
+
+@functools.cache
+def name_of(setting: str, value: int) -> str:
+    name: bytes = _OF_A_CALL[setting].value_name(value)
+    return name.decode()
+
+
 def current_settings() -> Settings:
     """What a call on this thread would use now."""
-    found = _Options(ctypes.sizeof(_Options), *[INHERIT] * len(_OF_A_CALL))
-    _resolve(byref(found))
+    found = _resolved()
     values = {name: getattr(found, name) for name in _OF_A_CALL}
     for name, info in _OF_A_CALL.items():
         if info.value_name:
-            values[name] = info.value_name(values[name]).decode()
+            values[name] = name_of(name, values[name])
     return Settings(**values)
+
+
+def arithmetic_in_force() -> str:
+    """Quicker than `current_settings`, and it opens no GPU."""
+    return name_of("arithmetic", _resolved(device=CPU).arithmetic)
+
+
+def stored(scope: int, name: str) -> int:
+    """What was last set in that scope, or INHERIT."""
+    found = c_int()
+    _get(scope, _NUMBERS[name], byref(found))
+    return found.value
 
 
 def parse(name: str, value: object) -> int:
@@ -78,10 +107,9 @@ def change(scope: int, **values: object) -> dict[int, int]:
     try:
         for name, value in values.items():
             if value is not None:
-                stored = c_int()
-                _get(scope, _NUMBERS[name], byref(stored))
+                before = stored(scope, name)
                 _set(scope, _NUMBERS[name], parse(name, value))
-                earlier[_NUMBERS[name]] = stored.value
+                earlier[_NUMBERS[name]] = before
     except Exception:
         restore(scope, earlier)
         raise

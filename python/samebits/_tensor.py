@@ -10,7 +10,18 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _native, _settings
-from ._library import DEVICES, DTYPES, Layout, c_integer, c_text, checked, function, tensor_bytes
+from ._library import (
+    CPU,
+    CUDA,
+    DEVICES,
+    DTYPES,
+    Layout,
+    c_integer,
+    c_text,
+    checked,
+    function,
+    tensor_bytes,
+)
 from ._torch_tensors import (
     check_memory,
     is_torch,
@@ -20,7 +31,6 @@ from ._torch_tensors import (
     uncompiled,
 )
 
-CPU, CUDA = DEVICES.index("cpu"), DEVICES.index("cuda")
 BF16 = DTYPES.index("bf16")
 _KINDS = {"f": "float", "i": "int", "u": "uint", "c": "complex"}
 # As NumPy, ml_dtypes and PyTorch spell them.

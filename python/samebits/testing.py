@@ -19,7 +19,7 @@ from . import _library, _settings, _tensor
 
 __all__ = ["GoldenWritten", "assert_same"]
 
-_FORMAT = 1
+_FORMAT = 2
 _PACKAGES = ("numpy", "torch", "transformers", "sentence_transformers", "tokenizers")
 # The digest that this process has vouched for in each file, under SAMEBITS_GOLDEN=update.
 _accepted: dict[str, str] = {}
@@ -30,10 +30,12 @@ class GoldenWritten(UserWarning):
 
 
 def _versions() -> dict[str, str]:
+    settings = _settings.current_settings()
     found = {
         "samebits": _library.VERSION,
         "numerics": str(_library.NUMERICS_VERSION),
-        "level": str(_settings.current_settings().level),
+        "level": str(settings.level),
+        "arithmetic": settings.arithmetic,
         "python": platform.python_version(),
     }
     if mode := sys.modules.get("samebits._mode.switch"):
@@ -70,8 +72,9 @@ def _read(path: Path) -> tuple[npt.NDArray[Any], str, dict[str, str]]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             about = json.loads(str(archive["about"]))
-            if about["format"] == _FORMAT:
-                return archive["bits"], about["dtype"], about["versions"]
+            if about["format"] in (1, _FORMAT):
+                # Format 1 is from when there was one arithmetic.
+                return archive["bits"], about["dtype"], {"arithmetic": "ieee", **about["versions"]}
     except (zipfile.BadZipFile, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is not a golden file of assert_same: {error}") from None
     raise ValueError(f"{path} has format {about['format']}; it needs a newer samebits")

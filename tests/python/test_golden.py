@@ -35,6 +35,16 @@ def test_equal_bits_pass_in_any_layout(golden):
 def test_a_file_of_format_1_opens(monkeypatch):
     monkeypatch.setenv("SAMEBITS_GOLDEN", "require")
     assert_same(sb.cast(X, dtype="bf16"), STORED)
+    with sb.settings(arithmetic="ampere"), pytest.raises(AssertionError, match="ieee -> ampere"):
+        assert_same(sb.cast(X + 1, dtype="bf16"), STORED)
+
+
+def test_a_changed_arithmetic_is_named(golden):
+    other = golden.with_name("hopper")
+    with sb.settings(arithmetic="hopper"), pytest.warns(GoldenWritten):
+        assert_same(X, other)
+    with pytest.raises(AssertionError, match="written: arithmetic hopper -> ieee\n"):
+        assert_same(X + 1, other)
 
 
 def test_the_first_difference_and_changed_versions_are_named(golden):
@@ -68,7 +78,7 @@ def test_policies(golden, monkeypatch):
 
 def test_a_file_that_cannot_be_read_is_left_alone(golden, monkeypatch):
     monkeypatch.setenv("SAMEBITS_GOLDEN", "update")
-    rewrite(golden, format=2)
+    rewrite(golden, format=3)
     with pytest.raises(ValueError, match="newer samebits"):
         assert_same(X, golden)
     golden.write_text("notes")

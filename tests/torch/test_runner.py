@@ -72,6 +72,19 @@ def test_in_bf16_the_sampler_equals_the_trainer(mode, tmp_path, kind):
     assert_equal_logprobs(model, samebits.LLM(tmp_path))
 
 
+@pytest.mark.parametrize(
+    ("kind", "arithmetic"), [("llama3", "hopper"), ("qwen2", "hopper"), ("gpt2", "ampere")]
+)
+def test_on_tensor_cores_the_sampler_equals_the_trainer(mode, tmp_path, kind, arithmetic):
+    model = make(kind).bfloat16()
+    model.save_pretrained(tmp_path)
+    with samebits.settings(arithmetic=arithmetic):
+        llm = samebits.LLM(tmp_path)
+        assert_equal_logprobs(model, llm)
+    assert llm.arithmetic == arithmetic
+    assert llm.score(PROMPTS) != samebits.LLM(tmp_path).score(PROMPTS)
+
+
 @pytest.mark.parametrize("stored", [torch.float32, torch.float16])
 def test_other_checkpoints_are_rounded_as_transformers_loads_them(mode, tmp_path, stored):
     make("biases").to(stored).save_pretrained(tmp_path)

@@ -257,6 +257,9 @@ def mistakes():
     differing = pytest.raises(DisagreementError, match="level: worker 0 has 3, but worker 1 has 2")
     with differing, samebits.settings(level=3 - worker):
         train(adamw(make("gpt2")), 1)
+    differing = pytest.raises(DisagreementError, match="arithmetic: worker 0 has ieee, but")
+    with differing, samebits.settings(arithmetic="hopper" if worker else "ieee"):
+        train(adamw(make("gpt2")), 1)
     model = make("gpt2", is_sharded=True)
     with pytest.raises(DisagreementError, match="lr of group 0"):
         train(Training(model, torch.optim.SGD(model.parameters(), 1 + worker)), 1)

@@ -8,7 +8,7 @@ from ctypes import byref, c_char_p, c_int64, c_void_p
 from typing import Any
 
 from .. import _calls, _native, _tensor
-from .._library import Layout, c_integer, c_text
+from .._library import CPU, Layout, c_integer, c_text
 from .._queueing import announce, await_numbers, queued_operand
 from .._tensor import Operand, as_output, in_place, layout_of, wait_for_stream
 from .._torch_tensors import mark_written
@@ -65,7 +65,7 @@ def _like(x: Any, axis: int = 0, length: int | None = None, dtype: Any = None) -
     if length is not None and -len(shape) <= axis < len(shape):
         shape[axis] = length
     number = layout.dtype if dtype is None else _tensor.dtype_number(dtype)
-    wanted = _tensor.row_major(shape, number, _tensor.CPU)
+    wanted = _tensor.row_major(shape, number, CPU)
     return _calls.allocate(wanted, _calls.leader_of([x]), _calls.numpy_bf16([x], dtype))
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import torch
 
-from . import batching, norm_derivatives, spreads, visible, wholes
-from .registry import WHOLES, Override, composition_of
+from . import arithmetics, batching, forms, norm_derivatives, spreads, visible, wholes
+from .registry import REPLACEMENTS, WHOLES, Override, composition_of
 from .replacements import einsum
 from .stock import Stock
 
@@ -24,6 +24,14 @@ def at_autograd() -> Iterator[Override]:
         yield name, "CPU", kernel
         yield f"samebits::{short}", "AutogradCPU", kernel
     yield "aten::einsum", "AutocastCPU", einsum.under_autocast
+
+
+def at_products() -> Iterator[Override]:
+    """Where a node must remember the arithmetic. These kernels are given the dispatch keys too."""
+    for short in arithmetics.MULTIPLY_IN_BACKWARD:
+        name, replacement = f"aten::{short}", REPLACEMENTS.get(short)
+        on_cpu = forms.functional(replacement.compute, Stock(name)) if replacement else None
+        yield name, "AutogradCPU", arithmetics.marking(Stock(name, "AutogradCPU"), on_cpu)
 
 
 def at_moments() -> Iterator[Override]:

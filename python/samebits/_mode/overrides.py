@@ -139,7 +139,11 @@ class Overrides:
         visible.define_operators()
         plain = [*_replacing(), *_out_forms_of_wholes(), *traps]
         plain += [*interception.at_transforms(), *interception.at_vmap()]
-        with_keys = [*interception.at_autograd(), *interception.at_moments()]
+        with_keys = [
+            *interception.at_autograd(),
+            *interception.at_products(),
+            *interception.at_moments(),
+        ]
         interception.at_decompose(self._undo)
         self._register(plain)
         self._register(with_keys, with_keys=True)

@@ -10,7 +10,8 @@ from typing import Literal
 import torch
 
 from .. import _recording, _settings
-from . import children, compiler, guard, ranges, stale, subnormals
+from .._library import INHERIT
+from . import arithmetics, children, compiler, guard, ranges, stale, subnormals
 from .overrides import Overrides
 
 Policy = Literal["strict", "lenient", "record"]
@@ -63,6 +64,7 @@ def _follow_requests() -> None:
             _overrides.callback(Overrides(record_only=wanted == "recorder").remove)
         if wanted == "replacements":
             _close_fused_paths(_overrides)
+            arithmetics.follow_in_backward(_overrides)
             compiler.force_eager(_overrides)
             subnormals.refuse_flushing(_overrides)
         _installed = wanted
@@ -92,13 +94,21 @@ def withdraw(request: Request | None = None) -> None:
         _follow_requests()
 
 
-def _resume(*requests: Request) -> children.Inheritance:
+def _describe() -> tuple[object, ...]:
+    """The arithmetic, unless the environment gives it, and then the requests."""
+    scopes = (_settings.THREAD, _settings.PROCESS)
+    is_set = any(_settings.stored(scope, "arithmetic") != INHERIT for scope in scopes)
+    return (_settings.arithmetic_in_force() if is_set else None, *_requests)
+
+
+def _resume(arithmetic: str | None, *requests: Request) -> children.Inheritance:
+    _settings.configure(arithmetic=arithmetic)
     for request in requests:
         add(request)
     return _inheritance
 
 
-_inheritance = children.Inheritance(lambda: tuple(_requests), _resume)
+_inheritance = children.Inheritance(_describe, _resume)
 
 
 def _print_report() -> None:

@@ -79,6 +79,7 @@ def facts_of(
         "the numerics version": _library.NUMERICS_VERSION,
         "PyTorch's version": str(torch.__version__).partition("+")[0],
         "the level": _settings.current_settings().level,
+        "the arithmetic": _settings.current_settings().arithmetic,
         "strictness": guard.is_strict,
         "the size of the batch": len(batch),
         "the size of a micro-batch": size,

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._mode import switch
+from .._mode import arithmetics, switch, windows
 
 _ROPE_CLASSES = ("LlamaRotaryEmbedding", "Qwen2RotaryEmbedding", "Qwen3RotaryEmbedding")
 
@@ -36,13 +36,31 @@ def _exact_rope(model: Any) -> Iterator[None]:
         yield
 
 
+def _masks_for(model: Any, mask: Tensor) -> Tensor | dict[str, Tensor]:
+    """The runner passes a Qwen's sliding window as attention's `window`. transformers' plain mask
+    would give other bits on tensor cores, so the model is handed one that stands for the window."""
+    config = getattr(model, "config", None)
+    if (
+        config is None
+        or arithmetics.current() == "ieee"
+        or config.model_type not in ("qwen2", "qwen3")
+        or config._attn_implementation != "sdpa"
+        or "sliding_attention" not in config.layer_types
+    ):
+        return mask
+    return {
+        "full_attention": windows.causal_mask(mask.bool()),
+        "sliding_attention": windows.causal_mask(mask.bool(), config.sliding_window),
+    }
+
+
 def token_logprobs(
     model: Any, input_ids: Tensor, attention_mask: Tensor | None = None, temperature: float = 1
 ) -> Tensor:
     """Of each token after the first, as [rows, tokens - 1], with gradients. Padding gets 0.
 
     Rows may be padded on either side. A temperature of 0 is scored as 1. For a Llama or a Qwen in
-    f32 or bf16, these are the bits that `samebits.LLM` reports in that dtype.
+    f32 or bf16, these are the bits that `samebits.LLM` reports in that dtype and arithmetic.
     """
     if not switch.is_enabled():
         raise RuntimeError("token_logprobs needs the mode: call samebits.torch.enable() first")
@@ -50,7 +68,11 @@ def token_logprobs(
         raise ValueError(f"temperature is {temperature}, but must be 0 or more")
     mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
     positions = (mask.cumsum(-1) - 1).clamp(min=0)
-    inputs = {"input_ids": input_ids, "attention_mask": mask, "position_ids": positions}
+    inputs = {
+        "input_ids": input_ids,
+        "attention_mask": _masks_for(model, mask),
+        "position_ids": positions,
+    }
     with _exact_rope(model):
         logits = model(**inputs, use_cache=False).logits
     if logits.dtype is torch.float16:

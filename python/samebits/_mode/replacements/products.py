@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..kernels import call, float_dtype, require, usual, widened
+from ..arithmetics import call_product
+from ..kernels import float_dtype, require, usual, widened
 from ..registry import Declined, composition_of, replaces, takes_whole
 
 
@@ -27,12 +28,12 @@ def _product(name: str, spec: str) -> None:
     def plain(a: Tensor, b: Tensor) -> Tensor:
         float_dtype(a, b)
         check(a, b)
-        return call("contract", (a, b), usual, spec=spec)
+        return call_product("contract", (a, b), usual, spec=spec)
 
     def adding(c: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
         float_dtype(a, b, c)
         check(a, b)
-        return call("contract", (a, b, c), usual, spec=spec, alpha=alpha, beta=beta)
+        return call_product("contract", (a, b, c), usual, spec=spec, alpha=alpha, beta=beta)
 
     replaces(name)(adding if "add" in name else plain)
 
@@ -72,7 +73,7 @@ def _matmul_gradient(grad: Tensor, needed: Sequence[bool], a: Tensor, b: Tensor)
 @takes_whole("matmul", in_steps=composition_of("matmul"), gradient=_matmul_gradient)
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     float_dtype(a, b)
-    return call("matmul", (a, b), usual)
+    return call_product("matmul", (a, b), usual)
 
 
 def _linear_gradient(
@@ -109,7 +110,7 @@ def _is_linear_composed(x: Tensor, weight: Tensor, bias: Tensor | None = None) -
 )
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     float_dtype(x, weight, bias)
-    return call("linear", (x, weight) if bias is None else (x, weight, bias), usual)
+    return call_product("linear", (x, weight) if bias is None else (x, weight, bias), usual)
 
 
 @replaces("linalg_solve_triangular")

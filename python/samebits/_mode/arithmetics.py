@@ -1,0 +1,139 @@
+"""Gives a backward pass the arithmetic of its forward pass.
+
+The setting belongs to a thread and a stretch of time, and autograd may run a node later or on
+another thread. So each node that may multiply is marked with the arithmetic in force as it is made.
+"""
+
+import contextlib
+import functools
+import sys
+import threading
+from typing import Any
+
+import torch
+from torch import DispatchKeySet, Tensor, is_grad_enabled
+from torch._C import _any_requires_grad, _current_autograd_node
+from torch.autograd import forward_ad
+from torch.autograd.function import BackwardCFunction
+
+from .. import _settings
+from .._startup._samebits_startup import after_import
+from .kernels import call
+from .registry import Function
+from .stock import Stock
+from .visible import WATCHING_KEYS
+
+# PyTorch's own nodes for these multiply matrices in the dtype of the result.
+MULTIPLY_IN_BACKWARD = """
+mm addmm addmm_ bmm baddbmm baddbmm_ addbmm addbmm_ mv addmv addmv_ addr addr_
+_trilinear _grouped_mm linalg_solve_triangular
+""".split()  # noqa: SIM905
+
+_GOVERNED = (torch.bfloat16, torch.float16)
+_MARK = "samebits_arithmetic"
+
+
+class _Thread(threading.local):
+    # The running node, once its arithmetic is in the thread's settings. A program may change those.
+    settled_node: Any = None
+
+
+_thread = _Thread()
+
+
+def current() -> str:
+    """That of the node that autograd is running, if it is marked, and else the one in force."""
+    node = _current_autograd_node()
+    if node is not None and node is not _thread.settled_node and _MARK in node.metadata:
+        return str(node.metadata[_MARK])
+    return _settings.arithmetic_in_force()
+
+
+def is_on_tensor_cores(x: Tensor) -> bool:
+    """Whether products of tensors like this one are now a tensor core's."""
+    return x.dtype in _GOVERNED and current() != "ieee"
+
+
+def _run_under(arithmetic: str, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    outer, _thread.settled_node = _thread.settled_node, _current_autograd_node()
+    earlier = {}
+    try:
+        if arithmetic != _settings.arithmetic_in_force():
+            earlier = _settings.change(_settings.THREAD, arithmetic=arithmetic)
+        return function(*args, **kwargs)
+    finally:
+        _settings.restore(_settings.THREAD, earlier)
+        _thread.settled_node = outer
+
+
+def call_product(name: str, inputs: tuple[Tensor, ...], out: Any, **attrs: Any) -> Any:
+    """As `call`, for a product that one of PyTorch's own nodes may ask for."""
+    if inputs[0].dtype in _GOVERNED and _current_autograd_node() is not None:
+        return _run_under(current(), call, name, inputs, out, **attrs)
+    return call(name, inputs, out, **attrs)
+
+
+def marking(stock: Stock, on_cpu: Function | None) -> Function:
+    """A kernel for autograd's key, which marks the node that `stock` makes.
+
+    A call that needs no node goes straight to any `on_cpu`, and so enters Python only once.
+    """
+
+    def kernel(keys: DispatchKeySet, *args: Any, **kwargs: Any) -> Tensor:
+        if on_cpu and not (
+            keys.raw_repr() & WATCHING_KEYS
+            or forward_ad._current_level >= 0
+            or (is_grad_enabled() and _any_requires_grad(*args))
+        ):
+            return on_cpu(*args, **kwargs)
+        result = stock.with_keys(keys, *args, **kwargs)
+        if is_grad_enabled() and result.dtype in _GOVERNED:
+            # The node of a write to a view belongs to its base.
+            node = (result if result._base is None else result._base).grad_fn
+            if node is not None:
+                node.metadata[_MARK] = current()
+        return result
+
+    return kernel
+
+
+def _replace(undo: contextlib.ExitStack, owner: type, name: str, function: Function) -> None:
+    if name in vars(owner):
+        undo.callback(setattr, owner, name, vars(owner)[name])
+    else:
+        undo.callback(delattr, owner, name)
+    setattr(owner, name, function)
+
+
+def _follow_in_functions(undo: contextlib.ExitStack) -> None:
+    """The node of an autograd Function, such as ours or a reentrant checkpoint, is Python's."""
+
+    def mark(node: Any) -> None:
+        setattr(node, _MARK, current())
+
+    def following(backward: Function) -> Function:
+        def apply(node: Any, *grads: Any) -> Any:
+            return _run_under(getattr(node, _MARK, None) or current(), backward, node, *grads)
+
+        return apply
+
+    _replace(undo, BackwardCFunction, "__init__", mark)
+    for name in vars(BackwardCFunction).keys() & {"apply", "apply_boxed"}:
+        _replace(undo, BackwardCFunction, name, following(getattr(BackwardCFunction, name)))
+
+
+def _follow_in_checkpoints(undo: contextlib.ExitStack) -> None:
+    """Any other checkpoint is recomputed within whichever node first needs one of its tensors."""
+    frame = sys.modules["torch.utils.checkpoint"]._CheckpointFrame
+    stock = frame.__init__
+
+    def begin(self: Any, recompute: Function, *args: Any, **kwargs: Any) -> None:
+        stock(self, functools.partial(_run_under, current(), recompute), *args, **kwargs)
+
+    _replace(undo, frame, "__init__", begin)
+
+
+def follow_in_backward(undo: contextlib.ExitStack) -> None:
+    """Until `undo` closes, for the parts of a backward pass that are written in Python."""
+    _follow_in_functions(undo)
+    undo.callback(after_import("torch.utils.checkpoint", lambda: _follow_in_checkpoints(undo)))
