@@ -5,6 +5,7 @@
 
 template <int DTYPE, int HEAD_WIDTH> SB_INLINE void prefill(const tile_call &c, unsigned number) {
     using block_tile = shared_tile<SB_KEY_BLOCK, HEAD_WIDTH>;
+    constexpr bool UNROLLS_COPIES = HEAD_WIDTH < 256;
     static_assert(PREFILL_ROWS * sizeof(row_record) <= TILE_EXTRA_BYTES);
     const uint32_t base = shared_address(shared_memory());
     const block_tile queries{base}, keys{base + block_tile::BYTES},
@@ -34,7 +35,7 @@ template <int DTYPE, int HEAD_WIDTH> SB_INLINE void prefill(const tile_call &c, 
             if (block >= blocks.count)
                 return;
             place = locate_key(c, tile.of, pass.span, blocks.start(block) + own_key_in_block());
-            copy_block(keys, k, place, pass.span, blocks.start(block));
+            copy_block<UNROLLS_COPIES>(keys, k, place, pass.span, blocks.start(block));
             commit_copies();
         };
 
@@ -42,7 +43,7 @@ template <int DTYPE, int HEAD_WIDTH> SB_INLINE void prefill(const tile_call &c, 
         for (int block = 0; block < blocks.count; block++) {
             wait_copies<0>();
             sync_block();
-            copy_block(values, v, place, pass.span, blocks.start(block));
+            copy_block<UNROLLS_COPIES>(values, v, place, pass.span, blocks.start(block));
             commit_copies();
             accumulator<SB_KEY_BLOCK> scores;
             scores.clear();

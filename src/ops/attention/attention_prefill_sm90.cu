@@ -85,8 +85,11 @@ template <int HEAD_WIDTH> struct producer {
     }
 
   private:
-    template <class Work> SB_METHOD void in_one_thread(Work work) const {
-        if (warp == 0) {
+    /* Each pipeline has a warp of its own, one of whose lanes works it. */
+    enum { KEY_WARP, VALUE_WARP, JOB_WARP };
+
+    template <class Work> SB_METHOD void in_one_lane(unsigned of_warp, Work work) const {
+        if (warp == of_warp) {
             if (elect_one())
                 work();
             sync_warp();
@@ -101,7 +104,7 @@ template <int HEAD_WIDTH> struct producer {
     SB_METHOD void post(job next) {
         commit_copies();
         barrier_arrive_after_copies(memory.jobs.full(0));
-        in_one_thread([&] {
+        in_one_lane(JOB_WARP, [&] {
             memory.posted() = next;
             barrier_arrive(memory.jobs.full(0));
         });
@@ -133,10 +136,11 @@ template <int HEAD_WIDTH> struct producer {
         const bool ends_tensor = !c.a.page_keys && tile.of.first_key + used_end == c.a.keys;
         for (int block = 0; block < blocks.count; block++) {
             const int first_key = blocks.start(block);
-            load(memory.keys, memory.key_stage(), maps[0], c.a.k, tile, first_key);
+            load(KEY_WARP, memory.keys, memory.key_stage(), maps[0], c.a.k, tile, first_key);
             if (first_key >= pass.span.first &&
                 (ends_tensor || first_key + SB_KEY_BLOCK <= used_end))
-                load(memory.values, memory.value_stage(), maps[1], c.a.v, tile, first_key);
+                load(VALUE_WARP, memory.values, memory.value_stage(), maps[1], c.a.v, tile,
+                     first_key);
             else
                 copy_edge_values(tile, pass.span, first_key);
             memory.keys.advance();
@@ -146,28 +150,33 @@ template <int HEAD_WIDTH> struct producer {
 
     /* A map has an axis of length 1 where its tensor broadcasts. A box never crosses a page. */
     template <class Pipeline>
-    SB_METHOD void load(const Pipeline &ring, block_tile to, const sb_gpu_tensor_map &map,
-                        const tile_view &view, const prefill_tile &tile, int first_key) const {
-        in_one_thread([&] {
-            const uint32_t full = ring.acquire(block_tile::BYTES);
-            ROLLED
-            for (int key = 0; key < SB_KEY_BLOCK; key += c.a.box_keys) {
-                const key_place place =
-                    locate_key(c, tile.of, {0, tile.of.key_count}, first_key + key);
-                const int row = c.a.page_keys ? place.row & -c.a.box_keys : place.row;
+    SB_METHOD void load(unsigned in_warp, const Pipeline &ring, block_tile to,
+                        const sb_gpu_tensor_map &map, const tile_view &view,
+                        const prefill_tile &tile, int first_key) const {
+        if (warp != in_warp)
+            return;
+        /* Lane i looks up box i, so that the reads of a block table overlap. */
+        const int box_keys = c.a.box_keys, own_key = own_lane() * box_keys % SB_KEY_BLOCK;
+        const key_place own = locate_key(c, tile.of, {0, tile.of.key_count}, first_key + own_key);
+        const int head = view.head ? tile.kv_head : 0, outer = view.outer ? tile.of.outer : 0;
+        in_one_lane(in_warp, [&] { ring.acquire(block_tile::BYTES); });
+        ROLLED
+        for (int box = 0; box * box_keys < SB_KEY_BLOCK; box++) {
+            const int row = shuffle(c.a.page_keys ? own.row & -box_keys : own.row, box),
+                      inner = shuffle(view.inner ? own.inner : 0, box);
+            in_one_lane(in_warp, [&] {
                 SB_UNROLL
                 for (int panel = 0; panel < block_tile::PANELS; panel++)
-                    load_box(to.panel(panel) + key * block_tile::PITCH, map, full,
-                             panel * BOX_COLUMNS, row, view.head ? tile.kv_head : 0,
-                             view.inner ? place.inner : 0, view.outer ? tile.of.outer : 0);
-            }
-        });
+                    load_box(to.panel(panel) + box * box_keys * block_tile::PITCH, map,
+                             ring.full(ring.stage), panel * BOX_COLUMNS, row, head, inner, outer);
+            });
+        }
     }
 
-    /* Only the thread that loads keeps step with the ring, so only it can wait for a stage. */
+    /* Only the warp that loads keeps step with the ring, so only it can wait for a stage. */
     SB_METHOD void copy_edge_values(const prefill_tile &tile, key_span span, int first_key) const {
         const key_place place = locate_key(c, tile.of, span, first_key + own_key_in_block());
-        in_one_thread([&] { await_empty(memory.values); });
+        in_one_lane(VALUE_WARP, [&] { await_empty(memory.values); });
         sync_threads(PRODUCER_BARRIER, WARPGROUP);
         copy_block<false>(memory.value_stage(), rows_of(c, true, tile.of, tile.kv_head), place,
                           span, first_key);
@@ -175,7 +184,7 @@ template <int HEAD_WIDTH> struct producer {
         wait_copies<0>();
         fence_async_proxy();
         sync_threads(PRODUCER_BARRIER, WARPGROUP);
-        in_one_thread([&] { barrier_arrive(memory.values.full(memory.values.stage)); });
+        in_one_lane(VALUE_WARP, [&] { barrier_arrive(memory.values.full(memory.values.stage)); });
     }
 };
 

@@ -182,7 +182,8 @@ bool sb_attention_choose_tiles(const sb_planner *planner, const sb_attention *ca
     const int64_t width = sb_max(call->depth, call->value_depth);
     tile_arguments *p = &tiles->arguments;
     batch_axes batch;
-    *tiles = (sb_attention_tiles){.multiprocessors = facts->multiprocessors};
+    *tiles = (sb_attention_tiles){.multiprocessors =
+                                      (int)sb_min(facts->multiprocessors, sb_gpu_blocks_wanted)};
     if ((int)facts->arithmetic != planner->settings.arithmetic || width > 256 || !call->keys ||
         !sb_attention_row_count(call) || (out_dtype != dtype && out_dtype != SB_F32) ||
         !has_small_counts(call) || !join_batch_axes(call, &batch) || !describe(call, &batch, p))
@@ -199,7 +200,7 @@ bool sb_attention_choose_tiles(const sb_planner *planner, const sb_attention *ca
                          sb_gpu_map_fits(&tiles->maps[1]);
     p->leaves_single_queries = has_starts && (p->sequences > 1 || p->queries == 1);
     if (only_decodes || p->leaves_single_queries)
-        tiles->decode = choose_decode(p, facts->multiprocessors);
+        tiles->decode = choose_decode(p, tiles->multiprocessors);
     if (!only_decodes)
         tiles->prefill = has_tma ? SB_PREFILL_WGMMA : SB_PREFILL_MMA;
     return true;
