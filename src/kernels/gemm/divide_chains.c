@@ -8,6 +8,15 @@ enum { BLOCK_DEPTH = 256, STRIP_COLUMNS = 64, LEAST_BLOCK = 4096, LEAST_SHARED_R
 _Static_assert(SB_LONGEST_CHAIN % BLOCK_DEPTH == 0 && BLOCK_DEPTH % SB_MOST_STEP_TERMS == 0,
                "a block holds whole steps of one chain");
 
+/* With few rows, reading b takes the time. If it is adjacent along the columns, wide and shallow
+ * blocks follow its memory. */
+enum { FEW_ROWS = 8, SWEPT_COLUMNS = 4096 };
+
+static bool sweeps_b(const sb_gemm *gemm) {
+    return gemm->rows <= FEW_ROWS && gemm->columns > STRIP_COLUMNS &&
+           gemm->problem.columns.axis[0].strides[SB_GEMM_B] == 1;
+}
+
 static int64_t count_shares(const sb_gemm *gemm) {
     return gemm->batches * sb_divide_up(gemm->rows, gemm->task_rows) *
            sb_divide_up(gemm->columns, gemm->task_columns);
@@ -55,12 +64,14 @@ void sb_gemm_divide_chains(sb_gemm *gemm, int threads) {
                           (2 * (double)gemm->rows / lanes + 0.5);
     const int workers = sb_useful_workers(threads, cycles);
 
-    gemm->block_depth = sb_min(sb_max(gemm->depth, 1), BLOCK_DEPTH);
+    gemm->block_depth =
+        sb_min(sb_max(gemm->depth, 1), sweeps_b(gemm) ? SB_MOST_STEP_TERMS : BLOCK_DEPTH);
     const int64_t block_columns = sb_round_up(LEAST_BLOCK / (gemm->block_depth + 4), STRIP_COLUMNS);
+    const int64_t widest = sweeps_b(gemm) ? SWEPT_COLUMNS : SB_CHAIN_TASK_SIDE;
     gemm->task_rows = sb_even_block(gemm->rows, SB_CHAIN_TASK_SIDE, 1);
-    gemm->task_columns = sb_min(
-        sb_even_block(gemm->columns, sb_max(block_columns, SB_CHAIN_TASK_SIDE), STRIP_COLUMNS),
-        sb_round_up(gemm->columns, 16));
+    gemm->task_columns =
+        sb_min(sb_even_block(gemm->columns, sb_max(block_columns, widest), STRIP_COLUMNS),
+               sb_round_up(gemm->columns, 16));
     share_out(gemm, workers);
     gemm->block_columns = sb_min(block_columns, gemm->task_columns);
     gemm->held_columns = gemm->task_columns + 16;

@@ -106,6 +106,7 @@ static void test_einsum_shapes(sb_stream *stream, test_stats *stats) {
         "wide f16[3,700] wide f16[3,700] spec=ij,ij->ij ->f32", "bf16[] bf16[] spec=, ->f32",
         "wide bf16[70,300] wide bf16[70,300] spec=ik,ik->i ->f64",
         "wide bf16[37,11,15] wide bf16[11,18,37] spec=dca,cbd->ba ->f32",
+        "wide f16[2,41] wide f16[41,300] spec=ik,kj->ij ->f32",
         "wide f16[24,7,9] wide f16[7,13] spec=adb,dc->cba ->f32",
         /* Only the first pair has two 16-bit factors; and below, none has. */
         "wide bf16[5,40] wide bf16[40,33] wide bf16[33,4] spec=ij,jk,kl->il ->f32",
