@@ -157,12 +157,12 @@ SB_INLINE vec invert_power_of_two(vec power) {
 
 /* Returns false, having written nothing, if the step is not a usual one. */
 SB_INLINE bool try_usual_step(int fraction_bits, strip_step step, bool shared, int vectors) {
-    words tops[STRIP_VECTORS], totals[STRIP_VECTORS];
+    words tops[STRIP_VECTORS] = {0}, totals[STRIP_VECTORS] = {0};
     find_tops(tops, step, shared, vectors);
     if (!are_usual(tops, vectors))
         return false;
 
-    vec scales[STRIP_VECTORS], rounded[STRIP_VECTORS], largest = vec_zero();
+    vec scales[STRIP_VECTORS] = {0}, rounded[STRIP_VECTORS] = {0}, largest = vec_zero();
     EACH_VECTOR(scales[v] = scale_for(tops[v], fraction_bits));
     EACH_VECTOR(totals[v] = words_truncate(vec_load(step.sums + v * LANES) * scales[v]));
     SB_UNROLL_BY_4
