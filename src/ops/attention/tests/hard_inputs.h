@@ -10,7 +10,8 @@ enum { HARD_QUERIES = 70, HARD_KEYS = 135 };
 #define HARD_KV "[1,1,135,W]"
 
 typedef struct hard_operands {
-    sb_tensor q, k, v, mask;
+    sb_tensor q, k, v;
+    sb_tensor mask; /* without data if the call has none */
 } hard_operands;
 
 typedef struct hard_input {
@@ -37,6 +38,19 @@ static inline void plant_nothing(const hard_operands *in) { (void)in; }
 static inline void plant_rising_scores(const hard_operands *in) {
     scale_view(tokens_of(in->k, 0, 64), -2, -2);
     scale_view(tokens_of(in->k, 128, HARD_KEYS - 128), 6, 6);
+}
+
+/* A rescale is usually exact, which hides where the blocks start. Here one key has a far higher
+ * score and a value of zero. The result is then what the others leave: those in its block get the
+ * least weight, or a subnormal one in f16, and those in earlier blocks fade. */
+static inline void plant_one_peak(const hard_operands *in) {
+    enum { PEAK = 100 };
+    fill_view(part_of(in->q, 3, 0, 1), 8);
+    fill_view(part_of(in->k, 3, 0, 1), 0);
+    set_in_token(in->k, PEAK, 0, in->k.dtype == SB_F16 ? 25 : 400);
+    fill_view(tokens_of(in->v, PEAK, 1), 0);
+    for (int key = 0; in->mask.data && key < HARD_KEYS; key++)
+        set_element(in->mask, key, key % 7 != 0);
 }
 
 /* In bf16, the first query's scores overflow. */
@@ -129,7 +143,9 @@ static const hard_input hard_inputs[] = {
     {"values that cancel", "", plant_cancelling_values},
     {"values that are not finite", "causal=1", plant_bad_values},
     {"those behind a window", "causal=1 window=20", plant_bad_values},
-    {"a window over a random mask", "bool[135] causal=1 window=33", plant_nothing},
+    {"blocks under a window", "causal=1 window=60 scale=0.125", plant_one_peak},
+    {"blocks under a window and a mask", "bool[135] causal=1 window=50 scale=0.125",
+     plant_one_peak},
     {"keys and queries that are not finite", "causal=1", plant_bad_keys},
     {"queries before the first key", "causal=1 offset=-9", plant_nothing},
     {"a random mask for each head", "bool[2,70,135]", plant_bad_values},
@@ -141,7 +157,8 @@ static const hard_input hard_inputs[] = {
 /* q is the call's input number `first`, and k, v and any mask follow it. */
 static inline void plant_in_call(const hard_input *input, const check_case *call, int first) {
     const sb_tensor *from = call->tensors + first;
-    input->plant(&(hard_operands){from[0], from[1], from[2], from[3]});
+    const sb_tensor mask = call->input_count > first + 3 ? from[3] : (sb_tensor){0};
+    input->plant(&(hard_operands){from[0], from[1], from[2], mask});
 }
 
 #endif

@@ -129,23 +129,6 @@ static void test_repeated_heads(const prefill *whole) {
     check_case_close(&call);
 }
 
-static void test_linear_memory(const trial *with) {
-    enum { LENGTH = 65536, THREADS = 16 };
-    test_stats *stats = with->stats;
-    sb_options options = SB_OPTIONS_INIT;
-    options.threads = THREADS;
-    const sb_tensor x = TEST_TENSOR(NULL, with->dtype, LENGTH, 64),
-                    mask = TEST_TENSOR(NULL, SB_BOOL, LENGTH);
-    sb_plan *plan;
-    sb_plan_info info = {.size = sizeof info};
-    if (!TEST_ASSERT_OK(sb_plan_op(&plan, "attention", (const sb_tensor *[]){&x, &x, &x, &mask, &x},
-                                   5, NULL, 0, &options)))
-        return;
-    TEST_ASSERT_OK(sb_plan_describe(plan, &info));
-    TEST_ASSERT(info.tasks >= THREADS && info.workspace < (size_t)THREADS * LENGTH * 16);
-    sb_plan_release(plan);
-}
-
 static void test_dense(sb_stream *stream, test_stats *stats) {
     for (int i = 0; i < SB_COUNT(hard_inputs); i++)
         run_trials(stream, stats, hard_inputs[i].name, compare_hard_input, &hard_inputs[i]);

@@ -109,6 +109,30 @@ static inline void sweep_seeded_calls(sb_stream *stream, test_stats *stats,
         run_trials(stream, stats, *cases, sweep_seeded_call, *cases);
 }
 
+/* A trial of the operator under test, which plans a long sequence with a mask. */
+static inline void test_linear_memory(const trial *with) {
+    enum { LENGTH = 65536, THREADS = 16 };
+    test_stats *stats = with->stats;
+    const sb_tensor x = TEST_TENSOR(NULL, with->dtype, 1, 1, LENGTH, 64),
+                    mask = TEST_TENSOR(NULL, SB_BOOL, LENGTH);
+    const sb_op_info *op;
+    if (!TEST_ASSERT_OK(sb_op_find(stats->test, &op)))
+        return;
+    const sb_tensor *operands[SB_MAX_OPERANDS];
+    const int count = op->min_inputs + 1 + op->output_count;
+    for (int i = 0; i < count; i++)
+        operands[i] = i == op->min_inputs ? &mask : &x;
+    sb_options options = SB_OPTIONS_INIT;
+    options.threads = THREADS;
+    sb_plan *plan;
+    if (!TEST_ASSERT_OK(sb_plan_op(&plan, op->name, operands, count, NULL, 0, &options)))
+        return;
+    sb_plan_info info = {.size = sizeof info};
+    TEST_ASSERT_OK(sb_plan_describe(plan, &info));
+    TEST_ASSERT(info.tasks >= THREADS && info.workspace < (size_t)THREADS * LENGTH * 8);
+    sb_plan_release(plan);
+}
+
 /* A view of `count` indices of one axis. */
 static inline sb_tensor part_of(sb_tensor tensor, int axis, int64_t first, int64_t count) {
     tensor.data =

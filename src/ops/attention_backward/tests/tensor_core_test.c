@@ -106,20 +106,6 @@ static void test_repeated_heads(const trial *with) {
     check_case_close(&repeated);
 }
 
-static void test_linear_memory(const trial *with) {
-    enum { LENGTH = 65536, THREADS = 16 };
-    test_stats *stats = with->stats;
-    sb_options options = SB_OPTIONS_INIT;
-    options.threads = THREADS;
-    const sb_tensor x = TEST_TENSOR(NULL, with->dtype, 1, 1, LENGTH, 64);
-    sb_plan *plan;
-    if (!TEST_ASSERT_OK(sb_plan_op(&plan, op, (const sb_tensor *[]){&x, &x, &x, &x, &x, &x, &x}, 7,
-                                   NULL, 0, &options)))
-        return;
-    TEST_ASSERT(sb_plan_workspace(plan) < (size_t)THREADS * LENGTH * 16);
-    sb_plan_release(plan);
-}
-
 static void test_tensor_cores(sb_stream *stream, test_stats *stats) {
     static const char *const seeded[] = {
         "[2,3,9,W] [2,3,9,W] [2,1,66,W] [2,1,66,W] [2,3,1,66] causal=1",
