@@ -1,219 +1,86 @@
-/* out[batch, row, column] = alpha * dot(a[batch, row, :], b[batch, column, :]) + beta * c
+/* Tiled products under `ieee`.
  *
- * A thread always runs whole leaves of its own outputs, so threads lie across outputs or across
- * leaves, and never within one. Indices past the end of the depth read as 0 in both inputs. */
-#include "gpu/kernels/gemm_arguments.h"
-#include "gpu/trees.h"
+ * A block's threads are 16 by 16. Each holds one square of 4 x 4 sums, or in a wide tile four such
+ * squares, 64 apart. Slices of the inputs go through two shared buffers, so the threads load the
+ * next ones while they multiply the present ones.
+ *
+ * A thread runs whole leaves of its own outputs. A finished leaf goes to a stack in the thread's
+ * own memory, which costs one store and one load for a leaf's fmas. */
+#include "gpu/kernels/gemm_slices.h"
 
-typedef struct inputs {
-    GLOBAL char *a, *b;
-    int64_t block;
-} inputs;
+enum {
+    SQUARE_PITCH = 64,
+    PADDING = 4, /* after each term's lines in shared memory, against bank conflicts */
+    SLICE_ROOM = SLICE + PADDING * (SLICE / GEMM_SIDE)
+};
 
-#define INPUTS                                                                                     \
-    { BUFFER(0), BUFFER(1), BLOCK }
+/* ---- A thread's sums ---- */
 
-typedef struct ending {
-    FIXED gemm_arguments *p;
-    GLOBAL char *out, *c;
-    GLOBAL real *partials;
-    real alpha, beta;
-} ending;
+/* Each pair of columns lies swapped. A quad takes four adjacent registers, whose banks alternate,
+ * so an fma then never finds its sum in the same bank as its element of b. */
+typedef struct square {
+    quad row[4];
+} square;
 
-#define ENDING                                                                                     \
-    { ARGUMENTS, BUFFER(2), BUFFER(3), (GLOBAL real *)BUFFER(4), SCALAR(0), SCALAR(1) }
+/* `span` is the number of squares down and across, and is a constant. A thread's squares lie in
+ * arrays, row by row. */
+#define EACH_SQUARE(s, span)                                                                       \
+    SB_UNROLL                                                                                      \
+    for (int s = 0; s < (span) * (span); s++)
 
-/* Four columns of a row of whole dots. */
-SB_INLINE void finish(ending to, int64_t batch, int64_t row, int64_t column, int64_t end,
-                      quad dots) {
-    FIXED gemm_arguments *p = to.p;
-    const offsets outer = offsets_at(&p->batch, batch), down = offsets_at(&p->rows, row);
-    EACH_OF_FOUR(i) dots.at[i] = multiply(to.alpha, add(dots.at[i], 0));
-    if (p->dtypes[GEMM_C] >= 0 && to.beta != 0) {
-        const quad c = read_run(make_run(to.c, p->dtypes[GEMM_C], GEMM_C,
-                                         outer.of[GEMM_C] + down.of[GEMM_C], &p->columns),
-                                column, end, 0);
-        EACH_OF_FOUR(i) dots.at[i] = add(dots.at[i], multiply(to.beta, c.at[i]));
-    }
-    write_run(make_run(to.out, p->dtypes[GEMM_OUT], GEMM_OUT,
-                       outer.of[GEMM_OUT] + down.of[GEMM_OUT], &p->columns),
-              column, end, dots);
+/* The corner of the thread's first square. A warp covers 4 x 8 squares, so that its reads of shared
+ * memory are broadcasts. */
+SB_INLINE int own_top(void) { return 4 * (THREAD / 64 * 4 + THREAD / 8 % 4); }
+SB_INLINE int own_left(void) { return 4 * (THREAD / 32 % 2 * 8 + THREAD % 8); }
+
+SB_INLINE void clear(square *sums, int span) {
+    EACH_SQUARE(s, span) EACH_OF_FOUR(i) sums[s].row[i] = splat(0);
 }
 
-/* The same of one part, for the columns below `end`. */
-SB_INLINE void deliver(ending to, int64_t part, int64_t batch, int64_t row, int64_t column,
-                       int64_t end, quad dots) {
-    FIXED gemm_arguments *p = to.p;
-    if (row >= p->rows.count || column >= end)
-        return;
-    if (p->parts == 1)
-        finish(to, batch, row, column, end, dots);
-    else
-        store_quad((GLOBAL char *)to.partials, REAL_DTYPE,
-                   ((part * p->batch.count + batch) * p->rows.count + row) * p->columns.count +
-                       column,
-                   1, end - column, dots);
+SB_INLINE quad swap_pairs(quad x) {
+    const quad swapped = {{x.at[1], x.at[0], x.at[3], x.at[2]}};
+    return swapped;
 }
 
-KERNEL(join_parts, gemm_arguments) {
-    FIXED gemm_arguments *p = ARGUMENTS;
-    const ending to = ENDING;
-    const int64_t outputs = p->batch.count * p->rows.count * p->columns.count,
-                  output = BLOCK * SB_GPU_THREADS + THREAD;
-    if (output >= outputs)
-        return;
-    real stack[TREE_LEVELS], total = 0;
-    for (int64_t part = 0; part < p->parts; part++)
-        total =
-            carry(GPU_SUM, stack, part, part + 1 == p->parts, to.partials[part * outputs + output]);
-    const int64_t line = quotient(output, p->columns.count), batch = quotient(line, p->rows.count);
-    const int64_t column = output - line * p->columns.count;
-    finish(to, batch, line - batch * p->rows.count, column, column + 1, splat(total));
+SB_INLINE void add_outer_product(square *sums, quad of_a, quad of_b) {
+    const quad column = of_a, row = swap_pairs(of_b);
+    EACH_HELD(i, j) sums->row[i].at[j] = multiply_add(column.at[i], row.at[j], sums->row[i].at[j]);
 }
 
-/* ---- Few rows: a thread takes one leaf of one column, for up to eight rows ---- */
-
-/* These take the dtype of a whole leaf of wide quads as a constant, so that its loads have no
- * branch between them and are in flight together. */
-enum { ANY_LAYOUT = -1 };
-
-SB_INLINE sixteen read_quarter(run from, int dtype, int64_t first, int64_t end) {
-#ifdef SB_IN_F32
-    if (dtype != ANY_LAYOUT)
-        return read_wide(from, dtype, first, 4, SB_GPU_HELD, 0);
-#endif
-    return read_sixteen(false, from, first, 4, end, 0);
+SB_INLINE void add_square(square *sums, const square *earlier) {
+    EACH_HELD(i, j) sums->row[i].at[j] = add(earlier->row[i].at[j], sums->row[i].at[j]);
 }
 
-SB_INLINE void read_leaf(sixteen *leaf, run from, int dtype, int64_t first, int64_t end) {
-    EACH_OF_FOUR(n) leaf[n] = read_quarter(from, dtype, first + n * SB_GPU_HELD, end);
-}
-
-SB_INLINE real dot_leaf(const sixteen *leaf, run with, int dtype, int64_t first, int64_t end) {
-    real sum = 0;
-    EACH_OF_FOUR(n) {
-        const sixteen x = read_quarter(with, dtype, first + n * SB_GPU_HELD, end);
-        EACH_HELD(q, i) sum = multiply_add(x.of[q].at[i], leaf[n].of[q].at[i], sum);
-    }
-    return sum;
-}
-
-#define FOR_DTYPE(function, leaf, of)                                                              \
-    (!wide                    ? function(leaf, of, ANY_LAYOUT, first, end)                         \
-     : (of).dtype == GPU_F32  ? function(leaf, of, GPU_F32, first, end)                            \
-     : (of).dtype == GPU_BF16 ? function(leaf, of, GPU_BF16, first, end)                           \
-                              : function(leaf, of, GPU_F16, first, end))
-
-/* If it is `wide`, the depth is whole leaves. */
-SB_INLINE void multiply_thin(inputs from, ending to, LOCAL real *sums, bool wide) {
-    FIXED gemm_arguments *p = to.p;
-    const int leaves = (int)p->part_leaves, lanes = shifted(SB_GPU_THREADS, leaves),
-              leaf = shifted(THREAD, lanes);
-    const int64_t part = quotient(from.block, p->tiles_across);
-    const int64_t slot = (from.block - part * p->tiles_across) * lanes + (THREAD & (lanes - 1));
-    const int64_t band = quotient(slot, p->columns.count), column = slot - band * p->columns.count;
-    const int64_t batch = quotient(band, p->tiles_down),
-                  top = (band - batch * p->tiles_down) * GEMM_THIN_ROWS;
-    const int rows = batch < p->batch.count ? (int)least(p->rows.count - top, GEMM_THIN_ROWS) : 0;
-    const int64_t first = (part * leaves + leaf) * SB_GPU_LEAF;
-    const int64_t end = rows ? least(first + SB_GPU_LEAF, p->depth.count) : 0;
-
-    const offsets outer = offsets_at(&p->batch, batch);
-    const run b =
-        make_run(from.b, p->dtypes[GEMM_B], GEMM_B,
-                 outer.of[GEMM_B] + offsets_at(&p->columns, column).of[GEMM_B], &p->depth);
-    sixteen weights[4];
-    if (first < end)
-        FOR_DTYPE(read_leaf, weights, b);
+/* The stack is a binary counter: level n holds a subtree of 2^n leaves while bit n of the number of
+ * finished leaves is set. A new leaf joins the levels that its carry runs through. The last leaf
+ * joins all that are left, and the whole tree is then at level 0. */
+SB_INLINE void push_leaf(square *stack, square *sums, int span, int leaf, bool is_last) {
+    int level = 0;
     ROLLED
-    for (int row = 0; row < rows; row++) {
-        const run a =
-            make_run(from.a, p->dtypes[GEMM_A], GEMM_A,
-                     outer.of[GEMM_A] + offsets_at(&p->rows, top + row).of[GEMM_A], &p->depth);
-        sums[row * SB_GPU_THREADS + THREAD] = first < end ? FOR_DTYPE(dot_leaf, weights, a) : 0;
+    for (; leaf >> level && (is_last || leaf >> level & 1); level++) {
+        if (!(leaf >> level & 1))
+            continue;
+        EACH_SQUARE(s, span) add_square(&sums[s], &stack[level * span * span + s]);
     }
+    EACH_SQUARE(s, span) stack[(is_last ? 0 : level) * span * span + s] = sums[s];
+}
 
-    /* A round joins eight subtrees. The threads of their leaves share out the rows. */
-    int step = 1;
+SB_INLINE void deliver_tile(product job, tile_place at, const square *dots, int span) {
     ROLLED
-    do { /* at least once, as EACH_ROUND explains */
-        const int span = min(8 * step, leaves), own = leaf & (span - 1);
-        BARRIER();
+    for (int own_row = 0; own_row < 4 * span; own_row++) {
+        const int down = own_row / 4, i = own_row % 4;
+        const int64_t row = at.corner[GEMM_A] + own_top() + down * SQUARE_PITCH + i;
+        if (row >= job.p->rows.count)
+            break;
+        const output_row to = find_output_row(job, at.part, at.batch, row);
         ROLLED
-        for (int row = own; row < rows; row += span) {
-            LOCAL real *at = sums + row * SB_GPU_THREADS + THREAD - own * lanes;
-            quad halves[2];
-            SB_UNROLL
-            for (int i = 0; i < 8; i++)
-                halves[i / 4].at[i % 4] = i * step < span ? at[i * step * lanes] : 0;
-            *at = add(join_quad(GPU_SUM, halves[0]), join_quad(GPU_SUM, halves[1]));
-        }
-    } while ((step *= 8) < leaves);
-    ROLLED
-    for (int row = leaf; row < rows; row += leaves) /* which this thread joined last */
-        deliver(to, part, batch, top + row, column, column + 1,
-                splat(sums[row * SB_GPU_THREADS + THREAD - leaf * lanes]));
-}
-
-#define THIN_KERNEL(name, wide)                                                                    \
-    KERNEL(name, gemm_arguments) {                                                                 \
-        SHARED real sums[GEMM_THIN_ROWS * SB_GPU_THREADS];                                         \
-        const inputs from = INPUTS;                                                                \
-        const ending to = ENDING;                                                                  \
-        multiply_thin(from, to, sums, wide);                                                       \
+        for (int across = 0; across < span; across++)
+            deliver(job, to, at.corner[GEMM_B] + own_left() + across * SQUARE_PITCH,
+                    job.p->columns.count, swap_pairs(dots[down * span + across].row[i]));
     }
-
-THIN_KERNEL(thin, false)
-#ifdef SB_IN_F32
-THIN_KERNEL(wide_thin, true)
-#endif
-
-/* ---- Tiles ----
- *
- * A block's threads are 16 by 16, and each holds `quads` by `quads` squares of 4 x 4 sums, 64
- * apart. Slices of the inputs go through two shared buffers as [depth][side], with each thread
- * loading four elements of each while the block multiplies the slice before. A finished leaf goes
- * to a stack in the thread's own memory, which costs one store and one load for 64 fmas. */
-
-enum { SLICE = 4 * SB_GPU_THREADS, SLICE_ROOM = SLICE + 4 * 16 /* a line has four spare */ };
-
-typedef struct tile_place {
-    int64_t part, batch, corner[2], first, leaves;
-} tile_place;
-
-/* Blocks that run together cover eight rows of tiles, so that they share both inputs in the cache.
- */
-SB_INLINE tile_place place_tile(FIXED gemm_arguments *p, int64_t block, int side) {
-    const int64_t tiles = p->tiles_down * p->tiles_across, matrix = quotient(block, tiles),
-                  tile = block - matrix * tiles;
-    const int64_t band = quotient(tile, 8 * p->tiles_across),
-                  within = tile - band * 8 * p->tiles_across;
-    const int64_t height = least(p->tiles_down - 8 * band, 8), across = quotient(within, height);
-    tile_place at;
-    at.part = quotient(matrix, p->batch.count);
-    at.batch = matrix - at.part * p->batch.count;
-    at.corner[0] = (8 * band + within - across * height) * side;
-    at.corner[1] = across * side;
-    at.first = at.part * p->part_leaves * SB_GPU_LEAF;
-    at.leaves = least(p->part_leaves, (p->depth.count - at.first + SB_GPU_LEAF - 1) / SB_GPU_LEAF);
-    return at;
 }
 
-/* Where a thread's four elements start within a slice. */
-typedef struct spot {
-    int line, depth;
-} spot;
-
-SB_INLINE spot spot_in_slice(bool along_depth, int side) {
-    const int deep = SLICE / side;
-    const spot found = {along_depth ? THREAD / (deep / 4) : THREAD % (side / 4) * 4,
-                        along_depth ? THREAD % (deep / 4) * 4 : THREAD / (side / 4)};
-    return found;
-}
-
-/* Which of the 16 x 16 a thread is. A warp covers 4 x 8, so its shared reads are broadcasts. */
-SB_INLINE int own_row(void) { return THREAD / 64 * 4 + THREAD / 8 % 4; }
-SB_INLINE int own_column(void) { return THREAD / 32 % 2 * 8 + THREAD % 8; }
+/* ---- Slices in shared memory, as [term][line] ---- */
 
 #ifdef SB_IN_F32
 SB_INLINE quad read_shared(LOCAL const real *at) {
@@ -234,198 +101,177 @@ SB_INLINE quad read_shared(LOCAL const real *at) {
 SB_INLINE void write_shared(LOCAL real *at, quad x) { EACH_OF_FOUR(i) at[i] = x.at[i]; }
 #endif
 
-SB_INLINE void stash(LOCAL real *slice, int side, bool along_depth, quad x) {
-    const spot own = spot_in_slice(along_depth, side);
-    LOCAL real *to = slice + own.depth * (side + 4) + own.line;
+SB_INLINE void share_quad(LOCAL real *slice, int side, bool along_depth, quad x) {
+    const slice_place own = own_place_in_slice(along_depth, side);
+    const int pitch = side + PADDING;
+    LOCAL real *to = slice + own.term * pitch + own.line;
     if (along_depth)
-        EACH_OF_FOUR(i) to[i * (side + 4)] = x.at[i];
+        EACH_OF_FOUR(i) to[i * pitch] = x.at[i];
     else
         write_shared(to, x);
 }
 
-/* sums[(4 * down + i) * quads + across] is row i of that square. */
-SB_INLINE void multiply_slices(quad *sums, LOCAL const real *a, LOCAL const real *b, int quads) {
-    const int side = 64 * quads;
+SB_INLINE void multiply_slices(square *sums, int span, LOCAL const real *a, LOCAL const real *b) {
+    const int side = span * SQUARE_PITCH, pitch = side + PADDING;
     SB_UNROLL
-    for (int k = 0; k < SLICE / side; k++) {
-        quad left[2], right[2];
+    for (int term = 0; term < SLICE / side; term++) {
+        quad of_a[2], of_b[2];
         SB_UNROLL
-        for (int q = 0; q < quads; q++) {
-            left[q] = read_shared(a + k * (side + 4) + 64 * q + 4 * own_row());
-            right[q] = read_shared(b + k * (side + 4) + 64 * q + 4 * own_column());
+        for (int i = 0; i < span; i++) {
+            of_a[i] = read_shared(a + term * pitch + i * SQUARE_PITCH + own_top());
+            of_b[i] = read_shared(b + term * pitch + i * SQUARE_PITCH + own_left());
         }
-        SB_UNROLL
-        for (int n = 0; n < 4 * quads * quads; n++)
-            EACH_OF_FOUR(j)
-        sums[n].at[j] = multiply_add(left[n / quads / 4].at[n / quads % 4], right[n % quads].at[j],
-                                     sums[n].at[j]);
+        EACH_SQUARE(s, span) add_outer_product(&sums[s], of_a[s / span], of_b[s % span]);
     }
 }
 
-/* As carry. It clears the sums for the next leaf. After the last, the stack starts with the tree.
- */
-SB_INLINE void carry_sums(quad *sums, quad *stack, int count, int leaf, bool is_last) {
-    int level = 0;
-    ROLLED
-    for (; leaf >> level && (is_last || leaf >> level & 1); level++) {
-        if (!(leaf >> level & 1))
-            continue;
-        SB_UNROLL
-        for (int n = 0; n < count; n++)
-            EACH_OF_FOUR(j) sums[n].at[j] = add(stack[level * count + n].at[j], sums[n].at[j]);
-    }
-    SB_UNROLL
-    for (int n = 0; n < count; n++) {
-        stack[(is_last ? 0 : level) * count + n] = sums[n];
-        sums[n] = splat(0);
-    }
-}
-
-SB_INLINE void deliver_tile(ending to, tile_place at, const quad *dots, int quads) {
-    ROLLED
-    for (int n = 0; n < 4 * quads * quads; n++)
-        deliver(to, at.part, at.batch,
-                at.corner[0] + n / quads / 4 * 64 + 4 * own_row() + n / quads % 4,
-                at.corner[1] + n % quads * 64 + 4 * own_column(), to.p->columns.count, dots[n]);
-}
-
-/* A thread's four elements of one input, in any layout and dtype. */
-SB_INLINE quad fetch_any(FIXED gemm_arguments *p, GLOBAL char *data, int input, int64_t start,
-                         int64_t line, int64_t k) {
-    FIXED sb_gpu_axes *lines = input == GEMM_A ? &p->rows : &p->columns;
-    if (p->along_depth[input])
-        return read_run(make_run(data, p->dtypes[input], input, start, &p->depth), k,
-                        line < lines->count ? p->depth.count : 0, 0);
-    const int64_t deep =
-        p->depth.rank > 1 ? offset_at(&p->depth, input, k) : k * p->depth.axis[0].strides[input];
-    return read_run(make_run(data, p->dtypes[input], input, start + deep, lines), line,
-                    k < p->depth.count ? lines->count : 0, 0);
-}
+/* ---- Tiles of 64 x 64, for any layout and dtype ---- */
 
 KERNEL(tiles, gemm_arguments) {
-    enum {
-        DEEP = SLICE / GEMM_SIDE,
-        STEPS = SB_GPU_LEAF / DEEP,
-        BUFFERS = sizeof(real) == 4 ? 2 : 1
-    };
+    enum { DEPTH = SLICE / GEMM_SIDE, BUFFERS = sizeof(real) == 4 ? 2 : 1 };
     SHARED real slices[BUFFERS * 2 * SLICE_ROOM];
-    FIXED gemm_arguments *p = ARGUMENTS;
-    const tile_place at = place_tile(p, BLOCK, GEMM_SIDE);
-    const offsets outer = offsets_at(&p->batch, at.batch);
-    const spot of_a = spot_in_slice(p->along_depth[GEMM_A], GEMM_SIDE),
-               of_b = spot_in_slice(p->along_depth[GEMM_B], GEMM_SIDE);
-    const int64_t row = at.corner[0] + of_a.line, column = at.corner[1] + of_b.line;
-    const int64_t a_start = outer.of[GEMM_A] +
-                            (p->along_depth[GEMM_A] ? offset_at(&p->rows, GEMM_A, row) : 0),
-                  b_start = outer.of[GEMM_B] +
-                            (p->along_depth[GEMM_B] ? offset_at(&p->columns, GEMM_B, column) : 0);
-    const int steps = (int)least(at.leaves * STEPS, (p->depth.count - at.first + DEEP - 1) / DEEP);
-    quad sums[4], stack[GEMM_LEVELS * 4];
-    EACH_OF_FOUR(n) sums[n] = splat(0);
-    quad a = fetch_any(p, BUFFER(0), GEMM_A, a_start, row, at.first + of_a.depth);
-    quad b = fetch_any(p, BUFFER(1), GEMM_B, b_start, column, at.first + of_b.depth);
-    for (int step = 0; step < steps; step++) {
-        LOCAL real *slice = slices + step % BUFFERS * 2 * SLICE_ROOM;
-        const int64_t next = at.first + (step + 1) * DEEP;
+    const product job = PRODUCT;
+    FIXED gemm_arguments *p = job.p;
+    const tile_place at = place_tile(job, GEMM_SIDE);
+    const slice_reader a = start_reader(job, GEMM_A, at, GEMM_SIDE),
+                       b = start_reader(job, GEMM_B, at, GEMM_SIDE);
+    square sums, stack[GEMM_LEVELS];
+    clear(&sums, 1);
+    quad next_a = read_slice(p, a, 0), next_b = read_slice(p, b, 0);
+    for (int term = 0; term < at.terms; term += DEPTH) {
+        LOCAL real *a_slice = slices + term / DEPTH % BUFFERS * 2 * SLICE_ROOM,
+                   *b_slice = a_slice + SLICE_ROOM;
         if (BUFFERS == 1)
             BARRIER();
-        stash(slice, GEMM_SIDE, p->along_depth[GEMM_A], a);
-        stash(slice + SLICE_ROOM, GEMM_SIDE, p->along_depth[GEMM_B], b);
+        share_quad(a_slice, GEMM_SIDE, p->along_depth[GEMM_A], next_a);
+        share_quad(b_slice, GEMM_SIDE, p->along_depth[GEMM_B], next_b);
         BARRIER();
-        a = fetch_any(p, BUFFER(0), GEMM_A, a_start, row, next + of_a.depth);
-        b = fetch_any(p, BUFFER(1), GEMM_B, b_start, column, next + of_b.depth);
-        multiply_slices(sums, slice, slice + SLICE_ROOM, 1);
-        if (step % STEPS == STEPS - 1 || step + 1 == steps)
-            carry_sums(sums, stack, 4, step / STEPS, step + 1 == steps);
+        next_a = read_slice(p, a, term + DEPTH);
+        next_b = read_slice(p, b, term + DEPTH);
+        multiply_slices(&sums, 1, a_slice, b_slice);
+        const bool is_last = term + DEPTH >= at.terms;
+        if (is_last || (term + DEPTH) % SB_IEEE_LEAF == 0) {
+            push_leaf(stack, &sums, 1, term / SB_IEEE_LEAF, is_last);
+            clear(&sums, 1);
+        }
     }
-    const ending to = ENDING;
-    deliver_tile(to, at, stack, 1);
+    deliver_tile(job, at, stack, 1);
 }
+
+/* ---- Wide tiles, for inputs that hold floats in aligned quads, along one axis of depth ---- */
 
 #ifdef SB_IN_F32
 
-/* For inputs that hold floats in aligned quads, along one axis of depth. A thread then just steps a
- * pointer. Lines past the end repeat the last, since their sums are never written. */
-typedef struct cursor {
-    GLOBAL const char *next;
-    int left; /* of the depth, from this thread's place in the next slice */
-} cursor;
-
-SB_INLINE cursor start_cursor(FIXED gemm_arguments *p, GLOBAL const char *data, int input,
-                              tile_place at) {
-    FIXED sb_gpu_axes *lines = input == GEMM_A ? &p->rows : &p->columns;
-    const spot own = spot_in_slice(p->along_depth[input], GEMM_WIDE_SIDE);
-    const int64_t line =
-        least(at.corner[input] + own.line, lines->count - (p->along_depth[input] ? 1 : 4));
-    const int64_t start = offset_at(&p->batch, input, at.batch) + offset_at(lines, input, line) +
-                          (at.first + own.depth) * p->depth.axis[0].strides[input];
-    const cursor made = {data + start * size_of((int)p->dtypes[input]),
-                         (int)least(p->depth.count - at.first, at.leaves * SB_GPU_LEAF) -
-                             own.depth};
-    return made;
-}
-
-SB_INLINE uint4 advance(FIXED gemm_arguments *p, cursor *from, int input, int dtype) {
-    const int deep = SLICE / GEMM_WIDE_SIDE;
-    const uint4 raw = fetch_wide_if(from->left > 0, from->next, dtype, 0);
-    from->next += p->depth.axis[0].strides[input] * (dtype == GPU_F32 ? 4 * deep : 2 * deep);
-    from->left -= deep;
-    return raw;
-}
-
-/* A step takes two slices of each input, if there is room. */
-enum { WIDE_SLICES = SHARED_BYTES >= 2 * 2 * 2 * SLICE_ROOM * sizeof(real) ? 2 : 1 };
+enum {
+    WIDE_SPAN = GEMM_WIDE_SIDE / SQUARE_PITCH,
+    WIDE_SLICE_DEPTH = SLICE / GEMM_WIDE_SIDE,
+    /* A round takes two slices of each input, if two buffers of that size fit. */
+    ROUND_SLICES = SHARED_BYTES >= 2 * 2 * 2 * SLICE_ROOM * sizeof(real) ? 2 : 1,
+    ROUND_DEPTH = ROUND_SLICES * WIDE_SLICE_DEPTH,
+    ROUND_ROOM = ROUND_SLICES * SLICE_ROOM
+};
 
 #define EACH_SLICE(s)                                                                              \
     SB_UNROLL                                                                                      \
-    for (int s = 0; s < WIDE_SLICES; s++)
+    for (int s = 0; s < ROUND_SLICES; s++)
 
-SB_INLINE void multiply_wide(inputs from, ending to, LOCAL real *slices, int a_dtype, int b_dtype) {
-    enum { DEEP = WIDE_SLICES * SLICE / GEMM_WIDE_SIDE, STEPS = SB_GPU_LEAF / DEEP, SUMS = 16 };
-    FIXED gemm_arguments *p = to.p;
-    const tile_place at = place_tile(p, from.block, GEMM_WIDE_SIDE);
-    cursor of_a = start_cursor(p, from.a, GEMM_A, at), of_b = start_cursor(p, from.b, GEMM_B, at);
-    const int steps = (int)least(at.leaves * STEPS, (p->depth.count - at.first + DEEP - 1) / DEEP);
-    quad sums[SUMS], stack[GEMM_LEVELS * SUMS];
-    SB_UNROLL
-    for (int n = 0; n < SUMS; n++)
-        sums[n] = splat(0);
-    uint4 a[WIDE_SLICES], b[WIDE_SLICES];
-    EACH_SLICE(s) {
-        a[s] = advance(p, &of_a, GEMM_A, a_dtype);
-        b[s] = advance(p, &of_b, GEMM_B, b_dtype);
-    }
-    for (int step = 0; step < steps; step++) {
-        LOCAL real *left = slices + (step & 1) * WIDE_SLICES * 2 * SLICE_ROOM,
-                   *right = left + WIDE_SLICES * SLICE_ROOM;
-        EACH_SLICE(s) {
-            stash(left + s * SLICE_ROOM, GEMM_WIDE_SIDE, p->along_depth[GEMM_A],
-                  widen(a[s], a_dtype));
-            stash(right + s * SLICE_ROOM, GEMM_WIDE_SIDE, p->along_depth[GEMM_B],
-                  widen(b[s], b_dtype));
-        }
-        /* After the barrier, ptxas would move these loads below the arithmetic that hides them. */
-        EACH_SLICE(s) {
-            a[s] = advance(p, &of_a, GEMM_A, a_dtype);
-            b[s] = advance(p, &of_b, GEMM_B, b_dtype);
-        }
-        BARRIER();
-        EACH_SLICE(s) multiply_slices(sums, left + s * SLICE_ROOM, right + s * SLICE_ROOM, 2);
-        if ((step & (STEPS - 1)) == STEPS - 1 || step + 1 == steps)
-            carry_sums(sums, stack, SUMS, step / STEPS, step + 1 == steps);
-    }
-    deliver_tile(to, place_tile(p, from.block, GEMM_WIDE_SIDE), stack, 2);
+/* A thread's share of one input. It only has to step a pointer. */
+typedef struct wide_reader {
+    int dtype;
+    bool along_depth;
+    GLOBAL const char *next;
+    int64_t stride; /* from one term to the next, in elements */
+    int terms_left; /* from the thread's place in the next slice */
+    uint4 fetched[ROUND_SLICES];
+} wide_reader;
+
+/* Lines past the end repeat the last, since their sums are never written. */
+SB_INLINE wide_reader start_wide_reader(product job, int input, tile_place at, int dtype,
+                                        bool along_depth) {
+    FIXED gemm_arguments *p = job.p;
+    FIXED sb_gpu_axes *lines = lines_of(p, input);
+    const slice_place own = own_place_in_slice(along_depth, GEMM_WIDE_SIDE);
+    const int64_t line = least(at.corner[input] + own.line, lines->count - (along_depth ? 1 : 4));
+    const int64_t stride = p->depth.axis[0].strides[input];
+    const int64_t start = offset_at(&p->batch, input, at.batch) + offset_at(lines, input, line) +
+                          (at.first_term + own.term) * stride;
+    wide_reader made;
+    made.dtype = dtype;
+    made.along_depth = along_depth;
+    made.next = (input == GEMM_A ? job.a : job.b) + start * size_of(dtype);
+    made.stride = stride;
+    made.terms_left = at.terms - own.term;
+    return made;
 }
 
-#define WIDE_KERNEL(name, a_dtype, b_dtype)                                                        \
+SB_INLINE void fetch_round(wide_reader *from) {
+    EACH_SLICE(s) {
+        from->fetched[s] = fetch_wide_if(from->terms_left > 0, from->next, from->dtype, 0);
+        from->next += from->stride * WIDE_SLICE_DEPTH * (from->dtype == GPU_F32 ? 4 : 2);
+        from->terms_left -= WIDE_SLICE_DEPTH;
+    }
+}
+
+SB_INLINE void share_round(LOCAL real *slices, const wide_reader *from) {
+    EACH_SLICE(s) {
+        share_quad(slices + s * SLICE_ROOM, GEMM_WIDE_SIDE, from->along_depth,
+                   widen(from->fetched[s], from->dtype));
+    }
+}
+
+SB_INLINE void multiply_round(square *sums, LOCAL real *buffer, wide_reader *a, wide_reader *b) {
+    LOCAL real *a_slices = buffer, *b_slices = buffer + ROUND_ROOM;
+    share_round(a_slices, a);
+    share_round(b_slices, b);
+    /* After the barrier, ptxas would move these loads below the arithmetic that hides them. */
+    fetch_round(a);
+    fetch_round(b);
+    BARRIER();
+    EACH_SLICE(s) {
+        multiply_slices(sums, WIDE_SPAN, a_slices + s * SLICE_ROOM, b_slices + s * SLICE_ROOM);
+    }
+}
+
+SB_INLINE void multiply_wide(product job, LOCAL real *buffers, int a_dtype, int b_dtype,
+                             bool a_along_depth, bool b_along_depth) {
+    const tile_place at = place_tile(job, GEMM_WIDE_SIDE);
+    wide_reader a = start_wide_reader(job, GEMM_A, at, a_dtype, a_along_depth),
+                b = start_wide_reader(job, GEMM_B, at, b_dtype, b_along_depth);
+    square sums[WIDE_SPAN * WIDE_SPAN], stack[GEMM_LEVELS * WIDE_SPAN * WIDE_SPAN];
+    fetch_round(&a);
+    fetch_round(&b);
+
+    /* With a loop of its own for a leaf, ptxas moves the sums between registers only once in each.
+     * Both loops run at least once, as EACH_ROUND explains. */
+    int term = 0;
+    ROLLED
+    do {
+        const int leaf = term / SB_IEEE_LEAF, leaf_end = (int)least(term + SB_IEEE_LEAF, at.terms);
+        clear(sums, WIDE_SPAN);
+        ROLLED
+        do
+            multiply_round(sums, buffers + (term & ROUND_DEPTH ? 2 * ROUND_ROOM : 0), &a, &b);
+        while ((term += ROUND_DEPTH) < leaf_end);
+        push_leaf(stack, sums, WIDE_SPAN, leaf, term >= at.terms);
+    } while (term < at.terms);
+
+    /* Finding the place again frees its registers for the loop. */
+    deliver_tile(job, place_tile(job, GEMM_WIDE_SIDE), stack, WIDE_SPAN);
+}
+
+#define WIDE_KERNEL(name, ...)                                                                     \
     KERNEL(name, gemm_arguments) {                                                                 \
-        SHARED real slices[2 * 2 * WIDE_SLICES * SLICE_ROOM];                                      \
-        const inputs from = INPUTS;                                                                \
-        const ending to = ENDING;                                                                  \
-        multiply_wide(from, to, slices, a_dtype, b_dtype);                                         \
+        SHARED real buffers[2 * 2 * ROUND_ROOM];                                                   \
+        const product job = PRODUCT;                                                               \
+        multiply_wide(job, buffers, __VA_ARGS__);                                                  \
     }
 
-WIDE_KERNEL(wide_tiles, GPU_F32, GPU_F32)
-WIDE_KERNEL(converting_wide_tiles, (int)to.p->dtypes[GEMM_A], (int)to.p->dtypes[GEMM_B])
+/* In f32, the usual layouts have their own kernels, since a choice in the loop costs issue slots
+ * that fmas could have. The letters are BLAS's, for row-major matrices. */
+WIDE_KERNEL(wide_tiles_nn, GPU_F32, GPU_F32, true, false)
+WIDE_KERNEL(wide_tiles_nt, GPU_F32, GPU_F32, true, true)
+WIDE_KERNEL(wide_tiles_tn, GPU_F32, GPU_F32, false, false)
+WIDE_KERNEL(converting_wide_tiles, (int)job.p->dtypes[GEMM_A], (int)job.p->dtypes[GEMM_B],
+            job.p->along_depth[GEMM_A], job.p->along_depth[GEMM_B])
 
 #endif
