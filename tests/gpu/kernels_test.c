@@ -2,6 +2,7 @@
  * the reference, so the CPU's kernels, which are held to it, stand in. */
 #include "base/thresholds.h"
 #include "framework/op_test.h"
+#include "gpu/plan_notes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,11 +10,11 @@
 static const struct {
     const char *op, *arguments, *kernel; /* a part of the plan's note, with the usual threshold */
 } cases[] = {
-    {"matmul", "[1028,200] [200,1100]", "wide_tiles"},
-    {"linear", "[900,580] [1030,580] [1030]", "wide_tiles"},
+    {"matmul", "[1028,200] [200,1100]", "wide_tiles_nn"},
+    {"linear", "[900,580] [1030,580] [1030]", "wide_tiles_nt"},
     {"linear", "bf16[900,132] f16[1030,132] ->bf16", "converting_wide_tiles"},
     {"contract", "[3,70,500] [3,170,70,4] [500,1,1] spec=bkm,bnkj->bmnj beta=2", "wide_tiles"},
-    {"contract", "[67,1024] [67,1100] [1100] spec=km,kn->mn alpha=3 beta=-2", "wide_tiles"},
+    {"contract", "[67,1024] [67,1100] [1100] spec=km,kn->mn alpha=3 beta=-2", "wide_tiles_tn"},
     {"einsum", "[9,300,64] [9,64,400] spec=bmk,bkn->bnm", "wide_tiles"},
     {"matmul", "[72,17000] [17000,68]", "join_parts"},
     {"matmul", "[131,1027] [1027,259]", "tiles on"},
@@ -64,25 +65,6 @@ static const struct {
      "attend_together"},
 };
 
-static void expect_kernel(test_stats *stats, const check_case *call, const sb_options *options,
-                          const char *kernel) {
-    sb_tensor placed[SB_MAX_OPERANDS];
-    sb_plan *plan;
-    sb_plan_info info = {.size = sizeof info};
-    for (int i = 0; i < call->operand_count; i++) {
-        placed[i] = call->tensors[i];
-        if (call->packed >> i & 1)
-            TEST_ASSERT_OK(sb_packed_init(&placed[i], &call->tensors[i]));
-        placed[i].device = test_device;
-    }
-    if (!TEST_ASSERT_OK(sb_plan_op(&plan, call->op, check_operands(placed).list,
-                                   call->operand_count, call->attrs, call->attr_count, options)))
-        return;
-    if (sb_plan_describe(plan, &info) != SB_OK || !strstr(info.kernel, kernel))
-        test_fail(stats, __FILE__, __LINE__, "it is planned as '%s'", info.kernel);
-    sb_plan_release(plan);
-}
-
 /* The case holds the CPU's outputs. Skewed inputs rule out the wide loads. */
 static void compare(sb_stream *stream, test_stats *stats, const check_case *call,
                     const sb_options *options, size_t skew) {
@@ -115,7 +97,7 @@ static void test_kernels(sb_stream *stream, test_stats *stats) {
         if (TEST_ASSERT_OK(check_case_open(&call, cases[i].op, cases[i].arguments, SB_F32))) {
             check_case_fill(&call, false);
             TEST_ASSERT_OK(check_case_run(&call, call.tensors, NULL, NULL));
-            expect_kernel(stats, &call, &on_device, cases[i].kernel);
+            expect_in_plan_note(stats, &call, &on_device, cases[i].kernel);
             compare(stream, stats, &call, &on_device, 0);
             compare(stream, stats, &call, &on_device, 1);
             sb_gpu_blocks_wanted = 1;
