@@ -2,13 +2,14 @@
 
 import concurrent.futures
 import sys
+from unittest import mock
 
 import pytest
 import samebits as sb
 import torch
 import torch.nn.functional as F
 from conftest import RUN, execute, same
-from samebits._mode import windows
+from samebits._mode import arithmetics, windows
 from samebits.torch import NotReproducibleError
 from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
@@ -131,7 +132,7 @@ def test_a_checkpoint_is_recomputed_under_the_arithmetics_of_its_forward(is_reen
     def block(x, w):
         with sb.settings(arithmetic="ampere"):
             inner = torch.mm(x, w.T)
-        return torch.mm((F.linear(x, w) + inner).sin(), w)
+        return torch.mm(((F.linear(x, w) + inner) * 2**14).sin(), w)
 
     def saving_memory(*operands):
         return checkpoint(block, *operands, use_reentrant=is_reentrant)
@@ -141,27 +142,42 @@ def test_a_checkpoint_is_recomputed_under_the_arithmetics_of_its_forward(is_reen
     assert all_same(gradients_of(saving_memory, *operands, later=True), expected)
 
 
-def second_derivative(x, w):
-    (slope,) = torch.autograd.grad(torch.mm(x, w.T), x, factors()[2], create_graph=True)
-    return slope
+def first_derivative(a, b):
+    return torch.autograd.grad(torch.mm(a, b), a, b, create_graph=True)[0]
 
 
-def test_so_have_rarer_products_and_second_derivatives():
-    """The results of these cancel, and `spread` makes the sums of their gradients cancel too."""
-    x, w, _ = factors()
-    spread = cancelling(19, 23, 0)
-    for run, *operands in [
-        (lambda a, v: torch.mv(a, v) * 0 + spread[:, 0], x, w[0]),
-        (lambda u, v: torch.addr(spread, u, v), x[:, 0] * 0, x[0]),
-        (lambda a, b, m: F.bilinear(a, b, m), x, x, drawn(3, 46, 46)),
-        (lambda a, b: torch.linalg.solve_triangular(a, b, upper=True), drawn(9, 9), x[:9]),
-        (second_derivative, x, w),
-    ]:
-        found = []
-        for later in (False, True):
-            torch.manual_seed(1)
-            found.append(gradients_of(run, *operands, later=later)[-1])
-        assert same(*found)
+RARER = {
+    "mv": lambda a, b: torch.mv(a, b[0]),
+    "addmv": lambda a, b: torch.addmv(b[1], a, b[0]),
+    "addr": lambda a, b: torch.addr(a, b[0], b[1]),
+    "bilinear": lambda a, b: F.bilinear(a, b, a[None]),
+    "solve_triangular": lambda a, b: torch.linalg.solve_triangular(a, b, upper=True),
+    "a second derivative": first_derivative,
+}
+
+
+@pytest.mark.parametrize("name", RARER)
+def test_so_have_the_products_within_other_gradients(name):
+    with sb.settings(arithmetic="hopper"):
+        y = RARER[name](*(drawn(5, 5).requires_grad_() for _ in range(2)))
+    used, call = [], arithmetics.call
+
+    def noting(*args, **kwargs):
+        used.append(sb.current_settings().arithmetic)
+        return call(*args, **kwargs)
+
+    with mock.patch.object(arithmetics, "call", noting):
+        y.sum().backward()
+    assert {*used} == {"hopper"}
+
+
+def test_a_tensordot_over_all_axes_is_one_chain_in_any_layout():
+    x, w = factors()[0].detach(), factors()[1].detach()[:38].abs()
+    with sb.settings(arithmetic="hopper"):
+        expected = sb.einsum("ij,ij", x, w)
+        assert same(torch.tensordot(x.T.contiguous().T, w), expected)
+        assert same(torch.tensordot(x.T, w, ([1, 0], [0, 1])), expected)
+        assert not same((x * w).sum(), expected)
 
 
 def test_a_failing_backward_pass_leaves_the_setting_alone():

@@ -8,7 +8,7 @@ import torch
 
 from . import arithmetics, batching, forms, norm_derivatives, spreads, visible, wholes
 from .registry import REPLACEMENTS, WHOLES, Override, composition_of
-from .replacements import einsum
+from .replacements import einsum, products
 from .stock import Stock
 
 _BEFORE_TRANSFORMS = "FuncTorchDynamicLayerFrontMode"
@@ -27,11 +27,13 @@ def at_autograd() -> Iterator[Override]:
 
 
 def at_products() -> Iterator[Override]:
-    """Where a node must remember the arithmetic. These kernels are given the dispatch keys too."""
+    """Where the arithmetic could be lost. These kernels are given the dispatch keys too."""
     for short in arithmetics.MULTIPLY_IN_BACKWARD:
         name, replacement = f"aten::{short}", REPLACEMENTS.get(short)
         on_cpu = forms.functional(replacement.compute, Stock(name)) if replacement else None
         yield name, "AutogradCPU", arithmetics.marking(Stock(name, "AutogradCPU"), on_cpu)
+    for key in ("AutogradCPU", "CPU"):
+        yield "aten::tensordot", key, products.tensordot
 
 
 def at_moments() -> Iterator[Override]:

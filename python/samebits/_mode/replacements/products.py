@@ -1,12 +1,13 @@
 """Matrix products."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..arithmetics import call_product
+from ..arithmetics import call_product, is_on_tensor_cores
 from ..kernels import float_dtype, require, usual, widened
 from ..registry import Declined, composition_of, replaces, takes_whole
 
@@ -111,6 +112,23 @@ def _is_linear_composed(x: Tensor, weight: Tensor, bias: Tensor | None = None) -
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     float_dtype(x, weight, bias)
     return call_product("linear", (x, weight) if bias is None else (x, weight, bias), usual)
+
+
+_tensordot_in_steps = composition_of("tensordot")
+
+
+def tensordot(
+    keys: torch.DispatchKeySet, a: Tensor, b: Tensor, of_a: Sequence[int], of_b: Sequence[int]
+) -> Tensor:
+    """PyTorch takes a result of one element as a dot only if the operands are contiguous. Otherwise
+    it rounds each product and sums them, which would bypass a tensor core's arithmetic."""
+    if is_on_tensor_cores(a) and all(
+        x.numel() == math.prod(x.size(axis) for axis in axes) for x, axes in ((a, of_a), (b, of_b))
+    ):
+        a = a.movedim(tuple(of_a), tuple(range(len(of_a)))).contiguous()
+        b = b.movedim(tuple(of_b), tuple(range(len(of_b)))).contiguous()
+        of_a, of_b = list(range(len(of_a))), list(range(len(of_b)))
+    return _tensordot_in_steps(a, b, of_a, of_b)
 
 
 @replaces("linalg_solve_triangular")
