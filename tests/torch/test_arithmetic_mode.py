@@ -237,12 +237,17 @@ def test_attention_of_any_shapes_reaches_the_operators(leading, dtype):
 
 
 def test_a_windows_mask_gives_the_windows_bits_through_a_checkpoint():
-    operands, grad = [drawn(2, 2, 90, 8).requires_grad_() for _ in range(3)], drawn(2, 2, 90, 8)
+    """Each three keys are alike and their values cancel, so the places of the steps show."""
+    q, grad = drawn(2, 2, 90, 8), drawn(2, 2, 90, 8)
+    k, v = (drawn(2, 2, 30, 8).repeat_interleave(3, 2) for _ in range(2))
+    v[:, :, 2::3] *= -2
+    operands = [x.requires_grad_() for x in (4 * q, k, v)]
     is_real = torch.arange(90) >= torch.tensor([[0], [7]])
     mask, window = windows.causal_mask(is_real, 21), {"causal": True, "window": 21}
     with sb.settings(arithmetic="hopper"):
         y = checkpoint(attend, *operands, mask, use_reentrant=False)
         assert same(y, sb.attention(*operands, is_real[:, None, None], **window))
+        assert not same(y, attend(*operands, mask.clone()))
         expected = sb.attention_backward(grad, *operands, is_real[:, None, None], **window)
     assert all_same(torch.autograd.grad(y, operands, grad), expected)
 

@@ -1,12 +1,14 @@
 """samebits.LLM against transformers: the same log-probabilities, and the same greedy text."""
 
 import json
+from unittest import mock
 
 import pytest
 import samebits
 import torch
 import transformers as hf
 from conftest import needs_full
+from samebits._mode.replacements import attention
 from samebits.torch import token_logprobs
 
 SIZES = {
@@ -80,7 +82,11 @@ def test_on_tensor_cores_the_sampler_equals_the_trainer(mode, tmp_path, kind, ar
     model.save_pretrained(tmp_path)
     with samebits.settings(arithmetic=arithmetic):
         llm = samebits.LLM(tmp_path)
-        assert_equal_logprobs(model, llm)
+        with mock.patch.object(attention, "call", wraps=attention.call) as call:
+            assert_equal_logprobs(model, llm)
+    # A mask in the window's place would move too few roundings to show in so small a model.
+    windows = {each.kwargs.get("window") for each in call.mock_calls}
+    assert windows == {None, MODELS[kind][1].get("sliding_window")}
     assert llm.arithmetic == arithmetic
     assert llm.score(PROMPTS) != samebits.LLM(tmp_path).score(PROMPTS)
 
@@ -126,8 +132,8 @@ def test_weights_are_refused_from_a_model_that_computes_otherwise(mode, tmp_path
         with pytest.raises(ValueError, match=f"the model's {key} is"):
             llm.load_weights(hf.AutoModelForCausalLM.from_pretrained(tmp_path, **{key: value}))
     adapted = make("llama3")
-    attention = adapted.model.layers[0].self_attn
-    attention.q_proj = torch.nn.ModuleDict({"base_layer": attention.q_proj})
+    layer = adapted.model.layers[0].self_attn
+    layer.q_proj = torch.nn.ModuleDict({"base_layer": layer.q_proj})
     with pytest.raises(ValueError, match="merge_and_unload"):
         llm.load_weights(adapted)
 
