@@ -4,21 +4,34 @@
 
 #include <math.h>
 
-enum { MOST_ROWS = 32 };
+enum { MOST_ROWS = 32, LIST_BYTES = MOST_ROWS * sizeof(int64_t), LOGITS_OFFSET = 2 * LIST_BYTES };
+
+static llm_mirror part_of(llm_mirror whole, size_t offset) {
+    return (llm_mirror){(char *)whole.host + offset, (char *)whole.device + offset};
+}
+
+/* The processors run on the host, so they need the logits before any token is drawn. The CPU has
+ * nothing to fetch, and saves memory by reading them early too. */
+static bool takes_logits_first(const llm_chooser *chooser, const llm_runner *run) {
+    return run->device == SB_CPU || llm_has_processors(chooser->generation);
+}
 
 sb_status llm_prepare_chooser(llm_chooser *chooser, llm_model *model,
                               const llm_generation_config *generation) {
     llm_runner *run = &model->runner;
     const size_t logit_count = MOST_ROWS * (size_t)model->config.vocabulary;
-    llm_twin *const lists[] = {&chooser->seeds,        &chooser->counters, &chooser->tokens,
-                               &chooser->temperatures, &chooser->logprobs, NULL};
+    llm_mirror *const lists[] = {&chooser->seeds, &chooser->counters, &chooser->temperatures};
     chooser->generation = generation;
-    for (int i = 0; lists[i]; i++)
-        IO_TRY(llm_allocate_twin(run, MOST_ROWS * sizeof(int64_t), lists[i]));
+    for (int i = 0; i < LLM_COUNT(lists); i++)
+        IO_TRY(llm_allocate_mirror(run, LIST_BYTES, lists[i]));
     if (llm_has_processors(generation))
-        IO_TRY(llm_allocate_twin(run, logit_count * sizeof(float), &chooser->scores));
-    IO_TRY(llm_allocate_twin(run, logit_count * sizeof(float), &chooser->logits));
-    chooser->head_output = chooser->logits.device;
+        IO_TRY(llm_allocate_mirror(run, logit_count * sizeof(float), &chooser->scores));
+    IO_TRY(llm_allocate_mirror(run, LOGITS_OFFSET + logit_count * sizeof(float), &chooser->tokens));
+    chooser->logprobs = part_of(chooser->tokens, LIST_BYTES);
+    chooser->logits = part_of(chooser->tokens, LOGITS_OFFSET);
+    chooser->head_output = chooser->log_softmax = chooser->logits.device;
+    if (!takes_logits_first(chooser, run))
+        IO_TRY(llm_allocate(run, run->device, logit_count * sizeof(float), &chooser->log_softmax));
     return model->weights.dtype == SB_F32
                ? SB_OK
                : llm_allocate(run, run->device, logit_count * sb_dtype_size(model->weights.dtype),
@@ -84,11 +97,12 @@ static sb_tensor find_tokens(const llm_chooser *chooser, llm_runner *run, sb_ten
     return LLM_TENSOR(run, tokens.data, SB_I64, rows, 1);
 }
 
-/* log_softmax(logits / T)[token], in place of the logits. Dividing by 1 would change nothing. */
+/* log_softmax(logits / T)[token]. Dividing by 1 would change nothing. */
 static void find_logprobs(const llm_chooser *chooser, llm_runner *run, sb_tensor logits,
                           sb_tensor tokens, const llm_choice *choices) {
     const int64_t rows = logits.shape[0];
     const sb_tensor results = LLM_TENSOR(run, chooser->logprobs.device, SB_F32, rows, 1);
+    const sb_tensor all = LLM_TENSOR(run, chooser->log_softmax, SB_F32, rows, logits.shape[1]);
     const sb_attr along_row[] = {sb_attr_int("axis", 1)};
     double *temperatures = chooser->temperatures.host;
     bool divides = false;
@@ -99,10 +113,10 @@ static void find_logprobs(const llm_chooser *chooser, llm_runner *run, sb_tensor
     }
     if (divides) {
         LLM_CALL(run, "cast", LLM_SEND(run, chooser->temperatures, SB_F64, rows, 1), results);
-        LLM_CALL(run, "div", logits, results, logits);
+        LLM_CALL(run, "div", logits, results, all);
     }
-    LLM_CALL(run, "log_softmax", logits, logits);
-    LLM_CALL_WITH(run, "gather", along_row, logits, tokens, results);
+    LLM_CALL(run, "log_softmax", divides ? all : logits, all);
+    LLM_CALL_WITH(run, "gather", along_row, all, tokens, results);
 }
 
 /* [rows, vocabulary] in f32. As in transformers, they are rounded to the model's dtype first. */
@@ -146,6 +160,15 @@ static sb_status take_logits(const llm_choice *choice, const float *logits, int6
     return SB_OK;
 }
 
+static sb_status take_all_logits(const llm_chooser *chooser, const llm_choice *choices,
+                                 sb_tensor logits) {
+    const int64_t vocabulary = logits.shape[1];
+    for (int64_t row = 0; row < logits.shape[0]; row++)
+        IO_TRY(take_logits(&choices[row], (const float *)chooser->logits.host + row * vocabulary,
+                           vocabulary));
+    return SB_OK;
+}
+
 static sb_status take_token(const llm_chooser *chooser, const llm_choice *choices, int64_t row) {
     const llm_choice *choice = &choices[row];
     const float logprob = ((const float *)chooser->logprobs.host)[row];
@@ -161,16 +184,18 @@ static sb_status take_token(const llm_chooser *chooser, const llm_choice *choice
 static sb_status choose_some(const llm_chooser *chooser, llm_model *model, sb_tensor states,
                              const llm_choice *choices) {
     llm_runner *run = &model->runner;
-    const int64_t rows = states.shape[0], vocabulary = model->config.vocabulary;
     const sb_tensor logits = find_logits(chooser, model, states);
-    IO_TRY(llm_receive(run, chooser->logits, sb_tensor_bytes(&logits)));
-    for (int64_t row = 0; row < rows; row++)
-        IO_TRY(take_logits(&choices[row], (const float *)chooser->logits.host + row * vocabulary,
-                           vocabulary));
+    const bool logits_first = takes_logits_first(chooser, run);
+    if (logits_first) {
+        IO_TRY(llm_receive(run, chooser->logits, sb_tensor_bytes(&logits)));
+        IO_TRY(take_all_logits(chooser, choices, logits));
+    }
     find_logprobs(chooser, run, logits, find_tokens(chooser, run, logits, choices), choices);
-    IO_TRY(llm_receive(run, chooser->tokens, (size_t)rows * sizeof(int64_t)));
-    IO_TRY(llm_receive(run, chooser->logprobs, (size_t)rows * sizeof(float)));
-    for (int64_t row = 0; row < rows; row++)
+    IO_TRY(llm_receive(run, chooser->tokens,
+                       LOGITS_OFFSET + (logits_first ? 0 : sb_tensor_bytes(&logits))));
+    if (!logits_first)
+        IO_TRY(take_all_logits(chooser, choices, logits));
+    for (int64_t row = 0; row < logits.shape[0]; row++)
         IO_TRY(take_token(chooser, choices, row));
     return SB_OK;
 }

@@ -12,9 +12,12 @@ typedef struct llm_choice {
 
 typedef struct llm_chooser {
     const llm_generation_config *generation;
-    llm_twin logits, seeds, counters, tokens, temperatures, logprobs;
-    llm_twin scores;   /* the logits after the processors, if the model has any */
+    llm_mirror seeds, counters, temperatures;
+    llm_mirror tokens, logprobs,
+        logits;        /* in one piece, so that one copy fetches a step's results */
+    llm_mirror scores; /* the logits after the processors, if the model has any */
     void *head_output; /* the logits in the model's dtype */
+    void *log_softmax; /* in place of the logits, if those have been read by then */
 } llm_chooser;
 
 sb_status llm_prepare_chooser(llm_chooser *chooser, llm_model *model,

@@ -77,11 +77,11 @@ static sb_status prepare(sb_llm *llm) {
     const int64_t sequences = llm->options.batch,
                   rows = sequences +
                          llm_least(llm->options.prefill_chunk, sequences * llm->info.context);
-    llm_twin *const lists[] = {&batch->ids,     &batch->positions, &batch->slots, &batch->starts,
-                               &batch->lengths, &batch->wanted,    NULL};
+    llm_mirror *const lists[] = {&batch->ids,     &batch->positions, &batch->slots, &batch->starts,
+                                 &batch->lengths, &batch->wanted,    NULL};
     for (int i = 0; lists[i]; i++)
-        IO_TRY(llm_allocate_twin(runner, (size_t)rows * sizeof(int32_t), lists[i]));
-    IO_TRY(llm_allocate_twin(
+        IO_TRY(llm_allocate_mirror(runner, (size_t)rows * sizeof(int32_t), lists[i]));
+    IO_TRY(llm_allocate_mirror(
         runner,
         (size_t)(sequences * llm_power_of_two_at_least(llm_blocks_for(llm->info.context))) *
             sizeof(int32_t),

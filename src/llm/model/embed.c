@@ -2,7 +2,7 @@
  * the order of the ranks, and each puts them back in the order of the batch. */
 #include "llm/model/forward.h"
 
-static sb_tensor look_up(llm_model *model, llm_twin ids, int64_t count, sb_tensor rows) {
+static sb_tensor look_up(llm_model *model, llm_mirror ids, int64_t count, sb_tensor rows) {
     llm_runner *run = &model->runner;
     if (count)
         LLM_CALL(run, "embedding", LLM_SEND(run, ids, SB_I32, count), model->weights.embedding,

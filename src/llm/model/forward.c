@@ -40,14 +40,14 @@ sb_status llm_prepare_model(llm_model *model, int64_t rows) {
     for (int i = 0; i < LLM_COUNT(buffers); i++)
         IO_TRY(llm_allocate(&model->runner, model->runner.device,
                             (size_t)(rows * buffers[i].row_bytes), buffers[i].memory));
-    IO_TRY(llm_allocate_twin(&model->runner, sizeof(float), &model->one));
+    IO_TRY(llm_allocate_mirror(&model->runner, sizeof(float), &model->one));
     *(float *)model->one.host = 1;
     LLM_SEND(&model->runner, model->one, SB_F32, 1);
     IO_TRY(llm_wait(&model->runner));
     if (model->share.ranks == 1)
         return SB_OK;
-    IO_TRY(llm_allocate_twin(&model->runner, (size_t)rows * sizeof(int32_t), &model->own_ids));
-    IO_TRY(llm_allocate_twin(&model->runner, (size_t)rows * sizeof(int32_t), &model->places));
+    IO_TRY(llm_allocate_mirror(&model->runner, (size_t)rows * sizeof(int32_t), &model->own_ids));
+    IO_TRY(llm_allocate_mirror(&model->runner, (size_t)rows * sizeof(int32_t), &model->places));
     return llm_allocate(&model->runner, SB_CPU, (size_t)model->share.ranks * sizeof(int64_t),
                         (void **)&model->row_counts);
 }

@@ -9,11 +9,11 @@ enum { LLM_BLOCK_TOKENS = 32 };
 /* A row is one new token. The arrays hold i32. */
 typedef struct llm_batch {
     int64_t rows, sequences, table_width;
-    llm_twin ids, positions, slots; /* of each row */
-    llm_twin starts, lengths,
+    llm_mirror ids, positions, slots; /* of each row */
+    llm_mirror starts, lengths,
         table; /* of each sequence: its first row, its keys, and their blocks */
     int64_t wanted_count;
-    llm_twin wanted; /* the rows whose logits are needed, rising */
+    llm_mirror wanted; /* the rows whose logits are needed, rising */
 
     /* [block, layer, keys and values, head, token, head_width], so that a block is in one piece. */
     char *cache;
@@ -27,8 +27,8 @@ typedef struct llm_model {
     llm_weights weights;
     void *residual, *kept, *normed, *qkv, *attended, *raised, *activated;
     void *angles, *rope_table, *rope_products;
-    llm_twin one;             /* the number, in f32 */
-    llm_twin own_ids, places; /* for llm_embed_tokens, as is the next */
+    llm_mirror one;             /* the number, in f32 */
+    llm_mirror own_ids, places; /* for llm_embed_tokens, as is the next */
     int64_t *row_counts;
 } llm_model;
 

@@ -71,11 +71,11 @@ sb_status llm_allocate_weights(llm_runner *runner, size_t bytes, void **memory) 
     return SB_OK;
 }
 
-sb_status llm_allocate_twin(llm_runner *runner, size_t bytes, llm_twin *twin) {
-    IO_TRY(llm_allocate(runner, SB_CPU, bytes, &twin->host));
-    twin->device = twin->host;
+sb_status llm_allocate_mirror(llm_runner *runner, size_t bytes, llm_mirror *mirror) {
+    IO_TRY(llm_allocate(runner, SB_CPU, bytes, &mirror->host));
+    mirror->device = mirror->host;
     return runner->device == SB_CPU ? SB_OK
-                                    : llm_allocate(runner, runner->device, bytes, &twin->device);
+                                    : llm_allocate(runner, runner->device, bytes, &mirror->device);
 }
 
 sb_tensor llm_tensor(const llm_runner *runner, void *data, sb_dtype dtype, int rank,
@@ -115,10 +115,10 @@ sb_status llm_wait(llm_runner *runner) {
     return runner->status = queued != SB_OK ? queued : runner->status;
 }
 
-sb_status llm_receive(llm_runner *runner, llm_twin twin, size_t bytes) {
-    if (runner->status == SB_OK && twin.host != twin.device)
-        runner->status = sb_device_copy(runner->device, SB_TO_HOST, twin.host, twin.device, bytes,
-                                        runner->stream);
+sb_status llm_receive(llm_runner *runner, llm_mirror mirror, size_t bytes) {
+    if (runner->status == SB_OK && mirror.host != mirror.device)
+        runner->status = sb_device_copy(runner->device, SB_TO_HOST, mirror.host, mirror.device,
+                                        bytes, runner->stream);
     return llm_wait(runner);
 }
 

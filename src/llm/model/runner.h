@@ -38,11 +38,11 @@ sb_status llm_allocate(llm_runner *runner, sb_device device, size_t bytes, void 
 sb_status llm_allocate_weights(llm_runner *runner, size_t bytes, void **memory);
 
 /* An array on both the host and the device, which on the CPU are one. */
-typedef struct llm_twin {
+typedef struct llm_mirror {
     void *host, *device;
-} llm_twin;
+} llm_mirror;
 
-sb_status llm_allocate_twin(llm_runner *runner, size_t bytes, llm_twin *twin);
+sb_status llm_allocate_mirror(llm_runner *runner, size_t bytes, llm_mirror *mirror);
 
 /* A row-major view of the device's memory. */
 #define LLM_TENSOR(runner, data, dtype, ...)                                                       \
@@ -59,13 +59,13 @@ sb_tensor llm_slice(sb_tensor tensor, int axis, int64_t first, int64_t count);
 sb_tensor llm_select(sb_tensor tensor, int64_t index);
 
 /* Queues the copy of the host's array, which must then stay as it is until the next wait. */
-#define LLM_SEND(runner, twin, dtype, ...)                                                         \
-    llm_send((runner), (twin).host, LLM_TENSOR(runner, (twin).device, dtype, __VA_ARGS__))
+#define LLM_SEND(runner, mirror, dtype, ...)                                                       \
+    llm_send((runner), (mirror).host, LLM_TENSOR(runner, (mirror).device, dtype, __VA_ARGS__))
 
 sb_tensor llm_send(llm_runner *runner, const void *host, sb_tensor tensor);
 
 /* Each waits for all that is queued. */
-sb_status llm_receive(llm_runner *runner, llm_twin twin, size_t bytes);
+sb_status llm_receive(llm_runner *runner, llm_mirror mirror, size_t bytes);
 sb_status llm_wait(llm_runner *runner);
 
 /* Joins the ranks' shares, as sb_all_gather does. In one process `own` must be `all`. */

@@ -217,10 +217,10 @@ static sb_status load_ends(const loader *from, const char *table_name, int dtype
 
 static sb_status load_frequencies(const loader *from) {
     const int64_t pairs = from->config->head_width / 2;
-    llm_twin twin;
-    IO_TRY(llm_allocate_twin(from->runner, (size_t)pairs * sizeof(float), &twin));
-    IO_TRY(llm_rope_frequencies(from->config, twin.host));
-    from->weights->frequencies = LLM_SEND(from->runner, twin, SB_F32, pairs);
+    llm_mirror mirror;
+    IO_TRY(llm_allocate_mirror(from->runner, (size_t)pairs * sizeof(float), &mirror));
+    IO_TRY(llm_rope_frequencies(from->config, mirror.host));
+    from->weights->frequencies = LLM_SEND(from->runner, mirror, SB_F32, pairs);
     return llm_wait(from->runner);
 }
 
