@@ -1,17 +1,28 @@
 #include "core/indices.h"
 
-#include <inttypes.h>
+#include "core/bad_index.h"
 
-static sb_status refuse(const sb_tensor *place, const sb_index_rule *rule, int64_t value,
-                        int64_t low, int64_t high) {
+#include <inttypes.h>
+#include <string.h>
+
+/* The shape of `place` is the index of the value. */
+static sb_status refuse(const char *name, const sb_tensor *place, int64_t value, int64_t low,
+                        int64_t high) {
     if (high < low)
-        return SB_INVALID("%s%s is %" PRId64 ", but there is nothing to choose from", rule->name,
+        return SB_INVALID("%s%s is %" PRId64 ", but there is nothing to choose from", name,
                           sb_shape_of(place).text, value);
     if (high == low)
-        return SB_INVALID("%s%s is %" PRId64 ", but must be %" PRId64, rule->name,
+        return SB_INVALID("%s%s is %" PRId64 ", but must be %" PRId64, name,
                           sb_shape_of(place).text, value, low);
-    return SB_INVALID("%s%s is %" PRId64 ", which is not from %" PRId64 " to %" PRId64, rule->name,
+    return SB_INVALID("%s%s is %" PRId64 ", which is not from %" PRId64 " to %" PRId64, name,
                       sb_shape_of(place).text, value, low, high);
+}
+
+static sb_status refuse_block(const char *name, int64_t row, int64_t column, int64_t block,
+                              int64_t blocks) {
+    return SB_INVALID("%s[%" PRId64 ",%" PRId64 "] is %" PRId64 ", but the cache has %" PRId64
+                      " blocks",
+                      name, row, column, block, blocks);
 }
 
 sb_status sb_check_indices(const sb_tensor *tensor, const void *data, const sb_index_rule *rule) {
@@ -23,7 +34,7 @@ sb_status sb_check_indices(const sb_tensor *tensor, const void *data, const sb_i
     for (;;) {
         const int64_t value = sb_read_integer(data, tensor->dtype, offset);
         if ((value < low || value > high) && !(rule->has_blank && value == rule->blank))
-            return refuse(&place, rule, value, low, high);
+            return refuse(rule->name, &place, value, low, high);
         if (rises)
             low = value, high = rule->limit;
         int axis = tensor->rank - 1;
@@ -48,10 +59,23 @@ sb_status sb_check_table(const sb_tensor *table, const void *entries, const sb_i
             const int64_t block = sb_read_integer(entries, table->dtype,
                                                   row * table->strides[0] + i * table->strides[1]);
             if (block < 0 || block >= rule->limit)
-                return SB_INVALID("%s[%" PRId64 ",%" PRId64 "] is %" PRId64
-                                  ", but the cache has %" PRId64 " blocks",
-                                  rule->name, row, i, block, rule->limit);
+                return refuse_block(rule->name, row, i, block, rule->limit);
         }
     }
     return SB_OK;
+}
+
+sb_status sb_report_bad_index(const sb_bad_index *found) {
+    const char *op = (const char *)found->op_name, *input = (const char *)found->input_name;
+    sb_tensor place = {.rank = (int)found->rank};
+    _Static_assert(sizeof place.shape == sizeof found->place, "a report has room for any rank");
+    memcpy(place.shape, found->place, sizeof place.shape);
+    if (found->is_table_entry)
+        refuse_block(input, place.shape[0], place.shape[1], found->value, found->highest + 1);
+    else
+        refuse(input, &place, found->value, found->lowest, found->highest);
+    if (found->node)
+        return SB_INVALID("task %" PRId64 " of the graph: %s: %s", found->node - 1, op,
+                          sb_last_error());
+    return SB_INVALID("%s: %s", op, sb_last_error());
 }

@@ -26,4 +26,8 @@ sb_status sb_check_indices(const sb_tensor *tensor, const void *data, const sb_i
 sb_status sb_check_table(const sb_tensor *table, const void *entries, const sb_index_rule *rule,
                          const sb_tensor *lengths, const void *items);
 
+/* Fails with the message that those two would give, after the operator's name. */
+struct sb_bad_index;
+sb_status sb_report_bad_index(const struct sb_bad_index *found);
+
 #endif

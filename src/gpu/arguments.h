@@ -11,6 +11,8 @@
 #include <stdint.h>
 #endif
 
+#include "core/bad_index.h"
+
 enum {
     SB_GPU_THREADS = 256, /* in every block of a *.cl file's kernel */
     SB_GPU_BUFFERS = 8,
@@ -32,6 +34,8 @@ typedef struct sb_gpu_values {
     double scalars[4];
     int64_t first_block;             /* a large grid takes several launches */
     int64_t offsets[SB_GPU_BUFFERS]; /* in bytes, since OpenCL cannot point inside a buffer */
+    uint64_t stop_flags;             /* the queue's; OpenCL passes them as one more buffer */
+    int64_t node;                    /* as in sb_queue */
 } sb_gpu_values;
 
 /* As sb_axes. `count` is the number of indices, which may stop short of the last axis's end. */

@@ -1,8 +1,10 @@
 /* All that differs between CUDA C and OpenCL C in a kernel, beside simd/gpu.h. The build compiles
  * each *.cl file once for each working type, with SB_IN_F32, SB_IN_F64 or SB_IN_I64 defined.
  *
- *     KERNEL(name, type) { ... ARGUMENTS->field ... BUFFER(0) ... SCALAR(0) ... }
+ *     KERNEL(name, type) { RETURN_IF_STOPPED(); ... ARGUMENTS->field ... BUFFER(0) ... SCALAR(0) }
  *
+ * That first statement makes a kernel do nothing after a bad index, in its own operator or in an
+ * earlier one. The flag never changes while other kernels run, so all threads return or none does.
  * Every thread of a block must reach every BARRIER, so none returns before the last. */
 #ifndef SB_GPU_DIALECT_H
 #define SB_GPU_DIALECT_H
@@ -35,6 +37,8 @@
     ENTRY(name, SB_GPU_THREADS, ((blocks_at_once) + REGISTERS_IN_VALUE - 1) / REGISTERS_IN_VALUE,  \
           BUFFER_PARAMETERS, GRID_CONSTANT(type) arguments)
 #define ARGUMENTS (&arguments)
+#define STOP_FLAGS ((const sb_stop_flags *)values.stop_flags)
+#define FENCE_FOR_HOST() __threadfence_system()
 #define mul_hi __umul64hi
 #define clz __clz
 #else
@@ -48,12 +52,18 @@
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define KERNEL_FOR(blocks_at_once, name, type)                                                     \
     __kernel __attribute__((reqd_work_group_size(SB_GPU_THREADS, 1, 1))) void name(                \
-        BUFFER_PARAMETERS, __constant type *arguments)
+        BUFFER_PARAMETERS, __constant type *arguments, __global const sb_stop_flags *stop_flags)
 #define ARGUMENTS arguments
+#define STOP_FLAGS stop_flags
+#define FENCE_FOR_HOST() /* which reads only after a wait */
 #endif
 
 /* A kernel leaves registers for at least this many blocks on a multiprocessor. */
 #define KERNEL(name, type) KERNEL_FOR(2, name, type)
+
+#define RETURN_IF_STOPPED()                                                                        \
+    if (STOP_FLAGS->is_stopped)                                                                    \
+    return
 
 #define BUFFER(i) (buffer##i + values.offsets[i])
 #define SCALAR(i) ((real)values.scalars[i])

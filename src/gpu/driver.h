@@ -43,14 +43,11 @@ typedef struct sb_gpu_launch {
 typedef struct sb_gpu_driver {
     sb_driver driver;
     /* One GPU's facts always have the same address. */
-    const sb_gpu_facts *(*facts)(void);
-    sb_status (*build)(const sb_gpu_program *program, sb_work work, void **module);
-    sb_status (*find)(void *module, const char *name, void **kernel);
-    /* Copies what it is given, and adds the kernel to the thread's queue. */
-    sb_status (*launch)(const sb_gpu_launch *launch);
-    /* Calls `work` with a queue of its own, where it may allocate, copy and wait even if the
-     * caller's queue is being captured. NULL if no queue is ever captured. */
-    sb_status (*aside)(sb_status (*work)(void *), void *argument);
+    const sb_gpu_facts *(*facts)(int ordinal);
+    sb_status (*build)(int ordinal, const sb_gpu_program *program, sb_work work, void **module);
+    sb_status (*find)(int ordinal, void *module, const char *name, void **kernel);
+    /* Copies what it is given, and adds the kernel to the queue. */
+    sb_status (*launch)(sb_queue *queue, const sb_gpu_launch *launch);
 } sb_gpu_driver;
 
 extern const sb_gpu_driver sb_cuda, sb_opencl;

@@ -11,7 +11,7 @@ static unsigned process = 1;
 static void count_fork(void) { process++; }
 static void watch_forks(void) { pthread_atfork(NULL, NULL, count_fork); }
 
-sb_status sb_gpu_open_once(sb_gpu_opening *opening, sb_status (*start)(void)) {
+sb_status sb_gpu_open_once(sb_gpu_opening *opening, sb_status (*start)(int ordinal), int ordinal) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
     if (!opening->began)
@@ -22,7 +22,7 @@ sb_status sb_gpu_open_once(sb_gpu_opening *opening, sb_status (*start)(void)) {
     if (!opening->ended) {
         pthread_mutex_lock(&opening->lock);
         const sb_float_state state = sb_float_state_enter(); /* which its threads inherit */
-        if (!opening->ended && (opening->status = start()) != SB_OK)
+        if (!opening->ended && (opening->status = start(ordinal)) != SB_OK)
             snprintf(opening->message, sizeof opening->message, "%s", sb_last_error());
         sb_float_state_leave(state);
         opening->ended = true;

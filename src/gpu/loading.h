@@ -20,7 +20,7 @@ typedef struct sb_gpu_opening {
     { .lock = PTHREAD_MUTEX_INITIALIZER }
 
 /* Calls `start` once, and gives its answer ever after; but no runtime survives a fork. */
-sb_status sb_gpu_open_once(sb_gpu_opening *opening, sb_status (*start)(void));
+sb_status sb_gpu_open_once(sb_gpu_opening *opening, sb_status (*start)(int ordinal), int ordinal);
 
 /* A runtime's functions are a list of X(result, name, parameters). `table` is a struct of pointers
  * to them, and `names` ends in NULL. */

@@ -2,6 +2,7 @@
 
 #include "base/float_state.h"
 #include "base/host.h"
+#include "core/queue.h"
 #include "gpu/programs.h"
 #include "gpu/steps.h"
 #include "simd/half.h"
@@ -96,7 +97,7 @@ static sb_status refuse(const sb_gpu_kernel *kernel) {
 }
 
 /* The image is the host's copy of the one allocation that holds every operand. */
-static sb_status run_and_compare(test_run *run, const sb_driver *driver, char *memory, char *image,
+static sb_status run_and_compare(test_run *run, sb_queue *queue, char *memory, char *image,
                                  const int64_t *offsets, int64_t operand_bytes) {
     void *data[SB_MAX_OPERANDS] = {0};
     memset(image, UNWRITTEN, (size_t)operand_bytes);
@@ -106,10 +107,12 @@ static sb_status run_and_compare(test_run *run, const sb_driver *driver, char *m
         if (operand->host && !operand->is_output)
             memcpy(image + offsets[i], operand->host, operand->bytes);
     }
-    const sb_launch launch = {data, run->trial.scalars, memory + operand_bytes, .threads = 1};
-    SB_TRY(driver->copy(SB_TO_DEVICE, memory, image, (size_t)operand_bytes));
+    const sb_launch launch = {data, run->trial.scalars, memory + operand_bytes, .threads = 1,
+                              .queue = queue};
+    SB_TRY(sb_queue_copy_now(queue, SB_TO_DEVICE, memory, image, (size_t)operand_bytes));
+    queue->is_busy = true;
     SB_TRY(sb_gpu_run(run->trial.planner.state, &launch));
-    SB_TRY(driver->copy(SB_TO_HOST, image, memory, (size_t)operand_bytes));
+    SB_TRY(sb_queue_copy_now(queue, SB_TO_HOST, image, memory, (size_t)operand_bytes));
     for (int i = 0; i < SB_MAX_OPERANDS; i++) {
         const trial_operand *operand = &run->operands[i];
         if (operand->host && operand->is_output &&
@@ -121,22 +124,27 @@ static sb_status run_and_compare(test_run *run, const sb_driver *driver, char *m
     return SB_OK;
 }
 
+/* It has a queue of its own, so it can run while the caller's is being captured. */
 sb_status sb_gpu_trial_run(sb_gpu_trial *trial) {
     test_run *run = (test_run *)trial;
-    const sb_driver *driver = &sb_gpu_driver_of((sb_device)run->settings->device)->driver;
+    const sb_device device = (sb_device)run->settings->device;
     int64_t offsets[SB_MAX_OPERANDS], operand_bytes = 0;
     for (int i = 0; i < SB_MAX_OPERANDS; i++)
         offsets[i] =
             sb_reserve(&operand_bytes, run->operands[i].host ? (int64_t)run->operands[i].bytes : 0);
     void *memory = NULL;
     char *image = sb_allocate((size_t)operand_bytes);
+    sb_queue *queue = NULL;
     sb_status status =
-        image ? driver->allocate((size_t)(operand_bytes + trial->planner.workspace), &memory)
-              : SB_ERROR_MEMORY;
+        image ? sb_queue_take(&sb_gpu_driver_of(device)->driver, device, &queue) : SB_ERROR_MEMORY;
+    if (status == SB_OK)
+        status =
+            sb_queue_borrow(queue, (size_t)(operand_bytes + trial->planner.workspace), &memory);
     if (status == SB_OK) {
-        status = run_and_compare(run, driver, memory, image, offsets, operand_bytes);
-        driver->release(memory);
+        status = run_and_compare(run, queue, memory, image, offsets, operand_bytes);
+        sb_queue_return(queue, memory);
     }
+    status = sb_queue_finish(queue, status);
     sb_free(image);
     empty_trial(run);
     return status;
@@ -153,8 +161,7 @@ void sb_gpu_note_launch(sb_gpu_kernel *kernel, sb_gpu_self_test *test) {
         run->covered[run->covered_count++] = kernel;
 }
 
-static sb_status run_test(void *argument) {
-    test_run *run = argument;
+static sb_status run_test(test_run *run) {
     const sb_float_state float_state = sb_float_state_enter();
     in_progress = run;
     empty_trial(run);
@@ -177,14 +184,13 @@ sb_status sb_gpu_test_once(const sb_options *settings, sb_gpu_kernel *kernel,
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     if (in_progress || kernel->verdict == SB_GPU_PASSED)
         return SB_OK;
-    const sb_gpu_driver *driver = sb_gpu_driver_of((sb_device)settings->device);
     test_run run = {.settings = settings, .kernel = kernel, .test = test, .variant = variant};
     sb_status status = SB_OK;
     pthread_mutex_lock(&lock);
     if (kernel->verdict == SB_GPU_FAILED)
         status = refuse(kernel);
     else if (kernel->verdict == SB_GPU_UNTESTED)
-        status = driver->aside ? driver->aside(run_test, &run) : run_test(&run);
+        status = run_test(&run);
     pthread_mutex_unlock(&lock);
     return status;
 }

@@ -40,7 +40,8 @@ static const stored_step *next_of(const stored_step *stored) {
 static bool is_portable(const sb_gpu_step *step) { return step->program->sources[step->work]; }
 
 const sb_gpu_facts *sb_gpu_facts_of(const sb_planner *planner) {
-    return sb_gpu_driver_of((sb_device)planner->settings.device)->facts();
+    const sb_device device = (sb_device)planner->settings.device;
+    return sb_gpu_driver_of(device)->facts(sb_device_ordinal(device));
 }
 
 static sb_status check_limits(const sb_gpu_step *step, size_t argument_bytes) {
@@ -114,7 +115,7 @@ sb_status sb_gpu_add(sb_planner *planner, const sb_gpu_step *step, const void *a
     if (step->wide_kernel)
         SB_TRY(prepare_kernel(planner, step, step->wide_kernel, &added.wide_kernel));
     SB_TRY(append(planner, &added, arguments));
-    if (!step->unless) /* which only stands in for another */
+    if (!step->is_unlisted && !step->unless) /* a step with `unless` only stands in for another */
         describe(planner, step);
     return SB_OK;
 }
@@ -126,26 +127,35 @@ bool sb_gpu_is_aligned(const sb_gpu_launch *launch) {
     return address_bits % 16 == 0;
 }
 
-static sb_status take_step(const stored_step *stored, const sb_launch *run) {
+static void *address_of(const sb_gpu_place *place, const sb_launch *run) {
+    switch (place->kind) {
+    case SB_GPU_OPERAND: return run->data[place->operand];
+    case SB_GPU_WORKSPACE: return run->workspace;
+    case SB_GPU_FLAGS: return run->queue->flags;
+    case SB_GPU_REPORT: return run->queue->report;
+    default: return NULL;
+    }
+}
+
+static sb_status take_step(const stored_step *stored, const void *arguments, const sb_launch *run) {
     const sb_gpu_step *step = &stored->step;
-    sb_gpu_launch launch = {.arguments = stored->arguments,
-                            .argument_bytes = stored->argument_bytes,
-                            .grid_y = (unsigned)sb_max(step->grid_y, 1),
-                            .grid_z = (unsigned)sb_max(step->grid_z, 1),
-                            .cluster = (unsigned)step->cluster,
-                            .threads = (unsigned)threads_of(step),
-                            .shared_bytes = (unsigned)step->shared_bytes,
-                            .maps = maps_of(stored),
-                            .map_count = step->map_count};
+    sb_gpu_launch launch = {
+        .values = {.stop_flags = (uintptr_t)run->queue->flags, .node = run->queue->node},
+        .arguments = arguments,
+        .argument_bytes = stored->argument_bytes,
+        .grid_y = (unsigned)sb_max(step->grid_y, 1),
+        .grid_z = (unsigned)sb_max(step->grid_z, 1),
+        .cluster = (unsigned)step->cluster,
+        .threads = (unsigned)threads_of(step),
+        .shared_bytes = (unsigned)step->shared_bytes,
+        .maps = step->map_count ? maps_of(stored) : NULL,
+        .map_count = step->map_count};
     memcpy(launch.values.scalars, run->scalars, sizeof launch.values.scalars);
     if (step->unscaled)
         launch.values.scalars[0] = 1;
     for (int i = 0; i < SB_GPU_BUFFERS; i++) {
-        const sb_gpu_place *place = &step->buffers[i];
-        launch.buffers[i] = place->kind == SB_GPU_OPERAND     ? run->data[place->operand]
-                            : place->kind == SB_GPU_WORKSPACE ? run->workspace
-                                                              : NULL;
-        launch.values.offsets[i] = place->offset;
+        launch.buffers[i] = address_of(&step->buffers[i], run);
+        launch.values.offsets[i] = step->buffers[i].offset;
     }
     if ((step->when && !step->when(&launch)) || (step->unless && step->unless(&launch)))
         return SB_OK;
@@ -157,15 +167,23 @@ static sb_status take_step(const stored_step *stored, const sb_launch *run) {
     const int64_t at_once = is_portable(step) ? MOST_BLOCKS : LONGEST_GRID_X;
     for (; launch.values.first_block < step->blocks; launch.values.first_block += at_once) {
         launch.blocks = (unsigned)sb_min(step->blocks - launch.values.first_block, at_once);
-        SB_TRY(stored->driver->launch(&launch));
+        SB_TRY(stored->driver->launch(run->queue, &launch));
     }
     return SB_OK;
 }
 
 sb_status sb_gpu_run(const void *state, const sb_launch *launch) {
     for (const stored_step *stored = state; stored && stored->kernel; stored = next_of(stored))
-        SB_TRY(take_step(stored, launch));
+        SB_TRY(take_step(stored, stored->arguments, launch));
     return SB_OK;
+}
+
+sb_status sb_gpu_launch_step(const sb_gpu_step *step, const void *arguments, size_t bytes,
+                             const sb_launch *run) {
+    const sb_device device = run->queue->device;
+    stored_step alone = {*step, sb_gpu_driver_of(device), .argument_bytes = bytes};
+    SB_TRY(sb_gpu_find_kernel(device, step->program, step->work, step->kernel, &alone.kernel));
+    return take_step(&alone, arguments, run);
 }
 
 /* Empty axes are left out, since a kernel divides by the lengths. */

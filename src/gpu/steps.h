@@ -20,7 +20,7 @@ sb_runner sb_gpu_run;
 
 /* Where a buffer lies. Zeroed, it is unused. */
 typedef struct sb_gpu_place {
-    enum { SB_GPU_NOWHERE, SB_GPU_OPERAND, SB_GPU_WORKSPACE } kind;
+    enum { SB_GPU_NOWHERE, SB_GPU_OPERAND, SB_GPU_WORKSPACE, SB_GPU_FLAGS, SB_GPU_REPORT } kind;
     int operand;
     int64_t offset; /* in bytes */
 } sb_gpu_place;
@@ -50,6 +50,7 @@ typedef struct sb_gpu_step {
     int64_t blocks; /* along x; with 0, there is no step */
     sb_gpu_place buffers[SB_GPU_BUFFERS];
     bool unscaled;              /* its first scalar is 1, whatever the run's */
+    bool is_unlisted;           /* the plan's description leaves it out */
     sb_gpu_test *when, *unless; /* each may be NULL */
     const char *wide_kernel; /* or NULL. It runs instead if every buffer is aligned to 16 bytes */
 
@@ -71,6 +72,10 @@ const sb_gpu_facts *sb_gpu_facts_of(const sb_planner *planner);
  * built and self-tested. */
 sb_status sb_gpu_add(sb_planner *planner, const sb_gpu_step *step, const void *arguments,
                      size_t bytes);
+
+/* Takes one step at once, without a plan. It has no maps, wide kernel or self-test. */
+sb_status sb_gpu_launch_step(const sb_gpu_step *step, const void *arguments, size_t bytes,
+                             const sb_launch *run);
 
 sb_gpu_axes sb_gpu_axes_of(const sb_axes *axes);
 

@@ -4,6 +4,7 @@
 
 #include "base/host.h"
 #include "base/sized.h"
+#include "core/queue.h"
 #include "runtime/workspace.h"
 
 #include <inttypes.h>
@@ -201,4 +202,5 @@ void sb_cache_clear(void) {
     lock_cache();
     trim_and_unlock(0, false);
     sb_workspace_free_idle();
+    sb_queue_close_idle();
 }

@@ -1,7 +1,18 @@
-/* The one-call forms. Each names an operator of the table, so it links in any build. */
+/* Calls and plans by an operator's name. */
 #include "base/float_state.h"
 #include "runtime/cache.h"
+#include "runtime/check.h"
+#include "runtime/submit.h"
 #include "runtime/trace/profile.h"
+
+/* The problem points at the settings afterwards. */
+SB_INLINE sb_status read_call(sb_problem *problem, sb_settings *settings, const char *name,
+                              const sb_tensor *const *operands, int operand_count,
+                              const sb_attr *attrs, int attr_count, const sb_options *options) {
+    SB_TRY(sb_problem_read(problem, name, operands, operand_count, attrs, attr_count));
+    problem->settings = &settings->options;
+    return sb_resolve_settings(options, settings);
+}
 
 static sb_status check_addresses(const sb_plan *plan, const sb_problem *problem, void **data) {
     for (int i = 0; i < plan->operand_count; i++)
@@ -18,9 +29,8 @@ sb_status sb_call(const char *name, const sb_tensor *const *operands, int operan
     bool missed;
     sb_plan *plan;
     void *data[SB_MAX_OPERANDS];
-    SB_TRY(sb_problem_read(&problem, name, operands, operand_count, attrs, attr_count));
-    SB_TRY(sb_resolve_settings(options, &settings));
-    problem.settings = &settings.options;
+    SB_TRY(
+        read_call(&problem, &settings, name, operands, operand_count, attrs, attr_count, options));
     SB_TRY(sb_cached_plan(&plan, &problem, &settings, &missed));
     if (missed && entry.ticks) {
         sb_prof_leave((sb_entry){entry.ticks, SB_CALLED_CACHE_MISS}, plan);
@@ -42,9 +52,8 @@ sb_status sb_infer_flops(const char *name, const sb_tensor *const *operands, int
     sb_plan_info info = {.size = sizeof info};
     if (!flops)
         return SB_INVALID("sb_infer_flops was given NULL for its result");
-    SB_TRY(sb_problem_read(&problem, name, operands, operand_count, attrs, attr_count));
-    SB_TRY(sb_resolve_settings(options, &settings));
-    problem.settings = &settings.options;
+    SB_TRY(
+        read_call(&problem, &settings, name, operands, operand_count, attrs, attr_count, options));
     SB_TRY(sb_cached_plan(&plan, &problem, &settings, &(bool){false}));
     const sb_status status = sb_plan_describe(plan, &info);
     sb_plan_release(plan);
@@ -64,9 +73,8 @@ sb_status sb_call_reference(const char *name, const sb_tensor *const *operands, 
     sb_problem problem;
     sb_plan *plan; /* only so that the reference refuses just what the kernel does */
     void *data[SB_MAX_OPERANDS];
-    SB_TRY(sb_problem_read(&problem, name, operands, operand_count, attrs, attr_count));
-    SB_TRY(sb_resolve_settings(&plain, &settings));
-    problem.settings = &settings.options;
+    SB_TRY(
+        read_call(&problem, &settings, name, operands, operand_count, attrs, attr_count, &plain));
     SB_TRY(sb_plan_problem(&plan, &problem, &settings));
     sb_status status = check_addresses(plan, &problem, data);
     if (status == SB_OK)
@@ -81,123 +89,18 @@ sb_status sb_call_reference(const char *name, const sb_tensor *const *operands, 
     return status;
 }
 
-sb_status sb_plan_einsum(sb_plan **plan, const char *spec, const sb_tensor *a, const sb_tensor *b,
-                         const sb_tensor *out, const sb_options *options) {
-    const sb_attr attr = sb_attr_text("spec", spec);
-    return sb_plan_op(plan, "einsum", (const sb_tensor *[]){a, b, out}, 3, &attr, 1, options);
-}
-
-sb_status sb_einsum(const char *spec, const sb_tensor *const *inputs, int input_count,
-                    const sb_tensor *out, sb_stream *stream) {
-    if (!inputs || input_count < 1 || input_count > SB_MAX_INPUTS)
-        return SB_INVALID("einsum: it takes a list of 1 to %d inputs", SB_MAX_INPUTS);
-    const sb_tensor *operands[SB_MAX_INPUTS + 1];
-    for (int i = 0; i <= input_count; i++)
-        operands[i] = i < input_count ? inputs[i] : out;
-    const sb_attr attr = sb_attr_text("spec", spec);
-    return sb_call("einsum", operands, input_count + 1, &attr, 1, NULL, stream);
-}
-
-sb_status sb_contract(const char *spec, double alpha, const sb_tensor *a, const sb_tensor *b,
-                      double beta, const sb_tensor *c, const sb_tensor *out, sb_stream *stream) {
-    const sb_attr attrs[] = {sb_attr_text("spec", spec), sb_attr_scalar("alpha", alpha),
-                             sb_attr_scalar("beta", beta)};
-    return sb_call("contract", (const sb_tensor *[]){a, b, c ? c : out, out}, c ? 4 : 3, attrs, 3,
-                   NULL, stream);
-}
-
-sb_status sb_linear(const sb_tensor *x, const sb_tensor *weight, const sb_tensor *bias,
-                    const sb_tensor *out, sb_stream *stream) {
-    return sb_call("linear", (const sb_tensor *[]){x, weight, bias ? bias : out, out}, bias ? 4 : 3,
-                   NULL, 0, NULL, stream);
-}
-
-sb_status sb_unary(const char *name, const sb_tensor *x, const sb_tensor *out, sb_stream *stream) {
-    return sb_call(name, (const sb_tensor *[]){x, out}, 2, NULL, 0, NULL, stream);
-}
-
-sb_status sb_binary(const char *name, const sb_tensor *a, const sb_tensor *b, const sb_tensor *out,
-                    sb_stream *stream) {
-    return sb_call(name, (const sb_tensor *[]){a, b, out}, 3, NULL, 0, NULL, stream);
-}
-
-sb_status sb_add(const sb_tensor *a, const sb_tensor *b, const sb_tensor *out, sb_stream *stream) {
-    return sb_binary("add", a, b, out, stream);
-}
-
-sb_status sb_matmul(const sb_tensor *a, const sb_tensor *b, const sb_tensor *out,
-                    sb_stream *stream) {
-    return sb_binary("matmul", a, b, out, stream);
-}
-
-sb_status sb_pack(const sb_tensor *weight, const sb_tensor *packed, sb_stream *stream) {
-    return sb_unary("pack", weight, packed, stream);
-}
-
-sb_status sb_reduce(const char *name, const sb_tensor *x, const int64_t *axes, int axis_count,
-                    const sb_tensor *out, sb_stream *stream) {
-    const sb_attr attrs[] = {sb_attr_int("keepdims", x && out && x->rank == out->rank),
-                             sb_attr_ints("axis", axes, axis_count)};
-    return sb_call(name, (const sb_tensor *[]){x, out}, 2, attrs, axes ? 2 : 1, NULL, stream);
-}
-
-sb_status sb_permute(const sb_tensor *x, const int64_t *axes, const sb_tensor *out,
-                     sb_stream *stream) {
-    const sb_attr attr = sb_attr_ints("axes", axes, x ? x->rank : 0);
-    return sb_call("permute", (const sb_tensor *[]){x, out}, 2, &attr, axes ? 1 : 0, NULL, stream);
-}
-
-/* A list for each spatial axis of x. An empty one takes the default. */
-static sb_attr spatial_attr(const char *name, const int64_t *values, const sb_tensor *x) {
-    return sb_attr_ints(name, values, values && x && x->rank > 2 ? x->rank - 2 : 0);
-}
-
-sb_status sb_conv(const sb_tensor *x, const sb_tensor *weight, const sb_tensor *bias,
-                  const int64_t *stride, const int64_t *padding, const int64_t *dilation,
-                  int64_t groups, const sb_tensor *out, sb_stream *stream) {
-    const sb_attr attrs[] = {spatial_attr("stride", stride, x), spatial_attr("padding", padding, x),
-                             spatial_attr("dilation", dilation, x), sb_attr_int("groups", groups)};
-    return sb_call("conv", (const sb_tensor *[]){x, weight, bias ? bias : out, out}, bias ? 4 : 3,
-                   attrs, SB_COUNT(attrs), NULL, stream);
-}
-
-static sb_status pool_largest(const char *name, const sb_tensor *x, const int64_t *kernel,
-                              const int64_t *stride, const int64_t *padding,
-                              const int64_t *dilation, int ceil_mode, const sb_tensor *out,
-                              sb_stream *stream) {
-    const sb_attr attrs[] = {spatial_attr("kernel", kernel, x), spatial_attr("stride", stride, x),
-                             spatial_attr("padding", padding, x),
-                             spatial_attr("dilation", dilation, x),
-                             sb_attr_int("ceil_mode", ceil_mode)};
-    return sb_call(name, (const sb_tensor *[]){x, out}, 2, attrs, SB_COUNT(attrs), NULL, stream);
-}
-
-sb_status sb_max_pool(const sb_tensor *x, const int64_t *kernel, const int64_t *stride,
-                      const int64_t *padding, const int64_t *dilation, int ceil_mode,
-                      const sb_tensor *out, sb_stream *stream) {
-    return pool_largest("max_pool", x, kernel, stride, padding, dilation, ceil_mode, out, stream);
-}
-
-sb_status sb_max_pool_indices(const sb_tensor *x, const int64_t *kernel, const int64_t *stride,
-                              const int64_t *padding, const int64_t *dilation, int ceil_mode,
-                              const sb_tensor *out, sb_stream *stream) {
-    return pool_largest("max_pool_indices", x, kernel, stride, padding, dilation, ceil_mode, out,
-                        stream);
-}
-
-sb_status sb_avg_pool(const sb_tensor *x, const int64_t *kernel, const int64_t *stride,
-                      const int64_t *padding, int ceil_mode, int count_padding, int64_t divisor,
-                      const sb_tensor *out, sb_stream *stream) {
-    const sb_attr attrs[] = {
-        spatial_attr("kernel", kernel, x),           spatial_attr("stride", stride, x),
-        spatial_attr("padding", padding, x),         sb_attr_int("ceil_mode", ceil_mode),
-        sb_attr_int("count_padding", count_padding), sb_attr_int("divisor", divisor)};
-    return sb_call("avg_pool", (const sb_tensor *[]){x, out}, 2, attrs, SB_COUNT(attrs), NULL,
-                   stream);
-}
-
-sb_status sb_adaptive_avg_pool(const sb_tensor *x, const sb_tensor *out, sb_stream *stream) {
-    SB_TRY(sb_tensor_check(out));
-    const sb_attr size = spatial_attr("size", out->shape + 2, out);
-    return sb_call("adaptive_avg_pool", (const sb_tensor *[]){x, out}, 2, &size, 1, NULL, stream);
+sb_status sb_plan_op(sb_plan **plan, const char *name, const sb_tensor *const *operands,
+                     int operand_count, const sb_attr *attrs, int attr_count,
+                     const sb_options *options) {
+    if (!plan)
+        return SB_INVALID("sb_plan_op was given NULL for its result");
+    *plan = NULL;
+    sb_problem problem;
+    sb_settings settings;
+    const sb_entry entry = sb_prof_enter(SB_CALLED_PLAN);
+    SB_TRY(
+        read_call(&problem, &settings, name, operands, operand_count, attrs, attr_count, options));
+    SB_TRY(sb_plan_problem(plan, &problem, &settings));
+    sb_prof_leave(entry, *plan);
+    return SB_OK;
 }

@@ -3,27 +3,29 @@
 #include "base/host.h"
 #include "gpu/driver.h"
 
-#include <string.h>
+static sb_status cpu_open(int ordinal) {
+    (void)ordinal;
+    return SB_OK;
+}
 
-static sb_status cpu_open(void) { return SB_OK; }
-static const char *cpu_model(void) { return "this machine's processor"; }
+static const char *cpu_model(int ordinal) {
+    (void)ordinal;
+    return "this machine's processor";
+}
 
-static sb_status cpu_allocate(size_t bytes, void **memory) {
+static sb_status cpu_allocate(int ordinal, size_t bytes, void **memory) {
+    (void)ordinal;
     *memory = sb_allocate(bytes);
     return *memory ? SB_OK : SB_ERROR_MEMORY;
 }
 
-static sb_status cpu_copy(sb_direction direction, void *to, const void *from, size_t bytes) {
-    (void)direction;
-    memmove(to, from, bytes);
-    return SB_OK;
+static void cpu_release(int ordinal, void *memory) {
+    (void)ordinal;
+    sb_free(memory);
 }
 
-static const sb_driver cpu_driver = {.open = cpu_open,
-                                     .model = cpu_model,
-                                     .allocate = cpu_allocate,
-                                     .release = sb_free,
-                                     .copy = cpu_copy};
+static const sb_driver cpu_driver = {
+    .open = cpu_open, .model = cpu_model, .allocate = cpu_allocate, .release = cpu_release};
 
 static const sb_driver *const drivers[SB_DEVICE_COUNT] = {
     [SB_CPU] = &cpu_driver,
@@ -35,25 +37,38 @@ static const sb_driver *const drivers[SB_DEVICE_COUNT] = {
 #endif
 };
 
-sb_status sb_find_driver(sb_device device, const sb_driver **driver) {
+static sb_status find_built_driver(sb_device device, const sb_driver **driver) {
     const char *name = sb_device_name(device);
+    const sb_device kind = sb_device_kind(device);
     if (!name)
         return SB_INVALID("device %d is unknown", (int)device);
-    if (sb_device_ordinal(device))
-        return SB_FAIL(SB_ERROR_UNSUPPORTED, "device %s cannot be used: only the first is", name);
-    if (!(*driver = drivers[device]))
+    if (!(*driver = drivers[kind]))
         return SB_FAIL(SB_ERROR_NOT_BUILT, "device %s is not built: %s", name,
-                       device == SB_CUDA ? "install NVIDIA's nvcc, and run ./build.sh --cuda"
-                                         : "run ./build.sh without --no-gpu");
-    const sb_status status = (*driver)->open();
+                       kind == SB_CUDA ? "install NVIDIA's nvcc, and run ./build.sh --cuda"
+                                       : "run ./build.sh without --no-gpu");
+    return SB_OK;
+}
+
+sb_status sb_find_driver(sb_device device, const sb_driver **driver) {
+    SB_TRY(find_built_driver(device, driver));
+    const sb_status status = (*driver)->open(sb_device_ordinal(device));
     if (status != SB_OK)
-        return SB_FAIL(status, "device %s cannot be used: %s", name, sb_last_error());
+        return SB_FAIL(status, "device %s cannot be used: %s", sb_device_name(device),
+                       sb_last_error());
     return SB_OK;
 }
 
 sb_status sb_check_device_memory(sb_device device, const void *address, size_t bytes) {
-    if (!bytes || !drivers[device]->holds || drivers[device]->holds(address, bytes))
+    const sb_device kind = sb_device_kind(device);
+    const int ordinal = sb_device_ordinal(device);
+    if (!bytes || !drivers[kind]->owner)
         return SB_OK;
+    const int owner = drivers[kind]->owner(ordinal, address, bytes);
+    if (owner == ordinal)
+        return SB_OK;
+    if (owner >= 0)
+        return SB_INVALID("its memory is on %s:%d, but the device in force is %s",
+                          sb_device_name(kind), owner, sb_device_name(device));
     return SB_INVALID("%zu bytes at %p are not within one allocation on %s", bytes, address,
                       sb_device_name(device));
 }
@@ -63,11 +78,17 @@ int sb_device_available(sb_device device) {
     return sb_find_driver(device, &driver) == SB_OK;
 }
 
-int sb_device_count(sb_device kind) { return sb_device_available(kind); }
+int sb_device_count(sb_device kind) {
+    const sb_driver *driver;
+    if (find_built_driver(kind, &driver) != SB_OK)
+        return 0;
+    return driver->count ? driver->count() : sb_device_available(kind);
+}
 
 const char *sb_device_model(sb_device device) {
     const sb_driver *driver;
-    return sb_find_driver(device, &driver) == SB_OK ? driver->model() : NULL;
+    return sb_find_driver(device, &driver) == SB_OK ? driver->model(sb_device_ordinal(device))
+                                                    : NULL;
 }
 
 sb_status sb_device_alloc(sb_device device, size_t bytes, void **memory) {
@@ -76,10 +97,11 @@ sb_status sb_device_alloc(sb_device device, size_t bytes, void **memory) {
         return SB_INVALID("sb_device_alloc was given NULL for its result");
     *memory = NULL;
     SB_TRY(sb_find_driver(device, &driver));
-    return driver->allocate(bytes, memory);
+    return driver->allocate(sb_device_ordinal(device), bytes, memory);
 }
 
 void sb_device_free(sb_device device, void *memory) {
-    if (memory && sb_device_available(device))
-        drivers[device]->release(memory);
+    const sb_driver *driver;
+    if (memory && sb_find_driver(device, &driver) == SB_OK)
+        driver->release(sb_device_ordinal(device), memory);
 }

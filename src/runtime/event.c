@@ -57,16 +57,24 @@ void sb_event_destroy(sb_event *event) {
     sb_free(event);
 }
 
+/* The host waits for an event, and the caller's graph would replay without that wait. */
+static sb_status check_not_captured(const sb_dispatch *dispatch) {
+    const sb_queue *queue = sb_held_queue(dispatch);
+    return queue ? sb_queue_check_not_captured(queue, "an event") : SB_OK;
+}
+
 /* It completes even on a stream that has failed, or its waiters would never wake. */
-static sb_status complete(const void *arguments, const sb_turn *turn) {
+static sb_status complete(const void *arguments, const sb_dispatch *dispatch) {
     record *point = *(record *const *)arguments;
-    const sb_status settled = sb_settle(turn->unfinished);
+    sb_status settled = check_not_captured(dispatch);
+    if (settled == SB_OK)
+        settled = sb_settle(dispatch);
     sb_timing timing;
-    sb_prof_begin(&timing, turn); /* and ended first, since a waiter may stop the profile */
+    sb_prof_begin(&timing, dispatch); /* and ended first, since a waiter may stop the profile */
     sb_prof_end_other(&timing, SB_OK, &(sb_other){SB_TASK_EVENT, .name = "event record"});
     pthread_mutex_lock(&point->lock);
     point->done = true;
-    point->failure = turn->skip ? turn->skip : settled;
+    point->failure = dispatch->skip ? dispatch->skip : settled;
     point->seconds = sb_clock();
     pthread_cond_broadcast(&point->completed);
     pthread_mutex_unlock(&point->lock);
@@ -98,14 +106,19 @@ sb_status sb_event_record(sb_event *event, sb_stream *stream) {
     return SB_OK;
 }
 
-static sb_status await(const void *arguments, const sb_turn *turn) {
+static sb_status await(const void *arguments, const sb_dispatch *dispatch) {
     record *point = *(record *const *)arguments;
+    const sb_status refusal = check_not_captured(dispatch);
+    if (refusal != SB_OK) {
+        release(point);
+        return refusal;
+    }
     sb_timing timing;
-    sb_prof_begin(&timing, turn);
+    sb_prof_begin(&timing, dispatch);
     pthread_mutex_lock(&point->lock);
-    while (!turn->skip && !point->done)
+    while (!dispatch->skip && !point->done)
         pthread_cond_wait(&point->completed, &point->lock);
-    const sb_status failure = turn->skip ? SB_OK : point->failure;
+    const sb_status failure = dispatch->skip ? SB_OK : point->failure;
     pthread_mutex_unlock(&point->lock);
     release(point);
     sb_prof_end_other(&timing, failure, &(sb_other){SB_TASK_EVENT, .name = "event wait"});

@@ -3,6 +3,7 @@
 #define SB_RUNTIME_GRAPH_H
 
 #include "runtime/job.h"
+#include "runtime/segment.h"
 
 enum { SB_FIXED = -1 };
 
@@ -10,7 +11,8 @@ typedef struct sb_node {
     int thread_limit;
     uint32_t buffers, slots; /* a bit for each that the arrays below name */
     int8_t buffer_of[SB_MAX_OPERANDS], slot_of[SB_MAX_SCALARS]; /* or SB_FIXED */
-    char *range; /* the ranges pushed since the capture began; NULL for none */
+    char *range;         /* the ranges pushed since the capture began; NULL for none */
+    sb_segment *segment; /* that starts here, or NULL */
     sb_job job;
 } sb_node;
 
@@ -29,8 +31,11 @@ struct sb_graph {
 };
 
 /* Appends a checked job, under the thread's ranges and then `inner_range`. */
-sb_status sb_capture_job(sb_graph *graph, const sb_job *job, int thread_limit,
-                         const char *inner_range);
+sb_status sb_graph_append(sb_graph *graph, const sb_job *job, int thread_limit,
+                          const char *inner_range);
+
+/* Comes after the last node. It finds the nodes that the device can replay as graphs of its own. */
+sb_status sb_graph_find_segments(sb_graph *graph);
 
 /* Drops the nodes from `count` on. */
 void sb_graph_truncate(sb_graph *graph, int count);

@@ -2,6 +2,7 @@
 #ifndef SB_RUNTIME_JOB_H
 #define SB_RUNTIME_JOB_H
 
+#include "runtime/dispatch.h"
 #include "runtime/plan.h"
 
 typedef enum sb_job_kind { SB_JOB_RUN, SB_JOB_HOST, SB_JOB_COPY } sb_job_kind;
@@ -34,10 +35,21 @@ typedef struct sb_job {
     void *addresses[SB_MAX_OPERANDS];
 } sb_job;
 
-/* Runs, queues or captures a checked job. */
-sb_status sb_job_submit(const sb_job *job, sb_stream *stream, sb_entry entry);
+static inline sb_device sb_job_device(const sb_job *job) {
+    return job->kind == SB_JOB_RUN    ? sb_plan_device(job->run.plan)
+           : job->kind == SB_JOB_COPY ? job->copy.device
+                                      : SB_CPU;
+}
 
-/* Runs a host task or a copy now, on these addresses. */
-sb_status sb_job_run_other(const sb_job *job, void *const *addresses, const sb_turn *turn);
+/* Fails if the caller is capturing this queue, and a CUDA graph cannot hold the job. */
+sb_status sb_job_check_capturable(const sb_job *job, const sb_queue *queue);
+
+/* Waits for the work that earlier jobs left to a device, unless this one can be queued behind it. A
+ * failure is theirs, or a capture's refusal, and the job must then not start. */
+sb_status sb_job_await(const sb_job *job, const sb_dispatch *dispatch);
+
+/* Starts a job that has been awaited. `launch` has its addresses, and a run's scalars, workspace
+ * and thread limit. */
+sb_status sb_job_start(const sb_job *job, const sb_launch *launch, const sb_dispatch *dispatch);
 
 #endif

@@ -3,110 +3,116 @@
 #include "base/float_state.h"
 #include "runtime/drivers.h"
 
-static size_t span_bytes(const sb_plan *plan, int operand) {
-    return (size_t)(plan->operands[operand].span.high - plan->operands[operand].span.low);
-}
-
-static char *lowest(const sb_plan *plan, void *const *data, int operand) {
-    return (char *)data[operand] + plan->operands[operand].span.low;
-}
-
-/* A stray address would end the device's whole context, so none gets as far as a kernel. */
-static sb_status check_memory(const sb_plan *plan, void *const *data, const void *workspace) {
-    const sb_device device = (sb_device)plan->made.settings.device;
+static sb_status take_queue(sb_device device, sb_queue **queue) {
     const sb_driver *driver;
     SB_TRY(sb_find_driver(device, &driver));
-    for (int i = 0; i < plan->operand_count; i++)
-        if (span_bytes(plan, i))
-            SB_TRY(sb_blame_operand(
-                i, plan->input_count,
-                sb_check_device_memory(device, lowest(plan, data, i), span_bytes(plan, i))));
+    return sb_queue_take(driver, device, queue);
+}
+
+sb_status sb_hold_queue(const sb_dispatch *dispatch, sb_device device, sb_queue **queue) {
+    sb_queue *held = sb_held_queue(dispatch);
+    *queue = held && held->device == device ? held : NULL;
+    if (*queue || !dispatch->held || (held && held->is_callers))
+        return SB_OK;
+    *dispatch->held = NULL;
+    SB_TRY(sb_queue_finish(held, SB_OK));
+    SB_TRY(take_queue(device, queue));
+    *dispatch->held = *queue;
+    return SB_OK;
+}
+
+sb_status sb_check_plan_memory(const sb_plan *plan, void *const *data, const void *workspace) {
+    const sb_device device = sb_plan_device(plan);
+    const sb_driver *driver;
+    SB_TRY(sb_find_driver(device, &driver));
+    for (int i = 0; i < plan->operand_count; i++) {
+        const sb_span span = plan->operands[i].span;
+        if (span.high > span.low)
+            SB_TRY(sb_blame_operand(i, plan->input_count,
+                                    sb_check_device_memory(device, (char *)data[i] + span.low,
+                                                           (size_t)(span.high - span.low))));
+    }
     if (workspace && sb_check_device_memory(device, workspace, sb_plan_workspace(plan)) != SB_OK)
         return SB_INVALID("the workspace: %s", sb_last_error());
     return SB_OK;
 }
 
-sb_status sb_mirror_open(sb_mirror *mirror, const sb_plan *plan, void *const *data,
-                         uint32_t operands) {
-    int64_t used = 0, offsets[SB_MAX_OPERANDS];
-    mirror->held = NULL;
-    for (int i = 0; i < plan->operand_count; i++) {
-        mirror->data[i] = data[i];
-        offsets[i] = sb_reserve(&used, operands >> i & 1 ? (int64_t)span_bytes(plan, i) : 0);
+/* The plan's first steps check its indices, so it runs even if every output is empty. */
+static sb_status queue_kernels(const sb_plan *plan, sb_launch launch, sb_queue *queue,
+                               uint32_t node) {
+    void *borrowed = NULL;
+    if (launch.workspace) {
+        launch.workspace += -(uintptr_t)launch.workspace % SB_CACHE_LINE;
+    } else if (plan->made.workspace) {
+        SB_TRY(sb_queue_borrow(queue, (size_t)plan->made.workspace, &borrowed));
+        launch.workspace = borrowed;
     }
-    if (!plan->driver || !used)
-        return SB_OK;
-    SB_TRY(check_memory(plan, data, NULL));
-    SB_TRY(sb_workspace_borrow(SB_CPU, (size_t)used, &mirror->held));
-    for (int i = 0; i < plan->operand_count; i++)
-        if (operands >> i & 1)
-            mirror->data[i] =
-                (char *)mirror->held->memory + offsets[i] - plan->operands[i].span.low;
-    return SB_OK;
-}
-
-sb_status sb_mirror_fetch(const sb_mirror *mirror, const sb_plan *plan, void *const *data,
-                          uint32_t operands) {
-    for (int i = 0; mirror->held && i < plan->operand_count; i++)
-        if (operands >> i & 1 && span_bytes(plan, i))
-            SB_TRY(plan->driver->copy(SB_TO_HOST, lowest(plan, mirror->data, i),
-                                      lowest(plan, data, i), span_bytes(plan, i)));
-    return SB_OK;
-}
-
-void sb_mirror_close(sb_mirror *mirror) {
-    if (mirror->held)
-        sb_workspace_return(mirror->held);
-}
-
-static sb_status check_indices(const sb_plan *plan, void *const *data) {
-    uint32_t operands = 0;
-    for (int i = 0; i < plan->input_count; i++)
-        operands |= (uint32_t)(plan->operands[i].rule.kind != SB_NOT_INDICES) << i;
-    sb_mirror mirror;
-    SB_TRY(sb_blame(plan->op, sb_mirror_open(&mirror, plan, data, operands)));
-    sb_status status = sb_blame(plan->op, sb_mirror_fetch(&mirror, plan, data, operands));
-    if (status == SB_OK)
-        status = sb_plan_check_indices(plan, mirror.data);
-    sb_mirror_close(&mirror);
+    launch.queue = queue;
+    queue->node = node;
+    queue->is_busy = true;
+    queue->may_be_stopped |= plan->has_indices && !queue->is_captured;
+    const sb_float_state state = sb_float_state_enter();
+    const sb_status status = plan->made.run(plan->made.state, &launch);
+    sb_float_state_leave(state);
+    if (borrowed)
+        sb_queue_return(queue, borrowed);
     return status;
 }
 
-/* After a failure, it waits too, since some of the kernels may have been queued. */
-static sb_status run(const sb_plan *plan, const sb_launch *launch, const sb_driver **unfinished,
-                     double *seconds) {
-    const sb_driver *driver = plan->driver;
-    if (seconds)
-        SB_TRY(driver->start_timer());
-    const sb_status status = plan->made.run(plan->made.state, launch);
-    if (status == SB_OK && unfinished) {
-        *unfinished = driver;
-        return SB_OK;
-    }
-    const sb_status finished = seconds ? driver->stop_timer(seconds) : driver->finish();
-    return finished != SB_OK ? finished : status;
+/* A bad index has its operator's name in its message, and the device's own failures do not. */
+static sb_status finish(const sb_plan *plan, sb_queue *queue, sb_status status) {
+    const sb_status waited = sb_queue_finish(queue, SB_OK);
+    return waited == SB_ERROR_INVALID ? waited
+                                      : sb_blame(plan->op, waited != SB_OK ? waited : status);
 }
 
-sb_status sb_offload(const sb_plan *plan, const sb_launch *launch, const sb_driver **unfinished,
-                     double *seconds) {
-    SB_TRY(sb_blame(plan->op, check_memory(plan, launch->data, launch->workspace)));
-    if (plan->op->index_rule)
-        SB_TRY(check_indices(plan, launch->data));
-    if (!plan->has_output)
-        return SB_OK;
-    sb_launch aligned = *launch;
-    sb_workspace *borrowed = NULL;
-    if (launch->workspace) {
-        aligned.workspace += -(uintptr_t)launch->workspace % SB_CACHE_LINE;
-    } else if (plan->made.workspace) {
-        SB_TRY(sb_blame(plan->op, sb_workspace_borrow((sb_device)plan->made.settings.device,
-                                                      (size_t)plan->made.workspace, &borrowed)));
-        aligned.workspace = borrowed->memory;
-    }
-    const sb_float_state state = sb_float_state_enter();
-    const sb_status status = run(plan, &aligned, borrowed ? NULL : unfinished, seconds);
-    sb_float_state_leave(state);
-    if (borrowed)
-        sb_workspace_return(borrowed);
-    return sb_blame(plan->op, status);
+sb_status sb_offload(const sb_plan *plan, const sb_launch *launch, const sb_dispatch *dispatch) {
+    sb_queue *queue;
+    SB_TRY(sb_blame(plan->op, sb_check_plan_memory(plan, launch->data, launch->workspace)));
+    SB_TRY(sb_hold_queue(dispatch, sb_plan_device(plan), &queue));
+    if (queue)
+        return sb_blame(plan->op, queue_kernels(plan, *launch, queue, dispatch->node));
+    SB_TRY(sb_blame(plan->op, take_queue(sb_plan_device(plan), &queue)));
+    return finish(plan, queue, queue_kernels(plan, *launch, queue, 0));
+}
+
+static sb_status time_kernels(const sb_plan *plan, const sb_launch *launch, sb_queue *queue,
+                              double *seconds) {
+    SB_TRY(queue->driver->start_timer(queue));
+    const sb_status status = queue_kernels(plan, *launch, queue, 0);
+    SB_TRY(queue->driver->stop_timer(queue, seconds));
+    return status;
+}
+
+sb_status sb_offload_timed(const sb_plan *plan, const sb_launch *launch, double *seconds) {
+    sb_queue *queue;
+    SB_TRY(sb_blame(plan->op, sb_check_plan_memory(plan, launch->data, launch->workspace)));
+    SB_TRY(sb_blame(plan->op, take_queue(sb_plan_device(plan), &queue)));
+    return finish(plan, queue, time_kernels(plan, launch, queue, seconds));
+}
+
+static sb_status check_copy(sb_device device, sb_direction direction, void *to, const void *from,
+                            size_t bytes) {
+    const sb_driver *driver;
+    SB_TRY(sb_find_driver(device, &driver));
+    if (direction != SB_TO_HOST && sb_check_device_memory(device, to, bytes) != SB_OK)
+        return SB_INVALID("the copy's target: %s", sb_last_error());
+    if (direction != SB_TO_DEVICE && sb_check_device_memory(device, from, bytes) != SB_OK)
+        return SB_INVALID("the copy's source: %s", sb_last_error());
+    if (direction == SB_WITHIN_DEVICE &&
+        (size_t)sb_abs((const char *)to - (const char *)from) < bytes)
+        return SB_INVALID("the copy's source and target overlap");
+    return SB_OK;
+}
+
+sb_status sb_offload_copy(sb_device device, sb_direction direction, void *to, const void *from,
+                          size_t bytes, const sb_dispatch *dispatch) {
+    sb_queue *queue;
+    SB_TRY(check_copy(device, direction, to, from, bytes));
+    SB_TRY(sb_hold_queue(dispatch, device, &queue));
+    if (queue)
+        return direction == SB_TO_HOST ? sb_queue_copy_now(queue, direction, to, from, bytes)
+                                       : sb_queue_copy(queue, direction, to, from, bytes);
+    SB_TRY(take_queue(device, &queue));
+    return sb_queue_finish(queue, sb_queue_copy_now(queue, direction, to, from, bytes));
 }

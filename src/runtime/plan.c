@@ -5,7 +5,6 @@
 #include "base/host.h"
 #include "base/sized.h"
 #include "runtime/drivers.h"
-#include "runtime/trace/profile.h"
 
 #include <string.h>
 
@@ -15,7 +14,7 @@ static sb_status check_settings(const sb_problem *problem, const sb_options *set
     if (settings->level > op->info.level)
         return SB_FAIL(SB_ERROR_UNSUPPORTED, "it keeps level %d at most, but level %d is in force",
                        op->info.level, settings->level);
-    if (!op->kernels[device].plan)
+    if (!op->kernels[sb_device_kind(device)].plan)
         return SB_FAIL(SB_ERROR_UNSUPPORTED, "it has no kernel for %s", sb_device_name(device));
     if (device != SB_CPU && sb_any_complex(problem->operands, sb_operand_count(problem)))
         return SB_FAIL(SB_ERROR_UNSUPPORTED, "it has no complex kernel for %s",
@@ -35,6 +34,7 @@ static void copy_problem(sb_plan *plan, const sb_problem *problem) {
         plan->operands[i] = (sb_plan_operand){
             sb_tensor_span(tensor), (uintptr_t)sb_element_bytes(sb_part_dtype(tensor->dtype)) - 1,
             sb_index_rule_of(problem, i), *tensor};
+        plan->has_indices |= plan->operands[i].rule.kind != SB_NOT_INDICES;
         plan->has_output |= i >= plan->input_count && sb_tensor_count(tensor) > 0;
     }
     for (int i = 0; i < plan->op->info.attr_count; i++)
@@ -45,7 +45,7 @@ static void copy_problem(sb_plan *plan, const sb_problem *problem) {
 static sb_status plan_for_device(const sb_problem *problem, sb_plan *plan) {
     sb_planner *planner = &plan->made;
     const sb_device device = (sb_device)planner->settings.device;
-    const sb_kernel *kernel = &problem->op->kernels[device];
+    const sb_kernel *kernel = &problem->op->kernels[sb_device_kind(device)];
     SB_TRY(sb_find_driver(device, &plan->driver));
     sb_free(planner->state);
     planner->state = NULL;
@@ -53,6 +53,8 @@ static sb_status plan_for_device(const sb_problem *problem, sb_plan *plan) {
     planner->kernel[0] = '\0';
     planner->settings.threads = 1;
     planner->run = kernel->run;
+    if (plan->has_indices)
+        SB_TRY(plan->driver->plan_index_check(problem, planner));
     return plan->has_output ? kernel->plan(problem, planner) : SB_OK;
 }
 
@@ -99,23 +101,6 @@ sb_status sb_plan_problem(sb_plan **plan, const sb_problem *problem, const sb_se
     else
         *plan = made;
     return status;
-}
-
-sb_status sb_plan_op(sb_plan **plan, const char *name, const sb_tensor *const *operands,
-                     int operand_count, const sb_attr *attrs, int attr_count,
-                     const sb_options *options) {
-    if (!plan)
-        return SB_INVALID("sb_plan_op was given NULL for its result");
-    *plan = NULL;
-    sb_problem problem;
-    sb_settings settings;
-    const sb_entry entry = sb_prof_enter(SB_CALLED_PLAN);
-    SB_TRY(sb_problem_read(&problem, name, operands, operand_count, attrs, attr_count));
-    SB_TRY(sb_resolve_settings(options, &settings));
-    problem.settings = &settings.options;
-    SB_TRY(sb_plan_problem(plan, &problem, &settings));
-    sb_prof_leave(entry, *plan);
-    return SB_OK;
 }
 
 void sb_plan_retain(sb_plan *plan) {

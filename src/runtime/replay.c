@@ -1,5 +1,9 @@
 /* Replaying graphs. A replay is one task of its stream, however many nodes it has. */
+#include "runtime/check.h"
+#include "runtime/drivers.h"
+#include "runtime/execute.h"
 #include "runtime/graph.h"
+#include "runtime/offload.h"
 #include "runtime/stream.h"
 #include "runtime/trace/profile.h"
 #include "runtime/trace/range.h"
@@ -75,48 +79,132 @@ static sb_status check_nodes(const replay *changes) {
     return SB_OK;
 }
 
-/* `whole` is the turn of the replay itself. */
-static sb_status run_in_turn(const replay *changes, const sb_node *node, const arguments *with,
-                             const sb_turn *whole, uint32_t number) {
-    sb_turn turn = *whole;
-    turn.thread_limit = sb_tighter_limit(whole->thread_limit, node->thread_limit);
-    turn.graph = changes->graph->number;
-    turn.replay = number;
-    if (node->job.kind != SB_JOB_RUN)
-        return sb_job_run_other(&node->job, with->addresses, &turn);
-    const sb_plan *plan = node->job.run.plan;
-    const bool shares = plan->made.settings.device == (int)changes->graph->device;
-    return sb_plan_take_turn(plan, with->addresses, with->scalars,
-                             shares ? changes->workspace : NULL, &turn);
+/* `whole` is the dispatch of the replay itself. What earlier nodes left to a device may fail here,
+ * and that failure names its own node. */
+static sb_status dispatch_node(const replay *changes, const sb_node *node,
+                               const sb_dispatch *whole) {
+    const sb_graph *graph = changes->graph;
+    arguments with;
+    find_arguments(changes, node, &with);
+    sb_dispatch dispatch = *whole;
+    dispatch.thread_limit = sb_tighter_limit(whole->thread_limit, node->thread_limit);
+    dispatch.graph = graph->number;
+    dispatch.node = (uint32_t)(node - graph->nodes) + 1;
+    const sb_launch launch = {with.addresses, with.scalars,
+                              sb_job_device(&node->job) == graph->device ? changes->workspace
+                                                                         : NULL,
+                              dispatch.thread_limit, NULL};
+    SB_TRY(sb_job_await(&node->job, &dispatch));
+    const sb_status status = sb_job_start(&node->job, &launch, &dispatch);
+    return status == SB_OK ? SB_OK : blame_node(graph, node, status);
 }
 
-SB_INLINE sb_status run_nodes(const replay *changes, const sb_turn *turn) {
-    sb_graph *graph = changes->graph;
-    const uint32_t number = __builtin_expect(sb_watching(), 0) ? ++graph->replays : 0;
-    for (int i = 0; i < graph->node_count; i++) {
+/* The short way for an operator on the CPU, with nothing to wait for and nothing watching. */
+SB_INLINE sb_status execute_node(const replay *changes, const sb_node *node, int thread_limit) {
+    arguments with;
+    find_arguments(changes, node, &with);
+    const sb_status status =
+        sb_plan_execute(node->job.run.plan, with.addresses, with.scalars, changes->workspace,
+                        sb_tighter_limit(thread_limit, node->thread_limit));
+    return status == SB_OK ? SB_OK : blame_node(changes->graph, node, status);
+}
+
+SB_INLINE sb_status run_node(const replay *changes, const sb_node *node,
+                             const sb_dispatch *dispatch) {
+    const int outside = node->range ? sb_range_extend(node->range) : 0;
+    const sb_status status = node->job.kind != SB_JOB_RUN || changes->graph->offloads ||
+                                     sb_is_watched(node->job.run.plan)
+                                 ? dispatch_node(changes, node, dispatch)
+                                 : execute_node(changes, node, dispatch->thread_limit);
+    if (node->range)
+        sb_range_cut(outside);
+    return status;
+}
+
+typedef struct recording {
+    const replay *changes;
+    const sb_node *first;
+    const sb_dispatch *dispatch;
+} recording;
+
+static sb_status record_nodes(const void *context) {
+    const recording *of = context;
+    for (int i = 0; i < sb_segment_length(of->first->segment); i++)
+        SB_TRY(dispatch_node(of->changes, of->first + i, of->dispatch));
+    return SB_OK;
+}
+
+/* The nodes are left to go one by one if they are watched, if the caller is capturing them, or if
+ * one of them fails, since those before it must still run. */
+static sb_status launch_segment(const replay *changes, const sb_node *first,
+                                const sb_dispatch *dispatch, bool *is_launched) {
+    const sb_driver *driver;
+    sb_queue *queue;
+    *is_launched = false;
+    SB_TRY(sb_find_driver(changes->graph->device, &driver)); /* which a fork's child fails */
+    SB_TRY(sb_hold_queue(dispatch, changes->graph->device, &queue));
+    if (!queue || queue->is_captured || sb_read_watchers())
+        return SB_OK;
+    return sb_segment_launch(first->segment, queue,
+                             &(sb_segment_replay){changes->workspace, changes->buffers,
+                                                  changes->moved_buffers, record_nodes,
+                                                  &(recording){changes, first, dispatch}},
+                             is_launched);
+}
+
+static sb_status run_with_device(const replay *changes, const sb_dispatch *dispatch) {
+    const sb_graph *graph = changes->graph;
+    for (int i = 0; i < graph->node_count;) {
         const sb_node *node = &graph->nodes[i];
-        arguments with;
-        find_arguments(changes, node, &with);
-        const int outside = node->range ? sb_range_extend(node->range) : 0;
-        const sb_status status =
-            node->job.kind != SB_JOB_RUN || graph->offloads || sb_is_watched(node->job.run.plan)
-                ? run_in_turn(changes, node, &with, turn, number)
-                : sb_plan_execute(node->job.run.plan, with.addresses, with.scalars,
-                                  changes->workspace,
-                                  sb_tighter_limit(turn->thread_limit, node->thread_limit));
-        if (node->range)
-            sb_range_cut(outside);
-        if (status != SB_OK)
-            return blame_node(graph, node, status);
+        bool is_launched = false;
+        if (node->segment)
+            SB_TRY(launch_segment(changes, node, dispatch, &is_launched));
+        if (!is_launched)
+            SB_TRY(run_node(changes, node, dispatch));
+        i += is_launched ? sb_segment_length(node->segment) : 1;
     }
     return SB_OK;
 }
 
-static sb_status take_turn(const void *queued, const sb_turn *turn) {
+/* The caller's graph gets all of the nodes or none. */
+static sb_status check_capturable(const sb_graph *graph, const sb_queue *queue) {
+    for (int i = 0; queue && queue->is_captured && i < graph->node_count; i++) {
+        const sb_status status = sb_job_check_capturable(&graph->nodes[i].job, queue);
+        if (status != SB_OK)
+            return blame_node(graph, &graph->nodes[i], status);
+    }
+    return SB_OK;
+}
+
+/* Without a stream that holds a queue, the replay holds one, and waits for it at its end. */
+static sb_status run_offloaded(const replay *changes, sb_dispatch dispatch) {
+    sb_queue *own = NULL;
+    if (!dispatch.held)
+        dispatch.held = &own;
+    SB_TRY(check_capturable(changes->graph, *dispatch.held));
+    const sb_status status = run_with_device(changes, &dispatch);
+    return sb_queue_finish(own, status);
+}
+
+SB_INLINE sb_status run_nodes(const replay *changes, sb_dispatch *dispatch) {
+    sb_graph *graph = changes->graph;
+    if (__builtin_expect(sb_watching(), 0))
+        dispatch->replay = ++graph->replays;
+    if (__builtin_expect(graph->offloads, 0))
+        return run_offloaded(changes, *dispatch);
+    for (int i = 0; i < graph->node_count; i++)
+        SB_TRY(run_node(changes, &graph->nodes[i], dispatch));
+    return SB_OK;
+}
+
+static sb_status run_replay(const void *queued, const sb_dispatch *given) {
     const replay *changes = queued;
-    sb_status status = changes->graph->offloads ? SB_OK : sb_settle(turn->unfinished);
-    if (status == SB_OK && !turn->skip)
-        status = run_nodes(changes, turn);
+    sb_dispatch dispatch = *given;
+    sb_status status = dispatch.skip;
+    if (status == SB_OK && !changes->graph->offloads)
+        status = sb_settle(&dispatch);
+    if (status == SB_OK)
+        status = run_nodes(changes, &dispatch);
     sb_graph_release(changes->graph);
     return status;
 }
@@ -134,8 +222,8 @@ static sb_status capture_nodes(const replay *changes, sb_graph *capture, int thr
         if (job.kind == SB_JOB_RUN)
             memcpy(job.run.scalars, with.scalars, sizeof job.run.scalars);
         const sb_status status =
-            sb_capture_job(capture, &job, sb_tighter_limit(thread_limit, node->thread_limit),
-                           node->range ? node->range : "");
+            sb_graph_append(capture, &job, sb_tighter_limit(thread_limit, node->thread_limit),
+                            node->range ? node->range : "");
         if (status != SB_OK) {
             sb_graph_truncate(capture, earlier);
             return blame_node(graph, node, status);
@@ -154,7 +242,7 @@ static sb_status submit(const replay *changes, sb_stream *stream, sb_entry entry
     }
     sb_graph_retain(changes->graph);
     return sb_stream_submit(
-        stream, take_turn, changes,
+        stream, run_replay, changes,
         offsetof(replay, buffers) + (size_t)changes->graph->buffer_count * sizeof(void *), entry);
 }
 
@@ -188,12 +276,8 @@ sb_status sb_graph_run(sb_graph *graph, void *const *buffers, int buffer_count,
         SB_TRY(check_nodes(&changes));
     if (stream)
         return submit(&changes, stream, entry);
-    if (__builtin_expect(!entry.ticks && !graph->offloads, 1))
-        return run_nodes(&changes, &(sb_turn){0});
-    const sb_driver *unfinished = NULL;
-    const sb_turn turn = {
-        .entry = entry, .launcher = entry.ticks ? sb_prof_thread() : 0, .unfinished = &unfinished};
-    const sb_status status = run_nodes(&changes, &turn), settled = sb_settle(&unfinished);
+    const sb_status status = run_nodes(
+        &changes, &(sb_dispatch){.entry = entry, .launcher = entry.ticks ? sb_prof_thread() : 0});
     sb_prof_leave(entry, NULL);
-    return settled != SB_OK ? settled : status;
+    return status;
 }

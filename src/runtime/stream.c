@@ -1,6 +1,8 @@
 /* A stream is a thread and a fixed ring of tasks, so queuing allocates nothing. A caller that
  * finds the ring full waits for a slot. The thread hands a device one task after another, and waits
- * for it only when other work, or a caller, needs the results. */
+ * for it only when other work, or a caller, needs the results.
+ *
+ * A stream that wraps a queue of the caller's uses neither: each task runs within its call. */
 #include "runtime/stream.h"
 
 #include "base/host.h"
@@ -25,7 +27,7 @@ typedef struct slot {
 struct sb_stream {
     pthread_mutex_t lock;
     pthread_cond_t queued_more, finished_more;
-    bool has_thread, closing;
+    bool has_thread, is_wrapped, closing;
     pthread_t thread;
     unsigned forks; /* when it was made */
     uint32_t number;
@@ -33,9 +35,9 @@ struct sb_stream {
     int thread_limit;
     _Atomic(sb_graph *) capture; /* changed under the lock */
     uint64_t queued, finished;
-    uint64_t settled,
-        awaited; /* tasks that their device has done too; and that a caller wants so */
-    const sb_driver *unfinished; /* as in sb_turn */
+    uint64_t settled; /* the tasks that their device has done too */
+    uint64_t awaited; /* and that a caller wants it to have done */
+    sb_queue *held;   /* as in sb_dispatch */
     sb_status failure;
     char message[SB_MESSAGE_BYTES];
     slot ring[SLOTS];
@@ -70,6 +72,15 @@ static sb_status check_thread_limit(int thread_limit) {
     return SB_OK;
 }
 
+static sb_status run_task(sb_stream *stream, sb_stream_task *task, const void *arguments,
+                          const sb_dispatch *dispatch) {
+    const nesting inside = {stream, running};
+    running = &inside;
+    const sb_status status = task(arguments, dispatch);
+    running = inside.outer;
+    return status;
+}
+
 /* These three are entered and left with the lock held. */
 
 static void note_progress(sb_stream *stream, sb_status status) {
@@ -77,7 +88,7 @@ static void note_progress(sb_stream *stream, sb_status status) {
         stream->failure = status;
         memcpy(stream->message, sb_last_error(), strlen(sb_last_error()) + 1);
     }
-    if (!stream->unfinished)
+    if (!stream->held || !stream->held->is_busy)
         stream->settled = stream->finished;
     pthread_cond_broadcast(&stream->finished_more);
 }
@@ -85,27 +96,29 @@ static void note_progress(sb_stream *stream, sb_status status) {
 static void run_next(sb_stream *stream) {
     const slot *next = &stream->ring[stream->finished % SLOTS];
     const char *range = next->has_range ? stream->ranges[stream->finished % SLOTS] : "";
-    const sb_turn turn = {stream->failure,
-                          next->thread_limit,
-                          next->entry,
-                          next->launcher,
-                          .stream = stream->number,
-                          .unfinished = stream->has_thread ? &stream->unfinished : NULL};
-    const nesting inside = {stream, running};
+    const sb_dispatch dispatch = {stream->failure,
+                                  next->thread_limit,
+                                  next->entry,
+                                  next->launcher,
+                                  .stream = stream->number,
+                                  .is_queued = true,
+                                  .held = stream->has_thread ? &stream->held : NULL};
     pthread_mutex_unlock(&stream->lock);
     if (stream->has_thread)
         sb_range_adopt(range);
-    running = &inside;
-    const sb_status status = next->task(next->arguments, &turn);
-    running = inside.outer;
+    sb_status status = run_task(stream, next->task, next->arguments, &dispatch);
+    if (status != SB_OK) { /* a bad index in an earlier task would be the first failure */
+        const sb_status earlier = sb_settle(&dispatch);
+        status = earlier != SB_OK ? earlier : status;
+    }
     pthread_mutex_lock(&stream->lock);
     stream->finished++;
-    note_progress(stream, turn.skip ? SB_OK : status);
+    note_progress(stream, dispatch.skip ? SB_OK : status);
 }
 
 static void settle(sb_stream *stream) {
     pthread_mutex_unlock(&stream->lock);
-    const sb_status status = sb_settle(&stream->unfinished);
+    const sb_status status = stream->held ? sb_queue_wait(stream->held) : SB_OK;
     pthread_mutex_lock(&stream->lock);
     note_progress(stream, status);
 }
@@ -127,24 +140,18 @@ static void *serve(void *argument) {
 
 static void free_stream(sb_stream *stream) {
     sb_graph_release(stream->capture);
+    sb_queue_give_back(stream->held);
     pthread_cond_destroy(&stream->finished_more);
     pthread_cond_destroy(&stream->queued_more);
     pthread_mutex_destroy(&stream->lock);
     sb_free(stream);
 }
 
-sb_status sb_stream_create(sb_stream **stream, sb_device device, int thread_limit) {
+static sb_status make_stream(sb_stream **stream, sb_device device, int thread_limit) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     static atomic_uint streams_made;
-    const sb_driver *driver;
-    if (!stream)
-        return SB_INVALID("sb_stream_create was given NULL for its result");
-    *stream = NULL;
-    SB_TRY(sb_find_driver(device, &driver));
-    SB_TRY(check_thread_limit(thread_limit));
     pthread_once(&once, watch_forks);
-
-    sb_stream *made = sb_allocate(sizeof *made);
+    sb_stream *made = *stream = sb_allocate(sizeof *made);
     if (!made)
         return SB_ERROR_MEMORY;
     memset(made, 0, offsetof(sb_stream, ring));
@@ -155,6 +162,18 @@ sb_status sb_stream_create(sb_stream **stream, sb_device device, int thread_limi
     made->number = ++streams_made;
     made->device = device;
     made->thread_limit = thread_limit;
+    return SB_OK;
+}
+
+sb_status sb_stream_create(sb_stream **stream, sb_device device, int thread_limit) {
+    const sb_driver *driver;
+    sb_stream *made;
+    if (!stream)
+        return SB_INVALID("sb_stream_create was given NULL for its result");
+    *stream = NULL;
+    SB_TRY(sb_find_driver(device, &driver));
+    SB_TRY(check_thread_limit(thread_limit));
+    SB_TRY(make_stream(&made, device, thread_limit));
     made->has_thread = !sb_current_host()->parallel_for;
     const int error = made->has_thread ? sb_start_thread(&made->thread, serve, made) : 0;
     if (error) {
@@ -163,6 +182,23 @@ sb_status sb_stream_create(sb_stream **stream, sb_device device, int thread_limi
     }
     *stream = made;
     return SB_OK;
+}
+
+sb_status sb_stream_wrap(sb_stream **stream, sb_device device, void *queue) {
+    const sb_driver *driver;
+    sb_stream *made;
+    if (!stream)
+        return SB_INVALID("sb_stream_wrap was given NULL for its result");
+    *stream = NULL;
+    SB_TRY(sb_find_driver(device, &driver));
+    SB_TRY(make_stream(&made, device, 0));
+    made->is_wrapped = true;
+    const sb_status status = sb_queue_wrap(driver, device, queue, &made->held);
+    if (status == SB_OK)
+        *stream = made;
+    else
+        free_stream(made);
+    return status;
 }
 
 sb_status sb_stream_set_thread_limit(sb_stream *stream, int thread_limit) {
@@ -182,18 +218,36 @@ static sb_status check_not_capturing(const sb_stream *stream, const char *refuse
     return SB_OK;
 }
 
+/* The caller may never wait through this stream, so a failure is the call's, and is not kept. */
+static sb_status run_wrapped(sb_stream *stream, sb_stream_task *task, const void *arguments,
+                             sb_dispatch dispatch) {
+    pthread_mutex_lock(&stream->lock);
+    const sb_status observed = sb_queue_observe(stream->held);
+    dispatch.skip = observed;
+    dispatch.thread_limit = stream->thread_limit;
+    dispatch.stream = stream->number;
+    dispatch.held = observed == SB_OK ? &stream->held : NULL;
+    const sb_status status = run_task(stream, task, arguments, &dispatch);
+    pthread_mutex_unlock(&stream->lock);
+    sb_prof_leave(dispatch.entry, NULL);
+    return observed != SB_OK ? observed : status;
+}
+
 sb_status sb_stream_submit(sb_stream *stream, sb_stream_task *task, const void *arguments,
                            size_t bytes, sb_entry entry) {
     if (!stream)
-        return task(arguments, &(sb_turn){.entry = entry});
+        return task(arguments, &(sb_dispatch){.entry = entry});
     sb_status refusal = check_usable(stream);
     if (refusal == SB_OK)
         refusal = check_not_capturing(stream, "record or wait for an event");
     if (refusal != SB_OK) {
-        task(arguments, &(sb_turn){.skip = refusal});
+        task(arguments, &(sb_dispatch){.skip = refusal});
         return refusal;
     }
     const uint32_t launcher = entry.ticks ? sb_prof_thread() : 0;
+    if (stream->is_wrapped)
+        return run_wrapped(stream, task, arguments,
+                           (sb_dispatch){.entry = entry, .launcher = launcher});
     const sb_ranges *ranges = &sb_thread_ranges;
     pthread_mutex_lock(&stream->lock);
     while (stream->queued - stream->finished >= (stream->has_thread ? SLOTS : 1))
@@ -256,6 +310,17 @@ int sb_stream_thread_limit(const sb_stream *stream) { return stream->thread_limi
 
 sb_device sb_stream_device(const sb_stream *stream) { return stream ? stream->device : SB_CPU; }
 
+/* `*is_captured` tells of the caller's capture, during which nothing can wait. */
+static sb_status drain_wrapped(sb_stream *stream, bool *is_captured) {
+    pthread_mutex_lock(&stream->lock);
+    sb_status status = sb_queue_observe(stream->held);
+    if (status == SB_OK)
+        status = sb_queue_wait(stream->held);
+    *is_captured = stream->held->is_captured;
+    pthread_mutex_unlock(&stream->lock);
+    return status;
+}
+
 static sb_status drain(sb_stream *stream) {
     pthread_mutex_lock(&stream->lock);
     for (const uint64_t target = stream->queued; stream->settled < target;) {
@@ -279,7 +344,8 @@ sb_status sb_stream_wait(sb_stream *stream) {
     SB_TRY(check_usable(stream));
     SB_TRY(check_not_capturing(stream, "be waited for: its work runs only when replayed"));
     const sb_entry entry = sb_prof_enter(SB_CALLED_STREAM_WAIT);
-    const sb_status status = drain(stream);
+    const sb_status status =
+        stream->is_wrapped ? drain_wrapped(stream, &(bool){false}) : drain(stream);
     sb_prof_leave(entry, NULL);
     return status;
 }
@@ -292,7 +358,12 @@ sb_status sb_stream_destroy(sb_stream *stream) {
         return SB_OK;
     }
     SB_TRY(check_usable(stream));
-    const sb_status status = drain(stream);
+    bool is_captured = false;
+    const sb_status status =
+        stream->is_wrapped ? drain_wrapped(stream, &is_captured) : drain(stream);
+    if (is_captured)
+        return SB_FAIL(SB_ERROR_UNSUPPORTED, "the stream is being captured in a CUDA graph; end "
+                                             "that capture, and then destroy it");
     if (stream->has_thread) {
         pthread_mutex_lock(&stream->lock);
         stream->closing = true;

@@ -2,11 +2,11 @@
 #ifndef SB_RUNTIME_STREAM_H
 #define SB_RUNTIME_STREAM_H
 
-#include "runtime/turn.h"
+#include "runtime/dispatch.h"
 
 enum { SB_TASK_BYTES = 416 };
 
-typedef sb_status sb_stream_task(const void *arguments, const sb_turn *turn);
+typedef sb_status sb_stream_task(const void *arguments, const sb_dispatch *dispatch);
 
 /* Copies the arguments. The task is called exactly once, even if the stream refuses it, as one
  * that is capturing does. */

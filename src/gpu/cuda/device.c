@@ -1,166 +1,121 @@
-/* The first CUDA device, in its primary context, which is the one that the CUDA runtime and PyTorch
- * use too. The context is current only during a call, and a thread's queue is its own stream. */
+/* CUDA's table of functions. Each makes its GPU's context current around the work. */
 #include "gpu/cuda/launch.h"
-#include "gpu/loading.h"
+#include "gpu/cuda/queue.h"
+#include "gpu/kernels/guard.h"
 
-static CUcontext context;
-static char name[256];
-static sb_gpu_facts facts = {.name = name};
-static _Thread_local CUevent timer[2];
-static _Thread_local CUstream side_stream; /* during `aside` */
+static const sb_gpu_facts *facts(int ordinal) { return &sb_cuda_gpu_at(ordinal)->facts; }
 
-static CUstream stream(void) { return side_stream ? side_stream : CU_STREAM_PER_THREAD; }
+static const char *model(int ordinal) { return facts(ordinal)->name; }
 
-static CUresult leave(CUresult result) {
-    CUcontext popped;
-    sb_cu.cuCtxPopCurrent(&popped);
-    return result;
+static sb_status allocate(int ordinal, size_t bytes, void **memory) {
+    return SB_CUDA_WITHIN(ordinal, sb_cuda_allocate(ordinal, bytes, memory));
 }
 
-static _Thread_local CUresult entered;
-#define IN_CONTEXT(call) ((entered = sb_cu.cuCtxPushCurrent(context)) ? entered : leave(call))
-
-static sb_status start(void) {
-    CUdevice device;
-    SB_TRY(sb_cuda_load());
-    if (sb_cuda_check("start", sb_cu.cuInit(0)) != SB_OK ||
-        sb_cuda_check("find a GPU", sb_cu.cuDeviceGet(&device, 0)) != SB_OK)
-        return SB_ERROR_UNSUPPORTED;
-    SB_TRY(sb_cuda_check("name its GPU", sb_cu.cuDeviceGetName(name, sizeof name, device)));
-    SB_TRY(sb_cuda_describe(device, &facts));
-    return sb_cuda_check("make a context", sb_cu.cuDevicePrimaryCtxRetain(&context, device));
+static void release(int ordinal, void *memory) {
+    (void)SB_CUDA_WITHIN(ordinal, sb_cuda_release(memory));
 }
 
-static sb_status open_device(void) {
-    static sb_gpu_opening opening = SB_GPU_OPENING_INIT;
-    return sb_gpu_open_once(&opening, start);
+static int owner(int ordinal, const void *address, size_t bytes) {
+    int found = -1;
+    return SB_CUDA_WITHIN(ordinal, sb_cuda_find_owner(address, bytes, &found)) == SB_OK ? found
+                                                                                        : -1;
 }
 
-static const char *model(void) { return name; }
-
-static sb_status allocate(size_t bytes, void **memory) {
-    CUdeviceptr address = 0;
-    const sb_status status =
-        sb_cuda_check("allocate", IN_CONTEXT(sb_cu.cuMemAlloc(&address, bytes ? bytes : 1)));
-    if (status == SB_ERROR_MEMORY)
-        return SB_FAIL(status, "%s is out of memory for %zu bytes", name, bytes);
-    *memory = (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr): never followed
-    return status;
+static sb_status open_queue(sb_queue *queue) {
+    return SB_CUDA_FOR(queue, sb_cuda_open_queue(queue));
 }
 
-static void release(void *memory) { (void)IN_CONTEXT(sb_cu.cuMemFree((uintptr_t)memory)); }
+static void close_queue(sb_queue *queue) { (void)SB_CUDA_FOR(queue, sb_cuda_close_queue(queue)); }
 
-/* An address that is not CUDA's gets a range of zeros. */
-static bool holds(const void *address, size_t bytes) {
-    CUpointer_attribute asked[] = {CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-                                   CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-    CUdeviceptr first = 0;
-    size_t size = 0;
-    return !IN_CONTEXT(sb_cu.cuPointerGetAttributes(2, asked, (void *[]){&first, &size},
-                                                    (uintptr_t)address)) &&
-           bytes <= size && (uintptr_t)address - first <= size - bytes;
+static sb_status finish(sb_queue *queue, sb_bad_index *found) {
+    return SB_CUDA_FOR(queue, sb_cuda_finish(queue, found));
 }
 
-static sb_status finish(void) {
-    return sb_cuda_check("finish its work", IN_CONTEXT(sb_cu.cuStreamSynchronize(stream())));
+static sb_status copy(sb_queue *queue, sb_direction direction, void *to, const void *from,
+                      size_t bytes) {
+    return SB_CUDA_FOR(queue, sb_cuda_copy(queue, direction, to, from, bytes));
 }
 
-static CUresult queue_copy(sb_direction direction, void *to, const void *from, size_t bytes) {
-    if (direction == SB_TO_DEVICE)
-        return sb_cu.cuMemcpyHtoDAsync((uintptr_t)to, from, bytes, stream());
-    if (direction == SB_TO_HOST)
-        return sb_cu.cuMemcpyDtoHAsync(to, (uintptr_t)from, bytes, stream());
-    return sb_cu.cuMemcpyDtoDAsync((uintptr_t)to, (uintptr_t)from, bytes, stream());
+static sb_status upload(sb_queue *queue, void *to, const void *from, size_t bytes) {
+    return SB_CUDA_FOR(queue, sb_cuda_upload(queue, to, from, bytes));
 }
 
-static sb_status copy(sb_direction direction, void *to, const void *from, size_t bytes) {
-    SB_TRY(sb_cuda_check("copy", IN_CONTEXT(queue_copy(direction, to, from, bytes))));
-    return finish();
+static sb_status allocate_in_order(sb_queue *queue, size_t bytes, void **memory) {
+    return SB_CUDA_FOR(queue, sb_cuda_allocate_in_order(queue, bytes, memory));
 }
 
-static CUresult drop_timer(CUresult result) {
-    for (int i = 0; i < 2; i++) {
-        if (timer[i])
-            sb_cu.cuEventDestroy(timer[i]);
-        timer[i] = NULL;
-    }
-    return result;
+static void release_in_order(sb_queue *queue, void *memory) {
+    (void)SB_CUDA_FOR(queue, sb_cuda_release_in_order(queue, memory));
 }
 
-static CUresult mark_start(void) {
-    CUresult result = 0;
-    for (int i = 0; i < 2 && !result; i++)
-        result = sb_cu.cuEventCreate(&timer[i], CU_EVENT_DEFAULT);
-    result = result ? result : sb_cu.cuEventRecord(timer[0], stream());
-    return result ? drop_timer(result) : 0;
+static sb_status start_timer(sb_queue *queue) {
+    return SB_CUDA_FOR(queue, sb_cuda_start_timer(queue));
 }
 
-static CUresult mark_end(float *milliseconds) {
-    CUresult result = sb_cu.cuEventRecord(timer[1], stream());
-    result = result ? result : sb_cu.cuStreamSynchronize(stream());
-    return drop_timer(result ? result : sb_cu.cuEventElapsedTime(milliseconds, timer[0], timer[1]));
+static sb_status stop_timer(sb_queue *queue, double *seconds) {
+    return SB_CUDA_FOR(queue, sb_cuda_stop_timer(queue, seconds));
 }
 
-static sb_status start_timer(void) {
-    return sb_cuda_check("time a task", IN_CONTEXT(mark_start()));
+static sb_status observe(sb_queue *queue, bool *is_stopped) {
+    return SB_CUDA_FOR(queue, sb_cuda_observe(queue, is_stopped));
 }
 
-static sb_status stop_timer(double *seconds) {
-    float milliseconds = 0;
-    SB_TRY(sb_cuda_check("finish its work", IN_CONTEXT(mark_end(&milliseconds))));
-    *seconds = milliseconds / 1e3;
-    return SB_OK;
+static sb_status begin_graph(sb_queue *queue) {
+    return SB_CUDA_FOR(queue, sb_cuda_begin_graph(queue));
 }
 
-static const sb_gpu_facts *describe(void) { return &facts; }
-
-static sb_status enter(void) {
-    return sb_cuda_check("enter its context", sb_cu.cuCtxPushCurrent(context));
+static sb_status end_graph(sb_queue *queue, void **graph) {
+    return SB_CUDA_FOR(queue, sb_cuda_end_graph(queue, graph));
 }
 
-static sb_status leave_with(sb_status status) {
-    leave(CUDA_SUCCESS);
-    return status;
+static sb_status launch_graph(sb_queue *queue, void *graph) {
+    return SB_CUDA_FOR(queue,
+                       sb_cuda_check("launch a graph", sb_cu.cuGraphLaunch(graph, queue->handle)));
 }
 
-static sb_status build(const sb_gpu_program *program, sb_work work, void **module) {
-    SB_TRY(enter());
-    return leave_with(sb_cuda_build(program, work, module));
+static void free_graph(int ordinal, void *graph) {
+    if (sb_cuda_enter(ordinal) != SB_OK)
+        return;
+    sb_cu.cuGraphExecDestroy(graph);
+    sb_cuda_leave(SB_OK);
 }
 
-static sb_status find(void *module, const char *kernel_name, void **kernel) {
-    SB_TRY(enter());
-    return leave_with(sb_cuda_find(&facts, module, kernel_name, kernel));
+static sb_status build(int ordinal, const sb_gpu_program *program, sb_work work, void **module) {
+    return SB_CUDA_WITHIN(ordinal, sb_cuda_build(program, work, module));
 }
 
-static sb_status launch(const sb_gpu_launch *what) {
-    SB_TRY(enter());
-    return leave_with(sb_cuda_launch(what, stream()));
+static sb_status find(int ordinal, void *module, const char *name, void **kernel) {
+    return SB_CUDA_WITHIN(ordinal, sb_cuda_find(facts(ordinal), module, name, kernel));
 }
 
-/* While any stream is capturing, CUDA refuses to allocate or wait unless the thread is in relaxed
- * mode. The side stream does not block, so it has no tie to the legacy stream. */
-static sb_status aside(sb_status (*work)(void *), void *argument) {
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    CUstream outer = side_stream, made;
-    SB_TRY(enter());
-    sb_cu.cuThreadExchangeStreamCaptureMode(&mode);
-    sb_status status =
-        sb_cuda_check("make a stream", sb_cu.cuStreamCreate(&made, CU_STREAM_NON_BLOCKING));
-    if (status == SB_OK) {
-        side_stream = made;
-        status = work(argument);
-        side_stream = outer;
-        sb_cu.cuStreamDestroy(made);
-    }
-    sb_cu.cuThreadExchangeStreamCaptureMode(&mode);
-    return leave_with(status);
+static sb_status launch(sb_queue *queue, const sb_gpu_launch *what) {
+    return SB_CUDA_FOR(queue, sb_cuda_launch(queue, what));
 }
 
-const sb_gpu_driver sb_cuda = {
-    {open_device, model, allocate, release, copy, holds, finish, start_timer, stop_timer},
-    describe,
-    build,
-    find,
-    launch,
-    aside};
+const sb_gpu_driver sb_cuda = {{.open = sb_cuda_open,
+                                .model = model,
+                                .allocate = allocate,
+                                .release = release,
+                                .count = sb_cuda_count,
+                                .owner = owner,
+                                .plan_index_check = sb_gpu_plan_index_check,
+                                .queue_bytes = sizeof(sb_cuda_queue),
+                                .open_queue = open_queue,
+                                .close_queue = close_queue,
+                                .finish = finish,
+                                .copy = copy,
+                                .upload = upload,
+                                .copy_unless_stopped = sb_gpu_copy_unless_stopped,
+                                .allocate_in_order = allocate_in_order,
+                                .release_in_order = release_in_order,
+                                .start_timer = start_timer,
+                                .stop_timer = stop_timer,
+                                .observe = observe,
+                                .begin_graph = begin_graph,
+                                .end_graph = end_graph,
+                                .launch_graph = launch_graph,
+                                .free_graph = free_graph},
+                               facts,
+                               build,
+                               find,
+                               launch};

@@ -1,5 +1,7 @@
 #include "gpu/cuda/launch.h"
 
+#include "gpu/cuda/queue.h"
+
 enum { OLDEST_CAPABILITY = 80, WGMMA_CAPABILITY = 90 };
 
 /* Only the GPUs whose tensor cores have been studied are listed. Any other runs plain code. */
@@ -84,7 +86,7 @@ static CUresult encode(const sb_gpu_map *map, void *address, CUtensorMap *encode
 
 /* The parameters are those of KERNEL in dialect.h, each given by its address. Only a TMA_KERNEL has
  * the last, and the driver reads no more of them than the kernel has. */
-sb_status sb_cuda_launch(const sb_gpu_launch *launch, CUstream stream) {
+sb_status sb_cuda_launch(sb_queue *queue, const sb_gpu_launch *launch) {
     CUtensorMap maps[SB_GPU_MAPS];
     for (int i = 0; i < launch->map_count; i++) {
         const sb_gpu_map *map = &launch->maps[i];
@@ -105,9 +107,11 @@ sb_status sb_cuda_launch(const sb_gpu_launch *launch, CUstream stream) {
                                    .blockDimY = 1,
                                    .blockDimZ = 1,
                                    .sharedMemBytes = launch->shared_bytes,
-                                   .hStream = stream,
+                                   .hStream = queue->handle,
                                    .attrs = &cluster,
                                    .numAttrs = launch->cluster > 1};
+    if (queue->is_recording)
+        return sb_cuda_record_kernel(queue, &config, launch->kernel, parameters);
     return sb_cuda_check("launch a kernel",
                          sb_cu.cuLaunchKernelEx(&config, launch->kernel, parameters, NULL));
 }

@@ -11,6 +11,6 @@ sb_status sb_cuda_describe(CUdevice device, sb_gpu_facts *facts);
 
 sb_status sb_cuda_build(const sb_gpu_program *program, sb_work work, void **module);
 sb_status sb_cuda_find(const sb_gpu_facts *gpu, void *module, const char *name, void **kernel);
-sb_status sb_cuda_launch(const sb_gpu_launch *launch, CUstream stream);
+sb_status sb_cuda_launch(sb_queue *queue, const sb_gpu_launch *launch);
 
 #endif

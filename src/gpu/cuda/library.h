@@ -12,11 +12,19 @@
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
 #endif
 
+/* From CUDA 13 on, the header has only a later form of this, which drivers before 12.3 lack. */
+#if CUDA_VERSION >= 13000
+CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                                   CUgraph *graph, const CUgraphNode **dependencies,
+                                   size_t *dependency_count);
+#endif
+
 /* The functions that are used. Each must be in the driver of CUDA 12.0. */
 #define SB_CUDA_FUNCTIONS(X)                                                                       \
     X(cuInit)                                                                                      \
     X(cuGetErrorString)                                                                            \
     X(cuDeviceGet)                                                                                 \
+    X(cuDeviceGetCount)                                                                            \
     X(cuDeviceGetName)                                                                             \
     X(cuDeviceGetAttribute)                                                                        \
     X(cuDevicePrimaryCtxRetain)                                                                    \
@@ -24,6 +32,11 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
     X(cuCtxPopCurrent)                                                                             \
     X(cuMemAlloc)                                                                                  \
     X(cuMemFree)                                                                                   \
+    X(cuMemAllocAsync)                                                                             \
+    X(cuMemFreeAsync)                                                                              \
+    X(cuMemHostAlloc)                                                                              \
+    X(cuMemFreeHost)                                                                               \
+    X(cuMemsetD8Async)                                                                             \
     X(cuPointerGetAttributes)                                                                      \
     X(cuMemcpyHtoDAsync)                                                                           \
     X(cuMemcpyDtoHAsync)                                                                           \
@@ -31,6 +44,8 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
     X(cuStreamCreate)                                                                              \
     X(cuStreamDestroy)                                                                             \
     X(cuStreamSynchronize)                                                                         \
+    X(cuStreamGetCtx)                                                                              \
+    X(cuStreamGetCaptureInfo_v2)                                                                   \
     X(cuThreadExchangeStreamCaptureMode)                                                           \
     X(cuModuleLoadData)                                                                            \
     X(cuModuleGetFunction)                                                                         \
@@ -38,8 +53,20 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
     X(cuFuncSetAttribute)                                                                          \
     X(cuTensorMapEncodeTiled)                                                                      \
     X(cuLaunchKernelEx)                                                                            \
+    X(cuGraphCreate)                                                                               \
+    X(cuGraphDestroy)                                                                              \
+    X(cuGraphAddKernelNode)                                                                        \
+    X(cuGraphKernelNodeSetAttribute)                                                               \
+    X(cuGraphInstantiateWithFlags)                                                                 \
+    X(cuGraphExecUpdate)                                                                           \
+    X(cuGraphExecDestroy)                                                                          \
+    X(cuGraphLaunch)                                                                               \
+    X(cuGraphRetainUserObject)                                                                     \
+    X(cuUserObjectCreate)                                                                          \
+    X(cuUserObjectRelease)                                                                         \
     X(cuEventCreate)                                                                               \
     X(cuEventRecord)                                                                               \
+    X(cuEventSynchronize)                                                                          \
     X(cuEventElapsedTime)                                                                          \
     X(cuEventDestroy)
 

@@ -41,6 +41,7 @@ SB_INLINE real fold_piece(int kind, bool wide, LOCAL real *scratch, FIXED fold_a
 
 #define FOLD_KERNEL(name, kind, wide)                                                              \
     KERNEL_FOR(4, name, fold_arguments) {                                                          \
+        RETURN_IF_STOPPED();                                                                       \
         SHARED real scratch[TILE_SCRATCH];                                                         \
         FIXED fold_arguments *p = ARGUMENTS;                                                       \
         const piece mine = piece_of(p, BLOCK);                                                     \
@@ -73,6 +74,7 @@ SB_INLINE candidate better(candidate a, uint64_t order, uint64_t position) {
 
 /* Any order of comparisons gives the same winner. */
 KERNEL_FOR(3, find, fold_arguments) {
+    RETURN_IF_STOPPED();
     SHARED uint64_t scratch[SB_GPU_THREADS];
     FIXED fold_arguments *p = ARGUMENTS;
     const int group = (int)p->group;

@@ -128,6 +128,7 @@ SB_INLINE void multiply_slices(square *sums, int span, LOCAL const real *a, LOCA
 /* ---- Tiles of 64 x 64, for any layout and dtype ---- */
 
 KERNEL(tiles, gemm_arguments) {
+    RETURN_IF_STOPPED();
     enum { DEPTH = SLICE / GEMM_SIDE, BUFFERS = sizeof(real) == 4 ? 2 : 1 };
     SHARED real slices[BUFFERS * 2 * SLICE_ROOM];
     const product job = PRODUCT;
@@ -261,6 +262,7 @@ SB_INLINE void multiply_wide(product job, LOCAL real *buffers, int a_dtype, int 
 
 #define WIDE_KERNEL(name, ...)                                                                     \
     KERNEL(name, gemm_arguments) {                                                                 \
+        RETURN_IF_STOPPED();                                                                       \
         SHARED real buffers[2 * 2 * ROUND_ROOM];                                                   \
         const product job = PRODUCT;                                                               \
         multiply_wide(job, buffers, __VA_ARGS__);                                                  \

@@ -31,6 +31,7 @@ SB_INLINE float continue_chain(chain_rule rule, LOCAL const factor *a_line,
 
 /* A block takes a tile, so each factor is read and split once for 16 chains. */
 KERNEL(chain_tiles, gemm_arguments) {
+    RETURN_IF_STOPPED();
     SHARED factor a_slice[SIDE * PITCH];
     SHARED factor b_slice[SIDE * PITCH];
     const product job = PRODUCT;
@@ -58,6 +59,7 @@ KERNEL(chain_tiles, gemm_arguments) {
 
 /* For matrices so small that a tile would be nearly empty. The depth has at most one axis. */
 KERNEL(lone_chains, gemm_arguments) {
+    RETURN_IF_STOPPED();
     const product job = PRODUCT;
     FIXED gemm_arguments *p = job.p;
     const output_index own = own_output(job);

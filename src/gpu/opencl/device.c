@@ -7,7 +7,6 @@
 enum { MOST_PLATFORMS = 16, MOST_DEVICES = 64, LOCAL_BYTES = 32 << 10 };
 
 sb_opencl_device sb_cl;
-static pthread_key_t queue_key;
 
 sb_status sb_opencl_check(const char *doing, int code) {
     if (code == SB_CL_MEM_OBJECT_ALLOCATION_FAILURE || code == SB_CL_OUT_OF_HOST_MEMORY)
@@ -83,14 +82,10 @@ static sb_status choose_device(void) {
     return lacked ? SB_FAIL(SB_ERROR_UNSUPPORTED, "%.200s lacks %s", sb_cl.name, lacked) : SB_OK;
 }
 
-static void release_queue(void *queue) {
-    if (sb_opencl_open() == SB_OK)
-        sb_cl.clReleaseCommandQueue(queue);
-}
-
-static sb_status start(void) {
+static sb_status start(int ordinal) {
     static const char *const names[] = {SB_OPENCL_FUNCTIONS(SB_GPU_NAME) NULL};
     int code = 0;
+    (void)ordinal;
     SB_TRY(sb_gpu_load("libOpenCL.so.1",
                        "install ocl-icd-libopencl1, and the GPU's OpenCL driver or pocl-opencl-icd",
                        names, &sb_cl));
@@ -98,25 +93,11 @@ static sb_status start(void) {
     sb_cl.memory_bytes = ask(sb_cl.device, SB_CL_DEVICE_GLOBAL_MEM_SIZE);
     sb_cl.context = sb_cl.clCreateContext(NULL, 1, &sb_cl.device, NULL, NULL, &code);
     SB_TRY(sb_opencl_check("make a context", code));
-    return pthread_key_create(&queue_key, release_queue)
-               ? SB_FAIL(SB_ERROR_SYSTEM, "there are no thread-local keys left")
-               : SB_OK;
+    sb_cl.side_queue = sb_cl.clCreateCommandQueue(sb_cl.context, sb_cl.device, 0, &code);
+    return sb_opencl_check("make a queue", code);
 }
 
-sb_status sb_opencl_open(void) {
+sb_status sb_opencl_open(int ordinal) {
     static sb_gpu_opening opening = SB_GPU_OPENING_INIT;
-    return sb_gpu_open_once(&opening, start);
-}
-
-sb_status sb_opencl_queue(cl_command_queue *queue) {
-    int code = 0;
-    if ((*queue = pthread_getspecific(queue_key)))
-        return SB_OK;
-    *queue = sb_cl.clCreateCommandQueue(sb_cl.context, sb_cl.device, SB_CL_QUEUE_PROFILING_ENABLE,
-                                        &code);
-    SB_TRY(sb_opencl_check("make a queue", code));
-    if (pthread_setspecific(queue_key, *queue) == 0)
-        return SB_OK;
-    sb_cl.clReleaseCommandQueue(*queue);
-    return sb_opencl_check("make a queue", SB_CL_OUT_OF_HOST_MEMORY);
+    return sb_gpu_open_once(&opening, start, ordinal);
 }

@@ -1,29 +1,24 @@
 /* Builds the kernels for the OpenCL device, and queues and times them. */
 #include "base/host.h"
 #include "gpu/driver.h"
+#include "gpu/kernels/guard.h"
 #include "gpu/opencl/opencl.h"
 
-static _Thread_local struct {
-    bool running;
-    cl_event first, last; /* `last` is NULL until there is a second kernel */
-} timer;
+static const char *model(int ordinal) {
+    (void)ordinal;
+    return sb_cl.name;
+}
 
-static const char *model(void) { return sb_cl.name; }
+static const sb_gpu_facts *describe(int ordinal) {
+    (void)ordinal;
 
-static const sb_gpu_facts *describe(void) {
     static const sb_gpu_facts facts = {
         .name = sb_cl.name, .multiprocessors = 1, .shared_bytes = 32 << 10};
     return &facts;
 }
 
-static sb_status finish(void) {
-    cl_command_queue queue;
-    SB_TRY(sb_opencl_queue(&queue));
-    return sb_opencl_check("finish its work", sb_cl.clFinish(queue));
-}
-
-static sb_status start_timer(void) {
-    timer.running = true;
+static sb_status start_timer(sb_queue *queue) {
+    ((sb_opencl_queue *)queue)->is_timing = true;
     return SB_OK;
 }
 
@@ -32,19 +27,19 @@ static sb_status read_time(cl_event event, unsigned moment, uint64_t *ns) {
                            sb_cl.clGetEventProfilingInfo(event, moment, sizeof *ns, ns, NULL));
 }
 
-static sb_status stop_timer(double *seconds) {
+static sb_status stop_timer(sb_queue *queue, double *seconds) {
+    sb_opencl_queue *own = (sb_opencl_queue *)queue;
     uint64_t start = 0, end = 0;
-    sb_status status = finish();
-    if (status == SB_OK && timer.first &&
-        (status = read_time(timer.first, SB_CL_PROFILING_COMMAND_START, &start)) == SB_OK)
-        status =
-            read_time(timer.last ? timer.last : timer.first, SB_CL_PROFILING_COMMAND_END, &end);
-    if (timer.first)
-        sb_cl.clReleaseEvent(timer.first);
-    if (timer.last)
-        sb_cl.clReleaseEvent(timer.last);
-    timer.running = false;
-    timer.first = timer.last = NULL;
+    sb_status status = sb_opencl_check("finish its work", sb_cl.clFinish(queue->handle));
+    if (status == SB_OK && own->first &&
+        (status = read_time(own->first, SB_CL_PROFILING_COMMAND_START, &start)) == SB_OK)
+        status = read_time(own->last ? own->last : own->first, SB_CL_PROFILING_COMMAND_END, &end);
+    if (own->first)
+        sb_cl.clReleaseEvent(own->first);
+    if (own->last)
+        sb_cl.clReleaseEvent(own->last);
+    own->is_timing = false;
+    own->first = own->last = NULL;
     *seconds = end > start ? (double)(end - start) / 1e9 : 0;
     return status;
 }
@@ -62,7 +57,8 @@ static sb_status report_build(const sb_gpu_program *program, cl_program built, i
     return SB_ERROR_SYSTEM;
 }
 
-static sb_status build(const sb_gpu_program *program, sb_work work, void **module) {
+static sb_status build(int ordinal, const sb_gpu_program *program, sb_work work, void **module) {
+    (void)ordinal;
     const char *source = (const char *)program->sources[work];
     int code = 0;
     cl_program built = sb_cl.clCreateProgramWithSource(sb_cl.context, 1, &source, NULL, &code);
@@ -76,18 +72,20 @@ static sb_status build(const sb_gpu_program *program, sb_work work, void **modul
     return SB_OK;
 }
 
-static sb_status find(void *module, const char *name, void **kernel) {
+static sb_status find(int ordinal, void *module, const char *name, void **kernel) {
+    (void)ordinal;
     int code = 0;
     *kernel = sb_cl.clCreateKernel(module, name, &code);
     return sb_opencl_check("find a kernel", code);
 }
 
-/* A kernel holds its arguments until it is queued, so threads take turns. */
-static int queue_kernel(cl_command_queue queue, const sb_gpu_launch *what, cl_mem arguments,
+/* A kernel holds its arguments until it is queued, so one thread at a time sets them. */
+static int queue_kernel(const sb_queue *queue, const sb_gpu_launch *what, cl_mem arguments,
                         cl_event *event) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     const size_t block = SB_GPU_THREADS, grid = block * what->blocks;
     sb_gpu_values values = what->values;
+    cl_mem flags = sb_opencl_buffer(queue->flags, &(size_t){0});
     int code = 0;
     pthread_mutex_lock(&lock);
     for (unsigned i = 0; i < SB_GPU_BUFFERS && !code; i++) {
@@ -101,35 +99,51 @@ static int queue_kernel(cl_command_queue queue, const sb_gpu_launch *what, cl_me
                 : sb_cl.clSetKernelArg(what->kernel, SB_GPU_BUFFERS + 1, sizeof(cl_mem),
                                        (const void *)&arguments);
     code = code ? code
-                : sb_cl.clEnqueueNDRangeKernel(queue, what->kernel, 1, NULL, &grid, &block, 0, NULL,
-                                               event);
+                : sb_cl.clSetKernelArg(what->kernel, SB_GPU_BUFFERS + 2, sizeof(cl_mem),
+                                       (const void *)&flags);
+    code = code ? code
+                : sb_cl.clEnqueueNDRangeKernel(queue->handle, what->kernel, 1, NULL, &grid, &block,
+                                               0, NULL, event);
     pthread_mutex_unlock(&lock);
-    return code ? code : sb_cl.clFlush(queue);
+    return code ? code : sb_cl.clFlush(queue->handle);
 }
 
 /* The arguments are larger than the 1024 bytes that OpenCL promises, so they go in a buffer. */
-static sb_status launch(const sb_gpu_launch *what) {
-    cl_command_queue queue;
+static sb_status launch(sb_queue *queue, const sb_gpu_launch *what) {
+    sb_opencl_queue *own = (sb_opencl_queue *)queue;
     cl_event event = NULL;
     int code = 0;
-    SB_TRY(sb_opencl_queue(&queue));
     cl_mem arguments =
         sb_cl.clCreateBuffer(sb_cl.context, SB_CL_MEM_READ_ONLY | SB_CL_MEM_COPY_HOST_PTR,
                              what->argument_bytes, (void *)what->arguments, &code);
     SB_TRY(sb_opencl_check("take a kernel's arguments", code));
-    code = queue_kernel(queue, what, arguments, timer.running ? &event : NULL);
+    code = queue_kernel(queue, what, arguments, own->is_timing ? &event : NULL);
     sb_cl.clReleaseMemObject(arguments);
-    if (event && timer.last)
-        sb_cl.clReleaseEvent(timer.last);
+    if (event && own->last)
+        sb_cl.clReleaseEvent(own->last);
     if (event)
-        *(timer.first ? &timer.last : &timer.first) = event;
+        *(own->first ? &own->last : &own->first) = event;
     return sb_opencl_check("launch a kernel", code);
 }
 
-const sb_gpu_driver sb_opencl = {{sb_opencl_open, model, sb_opencl_allocate, sb_opencl_release,
-                                  sb_opencl_copy, sb_opencl_holds, finish, start_timer, stop_timer},
+const sb_gpu_driver sb_opencl = {{.open = sb_opencl_open,
+                                  .model = model,
+                                  .allocate = sb_opencl_allocate,
+                                  .release = sb_opencl_release,
+                                  .owner = sb_opencl_owner,
+                                  .plan_index_check = sb_gpu_plan_index_check,
+                                  .queue_bytes = sizeof(sb_opencl_queue),
+                                  .open_queue = sb_opencl_open_queue,
+                                  .close_queue = sb_opencl_close_queue,
+                                  .finish = sb_opencl_finish,
+                                  .copy = sb_opencl_copy,
+                                  .upload = sb_opencl_upload,
+                                  .copy_unless_stopped = sb_gpu_copy_unless_stopped,
+                                  .allocate_in_order = sb_opencl_allocate_in_order,
+                                  .release_in_order = sb_opencl_release_in_order,
+                                  .start_timer = start_timer,
+                                  .stop_timer = stop_timer},
                                  describe,
                                  build,
                                  find,
-                                 launch,
-                                 NULL};
+                                 launch};

@@ -1,9 +1,9 @@
 /* OpenCL's buffers have no addresses, so each is given a range of the host's that nothing backs.
  * Views into a tensor then work as on any device, and a stray read from the host faults. */
-#include "base/host.h"
 #include "gpu/opencl/opencl.h"
 
 #include <search.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
 typedef struct allocation {
@@ -37,9 +37,11 @@ cl_mem sb_opencl_buffer(const void *address, size_t *offset) {
     return found.buffer;
 }
 
-bool sb_opencl_holds(const void *address, size_t bytes) {
+int sb_opencl_owner(int ordinal, const void *address, size_t bytes) {
     const allocation found = find(address);
-    return found.buffer && bytes <= found.bytes - (size_t)((const char *)address - found.start);
+    const bool fits =
+        found.buffer && bytes <= found.bytes - (size_t)((const char *)address - found.start);
+    return fits ? ordinal : -1;
 }
 
 static void undo(allocation *made) {
@@ -47,19 +49,19 @@ static void undo(allocation *made) {
         sb_cl.clReleaseMemObject(made->buffer);
     if (made->start != MAP_FAILED)
         munmap(made->start, made->bytes);
-    sb_free(made);
+    free(made);
 }
 
 /* Runtimes put off finding the memory until a buffer is used, and some never say no. So the total
  * is kept within the device's size here, and a byte is written at once. */
-static int fill_in(allocation *made, cl_command_queue queue) {
+static int fill_in(allocation *made) {
     int code = SB_CL_MEM_OBJECT_ALLOCATION_FAILURE;
     if (made->bytes > sb_cl.memory_bytes - bytes_in_use)
         return code;
     made->buffer =
         sb_cl.clCreateBuffer(sb_cl.context, SB_CL_MEM_READ_WRITE, made->bytes, NULL, &code);
-    if (code ||
-        (code = sb_cl.clEnqueueWriteBuffer(queue, made->buffer, true, 0, 1, "", 0, NULL, NULL)))
+    if (code || (code = sb_cl.clEnqueueWriteBuffer(sb_cl.side_queue, made->buffer, true, 0, 1, "",
+                                                   0, NULL, NULL)))
         return code;
     made->start = mmap(NULL, made->bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (made->start == MAP_FAILED || !tsearch(made, &tree, compare))
@@ -68,17 +70,15 @@ static int fill_in(allocation *made, cl_command_queue queue) {
     return 0;
 }
 
-sb_status sb_opencl_allocate(size_t bytes, void **memory) {
-    cl_command_queue queue;
-    SB_TRY(sb_opencl_queue(&queue));
-    SB_TRY(sb_opencl_check("finish its work",
-                           sb_cl.clFinish(queue))); /* or the write would wait, locked */
-    allocation *made = sb_allocate(sizeof *made);
+/* A queue's memory may outlive any allocator of the embedder's, so the C library's is used. */
+sb_status sb_opencl_allocate(int ordinal, size_t bytes, void **memory) {
+    allocation *made = malloc(sizeof *made);
+    (void)ordinal;
     if (!made)
-        return SB_ERROR_MEMORY;
+        return sb_opencl_check("allocate", SB_CL_OUT_OF_HOST_MEMORY);
     *made = (allocation){MAP_FAILED, bytes ? bytes : 1, NULL};
     pthread_mutex_lock(&lock);
-    const int code = fill_in(made, queue);
+    const int code = fill_in(made);
     pthread_mutex_unlock(&lock);
     if (!code) {
         *memory = made->start;
@@ -93,7 +93,8 @@ sb_status sb_opencl_allocate(size_t bytes, void **memory) {
     return sb_opencl_check("allocate", code);
 }
 
-void sb_opencl_release(void *memory) {
+void sb_opencl_release(int ordinal, void *memory) {
+    (void)ordinal;
     pthread_mutex_lock(&lock);
     allocation *const *node = tfind(&(allocation){memory, 1, NULL}, &tree, compare);
     allocation *found = node ? *node : NULL;
@@ -104,21 +105,4 @@ void sb_opencl_release(void *memory) {
     pthread_mutex_unlock(&lock);
     if (found)
         undo(found);
-}
-
-sb_status sb_opencl_copy(sb_direction direction, void *to, const void *from, size_t bytes) {
-    cl_command_queue queue;
-    size_t to_offset, from_offset;
-    SB_TRY(sb_opencl_queue(&queue));
-    cl_mem target = sb_opencl_buffer(to, &to_offset), source = sb_opencl_buffer(from, &from_offset);
-    if (direction != SB_WITHIN_DEVICE && target && source)
-        return SB_INVALID("both ends of the copy are on the device, which is SB_WITHIN_DEVICE");
-    const int code =
-        direction == SB_TO_DEVICE
-            ? sb_cl.clEnqueueWriteBuffer(queue, target, true, to_offset, bytes, from, 0, NULL, NULL)
-        : direction == SB_TO_HOST
-            ? sb_cl.clEnqueueReadBuffer(queue, source, true, from_offset, bytes, to, 0, NULL, NULL)
-            : sb_cl.clEnqueueCopyBuffer(queue, source, target, from_offset, to_offset, bytes, 0,
-                                        NULL, NULL);
-    return sb_opencl_check("copy", code ? code : sb_cl.clFinish(queue));
 }

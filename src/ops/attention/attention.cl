@@ -152,6 +152,7 @@ SB_INLINE void attend(const call *c, LOCAL block_memory *shared, int64_t number,
 
 #define ATTENTION_KERNEL(name, rows)                                                               \
     KERNEL(name, attention_arguments) {                                                            \
+        RETURN_IF_STOPPED();                                                                       \
         SHARED block_memory shared;                                                                \
         FIXED attention_arguments *p = ARGUMENTS;                                                  \
         GLOBAL real *strips = (GLOBAL real *)(BUFFER(7) + BLOCK * p->block_bytes);                 \

@@ -172,6 +172,7 @@ SB_INLINE void attend(const call *c, GLOBAL char *workspace, LOCAL int64_t *coun
                        list, scale_in_base_2(scale)}
 
 KERNEL_FOR(1, attend_plain, attention_arguments) {
+    RETURN_IF_STOPPED();
     SHARED int64_t counts[SB_GPU_THREADS];
     READ_CALL(c);
     EACH_ROUND(n, quotient(p->tiles - BLOCK + p->blocks - 1, p->blocks))
@@ -181,6 +182,7 @@ KERNEL_FOR(1, attend_plain, attention_arguments) {
 #ifdef __CUDACC__
 /* Computes the queries that a tensor-core kernel has marked. There are usually none. */
 KERNEL_FOR(1, attend_marked, attention_arguments) {
+    RETURN_IF_STOPPED();
     SHARED int64_t counts[SB_GPU_THREADS];
     READ_CALL(c);
     GLOBAL const char *is_marked = BUFFER(7) + p->redo_place;
@@ -197,6 +199,7 @@ KERNEL_FOR(1, attend_marked, attention_arguments) {
 
 /* Finds the run of each row of a mask. Keys are counted in f32, which is exact below 2^24. */
 KERNEL(find_runs, mask_arguments) {
+    RETURN_IF_STOPPED();
     SHARED real scratch[SB_GPU_THREADS];
     FIXED mask_arguments *p = ARGUMENTS;
     const int group = (int)p->group, lane = THREAD & (group - 1);

@@ -25,7 +25,8 @@ sb_status sb_contraction_gpu_plan(const sb_problem *problem, sb_planner *planner
     sb_chain chain;
     SB_TRY(sb_read_chain(problem, &chain));
     if (sb_chain_only_permutes(&chain))
-        return sb_plan_permutation(problem, &chain.labels,
-                                   &sb_op_permute.kernels[planner->settings.device], planner);
+        return sb_plan_permutation(
+            problem, &chain.labels,
+            &sb_op_permute.kernels[sb_device_kind((sb_device)planner->settings.device)], planner);
     return sb_add_stages(&(sb_staging){problem, &chain, planner, &planner->workspace, add_stage});
 }

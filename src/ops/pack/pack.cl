@@ -6,6 +6,7 @@
 #ifdef SB_IN_I64
 
 KERNEL(pack, pack_arguments) {
+    RETURN_IF_STOPPED();
     SHARED real scratch[SB_GPU_THREADS];
     FIXED pack_arguments *p = ARGUMENTS;
     const int size = size_of((int)p->dtype), width = (int)p->width, in_pairs = p->dtype == GPU_BF16;

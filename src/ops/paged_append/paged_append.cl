@@ -6,6 +6,7 @@
 #ifdef SB_IN_I64
 
 KERNEL(append, append_arguments) {
+    RETURN_IF_STOPPED();
     SHARED real scratch[SB_GPU_THREADS];
     FIXED append_arguments *p = ARGUMENTS;
     const int64_t token = BLOCK,

@@ -17,6 +17,7 @@ SB_INLINE real unit_number(uint64_t seed, int64_t n, sb_drawing kind, int digits
 }
 
 KERNEL(fill, fill_arguments) {
+    RETURN_IF_STOPPED();
     FIXED fill_arguments *p = ARGUMENTS;
     const int64_t i = BLOCK * SB_GPU_THREADS + THREAD,
                   n = (int64_t)values.scalars[SB_FILL_OFFSET] + i;
@@ -87,6 +88,7 @@ SB_INLINE uint64_t sum_of(GLOBAL const uint64_t *weights, int count) {
 }
 
 KERNEL(sample, sample_arguments) {
+    RETURN_IF_STOPPED();
     SHARED uint64_t scratch[SB_GPU_THREADS];
     FIXED sample_arguments *p = ARGUMENTS;
     const int64_t first = THREAD * p->each;

@@ -131,15 +131,15 @@ static sb_status record_call(const sb_dump_call *call, const sb_digests_record *
 }
 
 sb_status sb_dump_outputs(sb_dump_call *call, const sb_plan *plan, const sb_launch *launch,
-                          const sb_turn *turn, sb_status status) {
+                          const sb_dispatch *dispatch, sb_status status) {
     for (int i = plan->input_count; i < plan->operand_count && status == SB_OK; i++)
         call->digests[i] = sb_operand_digest(plan, launch, i);
     sb_digests_record record = {.head = {SB_RECORD_DIGESTS, (uint8_t)status, 0},
                                 .slot = sb_plan_slot(plan),
-                                .stream = turn->stream,
+                                .stream = dispatch->stream,
                                 .thread = sb_prof_thread(),
-                                .graph = turn->graph,
-                                .replay = turn->replay,
+                                .graph = dispatch->graph,
+                                .replay = dispatch->replay,
                                 .number = call->number};
     memcpy(record.scalars, launch->scalars, (size_t)plan->scalar_count * sizeof(double));
     if (call->has_tensors && status != SB_OK)

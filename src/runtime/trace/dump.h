@@ -2,6 +2,7 @@
 #ifndef SB_RUNTIME_TRACE_DUMP_H
 #define SB_RUNTIME_TRACE_DUMP_H
 
+#include "runtime/dispatch.h"
 #include "runtime/trace/saved_tensors.h"
 
 sb_status sb_dump_open(const char *directory, const char *tensors);
@@ -20,6 +21,6 @@ sb_status sb_dump_inputs(sb_dump_call *call, const sb_plan *plan, const sb_launc
 
 /* After the run. Returns the run's status, or else its own. */
 sb_status sb_dump_outputs(sb_dump_call *call, const sb_plan *plan, const sb_launch *launch,
-                          const sb_turn *turn, sb_status status);
+                          const sb_dispatch *dispatch, sb_status status);
 
 #endif

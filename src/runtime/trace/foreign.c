@@ -51,7 +51,7 @@ static sb_status dump(const sb_foreign_call *call) {
     sb_dump_call dumped;
     sb_status status = sb_dump_inputs(&dumped, plan, &launch);
     if (status == SB_OK)
-        status = sb_dump_outputs(&dumped, plan, &launch, &(sb_turn){0}, SB_OK);
+        status = sb_dump_outputs(&dumped, plan, &launch, &(sb_dispatch){0}, SB_OK);
     sb_free(plan);
     return status;
 }

@@ -2,6 +2,7 @@
 #include "runtime/trace/profile.h"
 
 #include "base/float_state.h"
+#include "runtime/execute.h"
 #include "runtime/offload.h"
 #include "runtime/trace/recorder.h"
 
@@ -12,6 +13,8 @@ SB_INLINE sb_thread_recorders *my_recorders(void) {
 }
 
 uint64_t sb_prof_now(void) {
+    if (sb_watching() & SB_WATCH_UNREAD)
+        sb_read_watchers();
     if (sb_recorder_of(my_recorders(), false) || sb_watching() & SB_WATCH_PROFILE)
         return sb_ticks();
     return 0;
@@ -55,31 +58,32 @@ void sb_prof_range(uint64_t start, const char *name) {
     record_span((sb_head){.type = SB_RECORD_RANGE}, start, NULL, name);
 }
 
-SB_INLINE void begin(sb_timing *timing, const sb_turn *turn, sb_thread_recorders *mine) {
+SB_INLINE void begin(sb_timing *timing, const sb_dispatch *dispatch, sb_thread_recorders *mine) {
     sb_recorder *recorder = timing->recorder = sb_recorder_of(mine, true);
     if (!recorder)
         return;
     mine->depth++;
-    timing->turn = turn;
+    timing->dispatch = dispatch;
     if (recorder->counters.open)
         sb_counters_read(&recorder->counters, timing->counters);
-    const bool has_begun = sb_is_direct(turn) && turn->entry.ticks && !recorder->counters.open;
-    timing->start = has_begun ? turn->entry.ticks : sb_ticks();
+    const bool has_begun =
+        sb_is_direct(dispatch) && dispatch->entry.ticks && !recorder->counters.open;
+    timing->start = has_begun ? dispatch->entry.ticks : sb_ticks();
 }
 
 /* The tasks of one replay share a launch. */
-SB_INLINE char *put_launch(char *at, sb_recorder *recorder, const sb_turn *turn) {
+SB_INLINE char *put_launch(char *at, sb_recorder *recorder, const sb_dispatch *dispatch) {
     sb_launch_record *said = &recorder->launch;
-    if (said->launched == turn->entry.ticks && said->stream == turn->stream &&
-        said->graph == turn->graph && said->replay == turn->replay &&
-        said->launcher == turn->launcher)
+    if (said->launched == dispatch->entry.ticks && said->stream == dispatch->stream &&
+        said->graph == dispatch->graph && said->replay == dispatch->replay &&
+        said->launcher == dispatch->launcher)
         return at;
     *said = (sb_launch_record){.head = {SB_RECORD_LAUNCH, 0, sizeof *said / SB_UNIT},
-                               .stream = turn->stream,
-                               .graph = turn->graph,
-                               .replay = turn->replay,
-                               .launcher = turn->launcher,
-                               .launched = turn->entry.ticks};
+                               .stream = dispatch->stream,
+                               .graph = dispatch->graph,
+                               .replay = dispatch->replay,
+                               .launcher = dispatch->launcher,
+                               .launched = dispatch->entry.ticks};
     return sb_put(at, said, sizeof *said);
 }
 
@@ -98,8 +102,8 @@ SB_INLINE char *put_context(const sb_timing *timing, uint64_t now) {
         recorder->range_version = ranges->version;
         at = sb_put_record(at, &(sb_head){.type = SB_RECORD_PATH}, sizeof(sb_head), ranges->path);
     }
-    if (!sb_is_direct(timing->turn))
-        at = put_launch(at, recorder, timing->turn);
+    if (!sb_is_direct(timing->dispatch))
+        at = put_launch(at, recorder, timing->dispatch);
     if (!counted || !recorder->counters.open)
         return at;
     sb_counters_record record = {.head = {.type = SB_RECORD_COUNTERS}};
@@ -119,7 +123,7 @@ SB_INLINE void commit_task(const sb_timing *timing, char *at, uint64_t now, uint
         at = sb_put(at, &outcome, sizeof outcome);
     }
     const sb_called called =
-        sb_is_direct(timing->turn) ? timing->turn->entry.called : SB_CALLED_EARLIER;
+        sb_is_direct(timing->dispatch) ? timing->dispatch->entry.called : SB_CALLED_EARLIER;
     sb_recorder *recorder = timing->recorder;
     const uint64_t gap = timing->start - recorder->previous_start;
     recorder->previous_start = timing->start;
@@ -157,14 +161,14 @@ SB_INLINE void commit_run(const sb_timing *timing, const sb_plan *plan, const sb
 /* The task lasts the device's own time, and ends when the host learns that it has. A direct call
  * is longer than that, so it gets a record of its own. */
 static __attribute__((noinline)) sb_status
-time_on_device(const sb_plan *plan, const sb_launch *launch, const sb_turn *turn) {
-    sb_turn queued = *turn;
-    if (sb_is_direct(turn))
+time_on_device(const sb_plan *plan, const sb_launch *launch, const sb_dispatch *dispatch) {
+    sb_dispatch queued = *dispatch;
+    if (sb_is_direct(dispatch))
         queued.launcher = sb_prof_thread();
     sb_timing timing;
     double seconds = 0;
     sb_prof_begin(&timing, &queued);
-    const sb_status status = sb_offload(plan, launch, NULL, timing.recorder ? &seconds : NULL);
+    const sb_status status = sb_offload_timed(plan, launch, &seconds);
     if (!timing.recorder)
         return status;
     const uint64_t now = sb_ticks();
@@ -176,17 +180,17 @@ time_on_device(const sb_plan *plan, const sb_launch *launch, const sb_turn *turn
     sb_my_recorders.depth--;
     timing.start = (uint64_t)sb_max((int64_t)timing.start, (int64_t)now - ticks);
     commit_run(&timing, plan, launch, now, 1, status);
-    if (sb_is_direct(turn))
-        sb_prof_leave(turn->entry, NULL);
+    if (sb_is_direct(dispatch))
+        sb_prof_leave(dispatch->entry, NULL);
     return status;
 }
 
-sb_status sb_prof_run(const sb_plan *plan, const sb_launch *launch, const sb_turn *turn) {
+sb_status sb_prof_run(const sb_plan *plan, const sb_launch *launch, const sb_dispatch *dispatch) {
     if (plan->driver)
-        return time_on_device(plan, launch, turn);
+        return time_on_device(plan, launch, dispatch);
     sb_thread_recorders *mine = my_recorders();
     sb_timing timing;
-    begin(&timing, turn, mine);
+    begin(&timing, dispatch, mine);
     if (!timing.recorder)
         return execute(plan, launch);
     int *widest = timing.recorder->widest_step;
@@ -198,10 +202,10 @@ sb_status sb_prof_run(const sb_plan *plan, const sb_launch *launch, const sb_tur
     return status;
 }
 
-void sb_prof_begin(sb_timing *timing, const sb_turn *turn) {
+void sb_prof_begin(sb_timing *timing, const sb_dispatch *dispatch) {
     timing->recorder = NULL;
-    if (sb_watching() && !turn->skip)
-        begin(timing, turn, &sb_my_recorders);
+    if (sb_watching() && !dispatch->skip)
+        begin(timing, dispatch, &sb_my_recorders);
 }
 
 void sb_prof_end_other(const sb_timing *timing, sb_status status, const sb_other *task) {

@@ -29,11 +29,11 @@ uint32_t sb_prof_thread(void);
 void sb_prof_range(uint64_t start, const char *name);
 
 /* sb_plan_execute, timed. `launch` holds its arguments. */
-sb_status sb_prof_run(const sb_plan *plan, const sb_launch *launch, const sb_turn *turn);
+sb_status sb_prof_run(const sb_plan *plan, const sb_launch *launch, const sb_dispatch *dispatch);
 
 typedef struct sb_timing {
     struct sb_recorder *recorder; /* NULL if the task is not recorded */
-    const sb_turn *turn;
+    const sb_dispatch *dispatch;
     uint64_t start;
     uint64_t counters[SB_COUNTER_COUNT];
 } sb_timing;
@@ -46,7 +46,7 @@ typedef struct sb_other {
 } sb_other;
 
 /* Around a task that is not an operator. */
-void sb_prof_begin(sb_timing *timing, const sb_turn *turn);
+void sb_prof_begin(sb_timing *timing, const sb_dispatch *dispatch);
 void sb_prof_end_other(const sb_timing *timing, sb_status status, const sb_other *task);
 
 #endif

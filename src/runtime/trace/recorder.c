@@ -184,7 +184,7 @@ static sb_recorder *take_recorder(sb_thread_recorders *mine) {
 
 sb_recorder *sb_find_recorder(bool for_record) {
     sb_thread_recorders *mine = &sb_my_recorders;
-    if (!(sb_read_watchers() & SB_WATCH_PROFILE))
+    if (!(sb_watching() & SB_WATCH_PROFILE))
         return NULL;
     const int error = errno;
     lock_profile();

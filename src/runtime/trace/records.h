@@ -160,7 +160,7 @@ typedef struct sb_value_record {
 
 typedef struct sb_launch_record {
     sb_head head;
-    uint32_t stream, graph, replay; /* as in sb_turn */
+    uint32_t stream, graph, replay; /* as in sb_dispatch */
     uint32_t launcher, unused;
     uint64_t launched; /* 0 if before the profile began */
 } sb_launch_record;

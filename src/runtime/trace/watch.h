@@ -2,6 +2,7 @@
 #ifndef SB_RUNTIME_TRACE_WATCH_H
 #define SB_RUNTIME_TRACE_WATCH_H
 
+#include "runtime/dispatch.h"
 #include "runtime/plan.h"
 
 enum {
@@ -29,20 +30,6 @@ sb_status sb_check_watchers(void);
 
 SB_INLINE bool sb_is_watched(const sb_plan *plan) {
     return SB_HOOKS && __builtin_expect(sb_watching() | plan->overflow, 0);
-}
-
-/* Does a checked run, in sight of the profile, the dump and the overflow switch. */
-sb_status sb_plan_take_turn(const sb_plan *plan, void *const *data, const double *scalars,
-                            void *workspace, const sb_turn *turn);
-
-/* Runs, queues or captures a checked run. An unwatched, direct one goes straight to its kernel. */
-SB_INLINE sb_status sb_plan_submit(sb_plan *plan, void *const *data, const double *scalars,
-                                   void *workspace, sb_stream *stream, sb_entry entry) {
-    if (stream)
-        return sb_plan_queue(plan, data, scalars, workspace, stream, entry);
-    if (sb_is_watched(plan))
-        return sb_plan_take_turn(plan, data, scalars, workspace, &(sb_turn){.entry = entry});
-    return sb_plan_execute(plan, data, scalars, workspace, 0);
 }
 
 #endif

@@ -1,6 +1,7 @@
 /* Allocations and copies. A device address is the host's address of the same bytes. */
-#include "driver.h"
+#include "queues.h"
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 #include <mutex>
@@ -21,8 +22,26 @@ bool is_on_device(CUdeviceptr address, size_t bytes) {
     return sim::find_allocation(pointer_to(address)).holds(pointer_to(address), bytes);
 }
 
+bool is_pageable(const void *address) { return !sim::find_allocation(address).start; }
+
 CUresult enqueue_copy(void *to, const void *from, size_t bytes, CUstream stream) {
     return sim::enqueue(stream, [=] { memmove(to, from, bytes); });
+}
+
+/* It may wait for the GPU, but nothing may rely on that, so the work stays queued. */
+CUresult free_now(void *memory, bool is_hosts) {
+    SIM_REQUIRE(sim::current_gpu(), CUDA_ERROR_INVALID_CONTEXT);
+    SIM_REQUIRE(!sim::find_allocation(memory).owner == is_hosts, CUDA_ERROR_INVALID_VALUE);
+    SIM_TRY(sim::check_unsafe_call());
+    const auto queues = sim::lock_queues(); /* so that no kernel is using it */
+    sim::wait_for(nullptr);
+    return sim::release(memory);
+}
+
+/* Whether a capture has allocated this memory for its graph. */
+bool is_owned_by(CUgraph graph, const void *memory) {
+    return std::any_of(graph->owned.begin(), graph->owned.end(),
+                       [=](auto &owned) { return owned.get() == memory; });
 }
 
 } // namespace
@@ -58,12 +77,44 @@ Allocation find_allocation(const void *address) {
 } // namespace sim
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
+    SIM_TRY(sim::check_unsafe_call());
     return sim::allocate(sim::current_gpu(), bytes, (void **)address);
 }
 
-CUresult cuMemFree(CUdeviceptr address) {
-    SIM_REQUIRE(sim::current_gpu(), CUDA_ERROR_INVALID_CONTEXT);
-    return sim::release(pointer_to(address));
+CUresult cuMemFree(CUdeviceptr address) { return free_now(pointer_to(address), false); }
+
+CUresult cuMemHostAlloc(void **memory, size_t bytes, unsigned) {
+    SIM_TRY(sim::check_unsafe_call());
+    return sim::allocate(nullptr, bytes, memory);
+}
+
+CUresult cuMemFreeHost(void *memory) { return free_now(memory, true); }
+
+/* Whatever is written before the stream gets here is lost, at each launch if it is a graph's. */
+CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream stream) {
+    void *memory;
+    SIM_REQUIRE(!sim::has_fault("no memory pools"), CUDA_ERROR_NOT_SUPPORTED);
+    SIM_TRY(sim::allocate(sim::current_gpu(), bytes, &memory));
+    if (CUgraph graph = sim::graph_of(stream))
+        graph->owned.emplace_back(memory, sim::release);
+    *address = (CUdeviceptr)memory;
+    sim::count("ordered allocations");
+    return sim::enqueue(stream, [=] { memset(memory, 0xff, bytes); });
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+    const sim::Allocation found = sim::find_allocation(pointer_to(address));
+    SIM_REQUIRE(found.owner && found.start == pointer_to(address), CUDA_ERROR_INVALID_VALUE);
+    CUgraph graph = sim::graph_of(stream);
+    if (!graph)
+        return sim::enqueue(stream, [=] { sim::release(found.start); });
+    SIM_REQUIRE(is_owned_by(graph, found.start), CUDA_ERROR_INVALID_VALUE);
+    return sim::enqueue(stream, [=] { memset(found.start, 0xff, found.bytes); });
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
+    SIM_REQUIRE(is_on_device(to, bytes), CUDA_ERROR_INVALID_VALUE);
+    return sim::enqueue(stream, [=] { memset(pointer_to(to), value, bytes); });
 }
 
 /* An address that is not CUDA's is no error, and gets the attributes' defaults. */
@@ -74,6 +125,11 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
         switch (attributes[i]) {
         case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: *(void **)values[i] = found.start; break;
         case CU_POINTER_ATTRIBUTE_RANGE_SIZE: *(size_t *)values[i] = found.bytes; break;
+        case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+            *(unsigned *)values[i] = !found.start  ? 0
+                                     : found.owner ? (unsigned)CU_MEMORYTYPE_DEVICE
+                                                   : (unsigned)CU_MEMORYTYPE_HOST;
+            break;
         case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
             *(int *)values[i] = found.owner ? found.owner->ordinal : CU_DEVICE_INVALID;
             break;
@@ -83,13 +139,22 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
     return CUDA_SUCCESS;
 }
 
+/* With pageable memory, these two may wait for the stream, and may still return before the bytes
+ * have arrived. They do both here. */
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
     SIM_REQUIRE(is_on_device(to, bytes), CUDA_ERROR_INVALID_VALUE);
-    return enqueue_copy(pointer_to(to), from, bytes, stream);
+    if (!is_pageable(from))
+        return enqueue_copy(pointer_to(to), from, bytes, stream);
+    SIM_TRY(sim::wait_for_stream(stream));
+    return sim::enqueue(stream, [to, staged = std::string((const char *)from, bytes)] {
+        memcpy(pointer_to(to), staged.data(), staged.size());
+    });
 }
 
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
     SIM_REQUIRE(is_on_device(from, bytes), CUDA_ERROR_INVALID_VALUE);
+    if (is_pageable(to))
+        SIM_TRY(sim::wait_for_stream(stream));
     return enqueue_copy(to, pointer_to(from), bytes, stream);
 }
 

@@ -1,6 +1,7 @@
 /* Modules and launches. The image that the library passes is one of the build's NAME_TYPE.fatbin
  * files. What runs in its place is NAME_TYPE.so, which the host's compiler made of the same source.
  * SIMULATED_PROGRAMS may name a folder to look in first. */
+#include "queues.h"
 #include "threads.h"
 
 #include <cstdio>
@@ -159,5 +160,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
     std::function<void()> work;
     SIM_REQUIRE(parameters && !extra, CUDA_ERROR_INVALID_VALUE);
     SIM_TRY(sim::prepare_launch(*config, function, parameters, &work));
+    if (!sim::graph_of(config->hStream))
+        sim::count("launches");
     return sim::enqueue(config->hStream, work);
 }

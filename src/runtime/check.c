@@ -1,9 +1,6 @@
-/* Phase 2. */
+#include "runtime/check.h"
+
 #include "base/float_state.h"
-#include "runtime/job.h"
-#include "runtime/offload.h"
-#include "runtime/trace/profile.h"
-#include "runtime/workspace.h"
 
 #include <string.h>
 
@@ -81,60 +78,4 @@ sb_status sb_plan_check_indices(const sb_plan *plan, void *const *data) {
                                                   &plan->operands[lengths].tensor, data[lengths])));
     }
     return SB_OK;
-}
-
-sb_status sb_plan_execute(const sb_plan *plan, void *const *data, const double *scalars,
-                          char *workspace, int thread_limit) {
-    if (__builtin_expect(plan->driver != NULL, 0))
-        return sb_offload(plan, &(sb_launch){data, scalars, workspace, 1, NULL}, NULL, NULL);
-    if (plan->op->index_rule)
-        SB_TRY(sb_plan_check_indices(plan, data));
-    if (!plan->has_output)
-        return SB_OK;
-    sb_workspace *borrowed = NULL;
-    if (!workspace && plan->made.workspace) {
-        SB_TRY(sb_blame(plan->op,
-                        sb_workspace_borrow(SB_CPU, (size_t)plan->made.workspace, &borrowed)));
-        workspace = borrowed->memory;
-    }
-    const sb_launch launch = {data, scalars,
-                              workspace ? workspace + -(uintptr_t)workspace % SB_CACHE_LINE : NULL,
-                              sb_tighter_limit(plan->made.settings.threads, thread_limit), NULL};
-    const sb_float_state state = sb_float_state_enter();
-    const sb_status status = plan->made.run(plan->made.state, &launch);
-    sb_float_state_leave(state);
-    if (borrowed)
-        sb_workspace_return(borrowed);
-    return status == SB_OK ? SB_OK : sb_blame(plan->op, status);
-}
-
-sb_status sb_plan_queue(sb_plan *plan, void *const *data, const double *scalars, void *workspace,
-                        sb_stream *stream, sb_entry entry) {
-    sb_job job = {SB_JOB_RUN, plan->operand_count, .run = {plan, workspace, {0}}};
-    memcpy(job.run.scalars, scalars, sizeof job.run.scalars);
-    memcpy(job.addresses, data, (size_t)plan->operand_count * sizeof(void *));
-    return sb_job_submit(&job, stream, entry);
-}
-
-sb_status sb_run_scaled(sb_plan *plan, void *const *data, const double *scalars, int scalar_count,
-                        void *workspace, sb_stream *stream) {
-    const sb_entry entry = sb_prof_enter(SB_CALLED_RUN);
-    if (!plan || !data || (scalar_count && !scalars))
-        return SB_INVALID("a run was given a NULL plan, list of addresses or list of scalars");
-    if (scalar_count < 0 || scalar_count > plan->scalar_count)
-        return sb_blame(plan->op,
-                        SB_INVALID("it has %d scalars, not %d", plan->scalar_count, scalar_count));
-    if (!workspace && plan->made.workspace)
-        return sb_blame(plan->op, SB_INVALID("the plan needs a workspace of %zu bytes",
-                                             sb_plan_workspace(plan)));
-    double all[SB_MAX_SCALARS];
-    memcpy(all, plan->scalars, sizeof all);
-    for (int i = 0; i < scalar_count; i++)
-        all[i] = scalars[i];
-    SB_TRY(sb_plan_check_run(plan, data, all));
-    return sb_plan_submit(plan, data, all, workspace, stream, entry);
-}
-
-sb_status sb_run(sb_plan *plan, void *const *data, void *workspace, sb_stream *stream) {
-    return sb_run_scaled(plan, data, NULL, 0, workspace, stream);
 }
