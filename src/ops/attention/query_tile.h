@@ -26,7 +26,7 @@ typedef struct sb_key_range {
 
 /* The heads of q for each head of k and v. */
 static inline int64_t sb_head_group(const sb_attention *call) {
-    return call->kv_heads ? call->heads / call->kv_heads : 0;
+    return call->heads / sb_max(call->kv_heads, 1);
 }
 
 int64_t sb_count_tiles(const sb_attention *call, sb_tile_shape shape);

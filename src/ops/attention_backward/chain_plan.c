@@ -6,8 +6,7 @@
 
 SB_KERNEL_TABLE(sb_chain_backward_kernel, sb_chain_backward_kernels);
 
-/* The call of attention whose gradients these are, with `grad` in the place of its output. */
-static sb_attention forward_call(const sb_problem *problem) {
+sb_attention sb_forward_call(const sb_problem *problem) {
     const sb_scores scores = sb_read_scores(problem);
     const int64_t *q = problem->operands[SB_QUERIES]->shape,
                   *v = problem->operands[SB_KEYS_VALUES]->shape;
@@ -65,9 +64,10 @@ static sb_status run(const void *state, const sb_launch *launch) {
 
 sb_status sb_plan_chain_backward(const sb_problem *problem, sb_arithmetic arithmetic,
                                  sb_planner *planner) {
-    const sb_attention call = forward_call(problem);
-    if (sb_max(call.depth, call.value_depth) > SB_MAX_ELEMENTS / SB_MAX_THREADS >> 10)
-        return SB_INVALID("a head is too wide");
+    const sb_attention call = sb_forward_call(problem);
+    /* Past this, the size of the workers' scratch could overflow. */
+    if (sb_max(call.depth, call.value_depth) > INT32_MAX)
+        return SB_INVALID("on tensor cores, a head's width must be below 2^31");
     sb_chain_backward *plan = sb_plan_state(planner, sizeof *plan);
     if (!plan)
         return SB_ERROR_MEMORY;

@@ -29,6 +29,9 @@ typedef struct sb_chain_backward_kernel {
     void (*run)(const sb_chain_backward *plan, const sb_launch *launch);
 } sb_chain_backward_kernel;
 
+/* The call of attention whose gradients these are, with `grad` in the place of its output. */
+sb_attention sb_forward_call(const sb_problem *problem);
+
 sb_status sb_plan_chain_backward(const sb_problem *problem, sb_arithmetic arithmetic,
                                  sb_planner *planner);
 

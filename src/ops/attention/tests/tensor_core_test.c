@@ -132,12 +132,11 @@ static void test_repeated_heads(const prefill *whole) {
 static void test_dense(sb_stream *stream, test_stats *stats) {
     for (int i = 0; i < SB_COUNT(hard_inputs); i++)
         run_trials(stream, stats, hard_inputs[i].name, compare_hard_input, &hard_inputs[i]);
-    sweep_seeded_calls(
-        stream, stats,
-        (const char *[]){"[2,1,30,W] [1,1,140,W] [1,1,140,W] bool[140] i32[2] i64[2] causal=1 "
-                         "window=33",
-                         "[70,1,W] [1,70,W] [1,70,W]", "[2,2,128] [1,66,128] [1,66,128] causal=1",
-                         "[3,300] [9,300] [9,150]", NULL});
+    static const char *const seeded[] = {
+        "[2,1,30,W] [1,1,140,W] [1,1,140,W] bool[140] i32[2] i64[2] causal=1 window=33",
+        "[70,1,W] [1,70,W] [1,70,W]", "[2,2,128] [1,66,128] [1,66,128] causal=1",
+        "[3,300] [9,300] [9,150]", NULL};
+    sweep_seeded_calls(stream, stats, seeded);
     run_against_prefills(stream, stats, "decoding and chunks equal one prefill", test_chunks);
     run_against_prefills(stream, stats, "padding on both sides is invisible", test_padding);
     run_against_prefills(stream, stats, "grouped heads equal repeated ones", test_repeated_heads);
