@@ -70,7 +70,8 @@ void sb_give_backward_strips(sb_planner *planner, sb_backward_step *made, int64_
     p->blocks = made->step.blocks = sb_min(sb_gpu_looping_blocks(rows, strip_bytes), most_blocks);
 
     /* No strip outlives its step, so all steps have theirs at the end of the other scratch. */
-    planner->workspace = sb_max(planner->workspace, p->strips_at + p->blocks * strip_bytes);
+    const int64_t end = p->strips_at + sb_round_up(p->blocks * strip_bytes, SB_CACHE_LINE);
+    planner->workspace = sb_max(planner->workspace, end);
 }
 
 /* Both a query's sums and a pair are three numbers. */
