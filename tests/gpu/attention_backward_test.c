@@ -113,9 +113,12 @@ static void test_calls(sb_stream *stream, test_stats *stats) {
         {"[2,1,99,W] [2,1,99,W] [2,1,99,W] [2,1,99,W] [2,1,1,99] causal=1", pad_both_sides},
         {"[1,1,40,W] [1,1,40,W] [1,1,40,W] [1,1,40,W] bool[40,40] causal=1", hide_one_key},
         {"[2,4,9,W] [2,4,9,W] [2,2,20,W] [2,2,20,W] scale=-0.2", change_layouts},
+        {"[1,1,9,40] [1,1,9,8] [1,1,20,8] [1,1,20,40]", NULL},
         {"[1,2,9,W] [1,2,9,W] [1,2,20,W] [1,2,20,W]", transpose_all}};
     for (int i = 0; i < SB_COUNT(cases); i++)
         run_natively(&(trial){stream, stats, SB_BF16, i % 2 ? SB_BF16 : SB_F32, 64, &cases[i]});
+    const gradient_case padded = {"[1,2,9,72] [1,2,9,136] [1,1,20,136] [1,1,20,72]", NULL};
+    run_natively(&(trial){stream, stats, SB_BF16, SB_BF16, 256, &padded});
 
     const gradient_case long_rows = {"[1,2,270,3] [1,2,270,W] [1,1,530,W] [1,1,530,3] causal=1",
                                      NULL},

@@ -10,7 +10,7 @@ struct two_deltas {
 };
 
 /* Of the queries `query` and `query + 8`, in all four lanes that share them. Zeros stand in for
- * queries past the last. */
+ * queries and columns past the last. */
 template <int DTYPE>
 SB_INLINE two_deltas find_deltas(const gradient_arguments &p, const uint16_t *grad,
                                  const uint16_t *result, int query) {
@@ -24,8 +24,9 @@ SB_INLINE two_deltas find_deltas(const gradient_arguments &p, const uint16_t *gr
             const int row = query + i % 2 * 8, column = panel + i / 2 * PIECE + lane % 4 * 2;
             const uint16_t *of_g = grad + row * p.views[IN_GRAD].row + column,
                            *of_o = result + (int64_t)row * width + column;
-            g[i / 4][i % 4] = row < p.queries ? __ldg((const uint32_t *)of_g) : 0;
-            o[i / 4][i % 2 * 2 + i / 2 % 2] = row < p.queries ? __ldg((const uint32_t *)of_o) : 0;
+            const bool exists = row < p.queries && column < width;
+            g[i / 4][i % 4] = exists ? __ldg((const uint32_t *)of_g) : 0;
+            o[i / 4][i % 2 * 2 + i / 2 % 2] = exists ? __ldg((const uint32_t *)of_o) : 0;
             bits[i % 2] |= g[i / 4][i % 4];
         }
         SB_UNROLL

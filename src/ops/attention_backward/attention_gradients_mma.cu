@@ -19,15 +19,16 @@ struct warp_products {
 struct token_rows {
     const char *start;
     int64_t pitch;
-    int count;
+    int count, width;
 
     SB_METHOD token_rows(const gradient_arguments &p, char *const *buffers, int input,
                          query_head of)
         : start(buffers[input] + 2 * row_start(&p, input, of, 0)), pitch(2 * p.views[input].row),
-          count(input == IN_K || input == IN_V ? p.keys : p.queries) {}
+          count(input == IN_K || input == IN_V ? p.keys : p.queries),
+          width(input == IN_Q || input == IN_K ? p.width : p.value_width) {}
 
     template <int THREADS, class Tile> SB_METHOD void copy_to(Tile tile, int first) const {
-        copy_tile_async<THREADS>(tile, start + first * pitch, pitch, count - first, Tile::COLUMNS);
+        copy_tile_async<THREADS>(tile, start + first * pitch, pitch, count - first, width);
     }
 };
 

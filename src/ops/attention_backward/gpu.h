@@ -55,7 +55,7 @@ sb_gpu_test sb_backward_is_aligned;
 /* Adds the steps that prepare the queries and compute all three gradients on tensor cores. */
 sb_status sb_add_backward_tensor_cores(sb_planner *planner, const sb_backward_call *call);
 
-/* The variant is the head's width, plus 1 for f16. */
+/* The variant is the kernel's width, plus 1 for f16. */
 sb_gpu_self_test sb_backward_self_test;
 
 #endif

@@ -75,7 +75,7 @@ sb_status sb_backward_self_test(sb_gpu_trial *trial, int variant) {
     const bool wgmma = sb_gpu_facts_of(&trial->planner)->has_wgmma;
     const int many = GRADIENT_STAGES(width, wgmma) * GRADIENT_STREAMED_ROWS(width, wgmma) + 9;
 
-    /* Results in f32 show every bit of the chains. */
+    /* Results in f32 show every bit of the chains. The second case's heads need padding. */
     SB_TRY(run_case(trial, &(test_case){dtype, SB_F32, width, FEW_TOKENS, many, true}));
-    return run_case(trial, &(test_case){dtype, dtype, width, many, FEW_TOKENS, false});
+    return run_case(trial, &(test_case){dtype, dtype, width - 8, many, FEW_TOKENS, false});
 }

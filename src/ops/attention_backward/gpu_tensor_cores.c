@@ -6,10 +6,20 @@ extern sb_gpu_program sb_program_attention_gradient_terms, sb_program_attention_
 
 enum {
     MOST_TOKENS = 1 << 24, /* below which a mask has runs */
+    WIDEST_HEAD = 256,
     GROUP_ROWS = 64,
     BOX_COLUMNS = 64,
     STREAMED_BYTES_TOGETHER = 16 << 20 /* a third of an H100's L2 cache */
 };
+
+static bool is_fit_width(int64_t width) {
+    return width > 0 && width <= WIDEST_HEAD && width % 8 == 0;
+}
+
+/* The kernel's width. It pads narrower heads with zeros, which change no chain. */
+static int padded_width(const gradient_arguments *p) {
+    return (int)sb_power_of_two_at_least(sb_max(sb_max(p->width, p->value_width), BOX_COLUMNS));
+}
 
 bool sb_backward_suits_tensor_cores(const sb_backward_call *call, const sb_planner *planner) {
     const gradient_arguments *p = &call->arguments;
@@ -18,9 +28,9 @@ bool sb_backward_suits_tensor_cores(const sb_backward_call *call, const sb_plann
             call->tensors[at].dtype != call->tensors[SB_QUERIES].dtype)
             return false;
     const int64_t longest = sb_max(p->queries, p->keys);
-    return sb_gpu_facts_of(planner)->arithmetic == p->arithmetic && p->width == p->value_width &&
-           (p->width == 64 || p->width == 128 || p->width == 256) &&
-           p->batches * p->heads * p->queries > 0 && p->keys > 0 && longest < MOST_TOKENS &&
+    return sb_gpu_facts_of(planner)->arithmetic == p->arithmetic && is_fit_width(p->width) &&
+           is_fit_width(p->value_width) && p->batches * p->heads * p->queries > 0 && p->keys > 0 &&
+           longest < MOST_TOKENS &&
            p->batches * p->heads <= INT32_MAX / sb_divide_up(longest, GROUP_ROWS);
 }
 
@@ -54,7 +64,7 @@ static sb_status add_step(sb_planner *planner, sb_backward_step *made) {
     made->step.when = sb_backward_is_aligned;
     made->step.self_test = sb_backward_self_test;
     made->step.variant =
-        (int)made->arguments.width + (made->arguments.views[IN_GRAD].dtype == SB_F16);
+        padded_width(&made->arguments) + (made->arguments.views[IN_GRAD].dtype == SB_F16);
     return sb_add_backward_step(planner, made);
 }
 
@@ -86,9 +96,9 @@ static sb_status add_gradients(sb_planner *planner, const sb_backward_call *call
     const bool wgmma = sb_gpu_facts_of(planner)->has_wgmma;
     sb_backward_step made = sb_backward_step_of(call, of_keys);
     gradient_arguments *p = &made.arguments;
-    const int width = (int)p->width;
-    const int64_t heads = p->batches * p->heads,
-                  streamed_bytes = 4 * p->width * (of_keys ? p->queries : p->keys);
+    const int width = padded_width(p);
+    const int64_t heads = p->batches * p->heads, streamed_bytes = 2 * (p->width + p->value_width) *
+                                                                  (of_keys ? p->queries : p->keys);
     p->tiles = sb_divide_up(of_keys ? p->keys : p->queries,
                             GRADIENT_ROW_GROUPS(width) * (int64_t)GROUP_ROWS);
     p->heads_together = sb_min(

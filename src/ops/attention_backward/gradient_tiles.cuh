@@ -142,18 +142,21 @@ SB_INLINE uint32_t without_negative_zeros(uint32_t pair) {
     return pair & (((pair & MAGNITUDES) + MAGNITUDES) | MAGNITUDES);
 }
 
-/* These write one of a lane's two rows. A head's share of a sum is never -0. */
+/* These write the first `count` columns of one of a lane's two rows. A head's share of a sum is
+ * never -0. */
 template <bool IS_SHARE, int COLUMNS>
-SB_INLINE void write_f32_row(const accumulator<COLUMNS> &sums, int half, float *row) {
+SB_INLINE void write_f32_row(const accumulator<COLUMNS> &sums, int half, int count, float *row) {
     SB_UNROLL
-    for (int i = 2 * half; i < sums.COUNT; i += 4)
-        *(float2 *)(row + sums.column_of(i)) = IS_SHARE
-                                                   ? make_float2(sums.at[i] + 0, sums.at[i + 1] + 0)
-                                                   : make_float2(sums.at[i], sums.at[i + 1]);
+    for (int i = 2 * half; i < sums.COUNT; i += 4) {
+        const float low = sums.at[i], high = sums.at[i + 1];
+        if (i / 4 * PIECE < count)
+            *(float2 *)(row + sums.column_of(i)) =
+                IS_SHARE ? make_float2(low + 0, high + 0) : make_float2(low, high);
+    }
 }
 
 template <int DTYPE, bool IS_SHARE, int COLUMNS>
-SB_INLINE void write_rounded_row(const accumulator<COLUMNS> &sums, int half, bool exists,
+SB_INLINE void write_rounded_row(const accumulator<COLUMNS> &sums, int half, int count,
                                  uint16_t *row) {
     SB_UNROLL
     for (int column = 0; column < COLUMNS; column += 4 * PIECE) {
@@ -165,8 +168,9 @@ SB_INLINE void write_rounded_row(const accumulator<COLUMNS> &sums, int half, boo
             words[piece] = IS_SHARE ? without_negative_zeros(word) : word;
         }
         const uint4 piece = gather_piece(words);
-        if (exists)
-            *(uint4 *)(row + column + own_lane() % 4 * PIECE) = piece;
+        const int first = column + own_lane() % 4 * PIECE;
+        if (first < count)
+            *(uint4 *)(row + first) = piece;
     }
 }
 
@@ -265,16 +269,18 @@ template <class Shape, class Products> struct gradient_warp {
 
     /* Returns whether this lane wrote a NaN. */
     SB_METHOD bool write(const accumulator<Shape::COLUMNS> &sums, int output, char *data) const {
+        const int width = output == FIRST_OUTPUT ? arguments.width : arguments.value_width;
         bool has_nan = false;
         SB_UNROLL
         for (int half = 0; half < 2; half++) {
             const int row = group_row() + line + sums.row_of(2 * half);
             const bool exists = row < (Shape::OF_KEYS ? arguments.keys : arguments.queries);
             const int64_t at = row_start(&arguments, output, place.of, row) + first_column;
+            const int count = exists ? width - first_column : 0;
             if (arguments.views[output].dtype != GPU_F32)
-                write_rounded_row<DTYPE, Shape::OF_KEYS>(sums, half, exists, (uint16_t *)data + at);
-            else if (exists)
-                write_f32_row<Shape::OF_KEYS>(sums, half, (float *)data + at);
+                write_rounded_row<DTYPE, Shape::OF_KEYS>(sums, half, count, (uint16_t *)data + at);
+            else
+                write_f32_row<Shape::OF_KEYS>(sums, half, count, (float *)data + at);
             SB_UNROLL
             for (int i = 2 * half; i < sums.COUNT; i += 4)
                 has_nan |= exists & (is_nan(sums.at[i]) | is_nan(sums.at[i + 1]));
