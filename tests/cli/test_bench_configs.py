@@ -52,7 +52,7 @@ REFUSED = [
     (other("comm.NcclTest.AllReduce", operator="AllGather"), 1, "names AllReduce"),
     (operator(peers=["InfiniCore"]), 3, "cannot be a peer"),
     (operator(framework="numpy", library="./other.so"), 1, "takes no library"),
-    (operator(device="cuda:1"), 3, "GPU 0"),
+    (operator(device="cuda:31"), 3, "--device cpu"),
     (other("hardware.samebits.Fma", sweep={"dtype": ["f64"]}), 1, "'dtype'"),
     (other("comm.samebits.AllReduce", sweep={"shape": [[8]]}), 1, "sweep over shape"),
     (train(config={"sweep": {"dtype": ["bf16"]}}), 1, "'dtype'"),

@@ -10,8 +10,8 @@ void test_use_device_for(const char *op) {
     const sb_op_info *info;
     if (test_device == SB_CPU)
         return;
-    const bool runs_there =
-        op && sb_op_find(op, &info) == SB_OK && sb_op_devices(info) >> test_device & 1;
+    const bool runs_there = op && sb_op_find(op, &info) == SB_OK &&
+                            sb_op_devices(info) >> sb_device_kind(test_device) & 1;
     sb_set(SB_SCOPE_THREAD, SB_SETTING_DEVICE, runs_there ? (int)test_device : SB_CPU);
 }
 

@@ -129,7 +129,7 @@ static bool tests_built_ins(void) {
 /* A plug-in's tests leave the built-in operators alone. */
 static void run_all(const char *skipped, test_stats *stats) {
     for (int i = tests_built_ins() ? 0 : sb_built_in_op_count(); sb_op_at(i); i++) {
-        if (sb_op_devices(sb_op_at(i)) >> test_device & 1)
+        if (sb_op_devices(sb_op_at(i)) >> sb_device_kind(test_device) & 1)
             run_named(sb_op_at(i)->name, true, stats);
         else
             printf("skip %s: it has no kernel for this device\n", sb_op_at(i)->name);

@@ -70,6 +70,4 @@ sb_bench_code bench_forbid_keys(const json_t *config, const char *test, const ch
 
 #define BENCH_NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-#define BENCH_USE_GPU_0 "a test runs on GPU 0; CUDA_VISIBLE_DEVICES chooses which that is"
-
 #endif

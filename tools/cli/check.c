@@ -148,7 +148,8 @@ static cli_exit prove(const cli_arguments *arguments, const check_digests *diges
     for (const char *name; (name = chosen(arguments, count)); count++) {
         if (isatty(STDERR_FILENO))
             fprintf(stderr, "%s\033[K\r", name);
-        if (!arguments->operand_count && !(sb_op_devices(sb_op_at(count)) >> device & 1))
+        if (!arguments->operand_count &&
+            !(sb_op_devices(sb_op_at(count)) >> sb_device_kind(device) & 1))
             json_array_append_new(skipped, json_string(name));
         else if (check_operator(digests, name, NULL, &runs) == SB_OK)
             passed++;

@@ -149,7 +149,7 @@ static void add_operator(block *to, prof_kind *kind, const prof_description *des
     }
     if (level >= SB_PROF_L1) {
         static const char *const devices[] = {"CPU", "CUDA", "OPENCL"};
-        kind->task_type = devices[plan->device];
+        kind->task_type = devices[sb_device_kind((sb_device)plan->device)];
         kind->op_state = "static";
         kind->op_flag = "NO";
         kind->block_num = plan->tasks;

@@ -37,8 +37,7 @@ static sb_bench_code start(call *self) {
     BENCH_TRY(check("cublasGetVersion", self->cublasGetVersion_v2(self->handle, &version)));
     snprintf(self->version, sizeof self->version, "%d.%d.%d", version / 10000, version / 100 % 100,
              version % 100);
-    return check("cublasSetStream",
-                 self->cublasSetStream_v2(self->handle, BENCH_STREAM_PER_THREAD));
+    return SB_BENCH_OK;
 }
 
 static sb_bench_code open_call(const sb_bench_problem *problem, const char *way, void **state) {
@@ -50,7 +49,7 @@ static sb_bench_code open_call(const sb_bench_problem *problem, const char *way,
     const sb_dtype dtype = self->product.out.dtype;
     if (problem->settings.device != SB_CUDA || !sb_is_float(dtype) ||
         self->product.a.dtype != dtype || self->product.b.dtype != dtype)
-        return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, "it serves only floats of one dtype, on cuda");
+        return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, "it serves only floats of one dtype, on cuda:0");
     BENCH_TRY(start(self));
     self->given = problem;
     self->placed = *problem;
@@ -79,7 +78,7 @@ static unsigned multiply(const call *self) {
         is_f64 ? BENCH_CUBLAS_COMPUTE_64F : BENCH_CUBLAS_COMPUTE_32F, BENCH_CUBLAS_GEMM_DEFAULT);
 }
 
-/* A copy follows the thread's stream, so it ends when the products have. */
+/* cuBLAS is on CUDA's default stream, which a copy waits for. */
 static sb_bench_code run_call(void *state, int64_t calls, double *seconds) {
     const call *self = state;
     (void)seconds;

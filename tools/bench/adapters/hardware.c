@@ -71,10 +71,14 @@ static sb_bench_code create(sb_bench_test *test, void **state) {
     BENCH_TRY(bench_update_schedule(test->config, &self->schedule));
     BENCH_TRY(sb_bench_integer(test, "array_size", 1, INT64_C(1) << 50, &self->array_size));
     BENCH_TRY(sb_bench_integer(test, "max_size", SMALLEST_COPY, INT64_C(1) << 50, &self->max_size));
-    int64_t ordinal = 0;
+    const sb_device device = self->resident.device;
+    int64_t ordinal = sb_device_ordinal(device);
     BENCH_TRY(sb_bench_integer(test, "device_id", 0, INT32_MAX, &ordinal));
-    if (on_gpu(self) && ordinal)
-        return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, BENCH_USE_GPU_0);
+    if (on_gpu(self) && ordinal != sb_device_ordinal(device))
+        return BENCH_FAIL(
+            SB_BENCH_INCOMPATIBLE,
+            "device_id is %d, but the device is %s; choose a GPU as in --device cuda:1",
+            (int)ordinal, sb_device_name(device));
     if (on_gpu(self) && (self->type == CACHE || self->type == FMA))
         return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, "%s measures only the CPU; add --device cpu",
                           test_types[self->type]);

@@ -23,6 +23,11 @@ typedef struct run {
     sb_bench_test test;
 } run;
 
+static void lower_case(char *text) {
+    for (; *text; text++)
+        *text = (char)tolower((unsigned char)*text);
+}
+
 static sb_bench_code find_adapter(run *self) {
     const char *testcase = io_text_at(self->given, "testcase");
     int end = 0;
@@ -30,8 +35,7 @@ static sb_bench_code find_adapter(run *self) {
         (testcase[end] && testcase[end] != '.'))
         return BENCH_INVALID("the testcase '%s' must read category.framework.name", testcase);
     self->test.name = testcase + end + (testcase[end] == '.');
-    for (char *letter = self->category; *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
+    lower_case(self->category);
     return bench_find_adapter(self->category, self->framework, &self->test.adapter);
 }
 
@@ -85,14 +89,15 @@ static sb_bench_code read_device(const json_t *config, int *device) {
                                                             : json_string_value(value);
     if (!name || !*name)
         return bench_refuse("device", value, "a name such as \"cpu\" or \"nvidia\"");
-    const bool is_cuda = !strcasecmp(name, "nvidia") || !strncasecmp(name, "cuda:", 5);
-    const char *ordinal = strchr(name, ':');
-    if (is_cuda && ((ordinal && strcmp(ordinal, ":0") != 0) ||
-                    json_number_value(json_array_get(io_get(value, "device_ids"), 0))))
-        return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, BENCH_USE_GPU_0);
-    for (; sb_device_name((sb_device)*device); ++*device)
-        if (!strcasecmp(is_cuda ? "cuda" : name, sb_device_name((sb_device)*device)))
-            return SB_BENCH_OK;
+    char spelled[32];
+    const double ordinal = json_number_value(json_array_get(io_get(value, "device_ids"), 0));
+    if (!strcasecmp(name, "nvidia") || !strcasecmp(name, "cuda"))
+        snprintf(spelled, sizeof spelled, "cuda:%g", ordinal);
+    else
+        snprintf(spelled, sizeof spelled, "%s", name);
+    lower_case(spelled);
+    if (sb_setting_parse(SB_SETTING_DEVICE, spelled, device) == SB_OK)
+        return SB_BENCH_OK;
     return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, "the device '%s' is not available; " BENCH_USE_THE_CPU,
                       name);
 }

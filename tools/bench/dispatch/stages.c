@@ -53,10 +53,11 @@ static sb_bench_code run_in_order(sb_bench_test *test, const sb_bench_adapter *s
     if (!model)
         return BENCH_FAIL(SB_BENCH_INCOMPATIBLE, "%s; or " BENCH_USE_THE_CPU, sb_last_error());
     if (device != SB_CPU)
-        json_object_set_new(test->details, "accelerator",
-                            json_pack("{s:s,s:o,s:i}", "type",
-                                      device == SB_CUDA ? "nvidia" : sb_device_name(device),
-                                      "model", io_json_text(model), "count", 1));
+        json_object_set_new(
+            test->details, "accelerator",
+            json_pack("{s:s,s:o,s:i}", "type",
+                      sb_device_kind(device) == SB_CUDA ? "nvidia" : sb_device_name(device),
+                      "model", io_json_text(model), "count", 1));
     BENCH_TRY(sb_bench_code_of(sb_impose_options(SB_SCOPE_PROCESS, test->settings)));
     if (stages->create)
         BENCH_TRY(stages->create(test, &current.state));

@@ -2,14 +2,12 @@
 #ifndef SB_BENCH_OPERATOR_CUBLAS_API_H
 #define SB_BENCH_OPERATOR_CUBLAS_API_H
 
-struct CUstream_st;
 typedef struct cublasContext *cublas_handle;
 
 #define BENCH_CUBLAS_FUNCTIONS(X)                                                                  \
     X(unsigned, cublasCreate_v2, (cublas_handle *))                                                \
     X(unsigned, cublasDestroy_v2, (cublas_handle))                                                 \
     X(unsigned, cublasGetVersion_v2, (cublas_handle, int *))                                       \
-    X(unsigned, cublasSetStream_v2, (cublas_handle, struct CUstream_st *))                         \
     X(unsigned, cublasGemmEx,                                                                      \
       (cublas_handle, unsigned, unsigned, int, int, int, const void *, const void *, unsigned,     \
        int, const void *, unsigned, int, const void *, void *, unsigned, int, unsigned, int))
@@ -29,7 +27,5 @@ typedef struct cublasContext *cublas_handle;
 
 #define BENCH_CUBLAS_CONSTANT(name, value) BENCH_##name = (value),
 enum { BENCH_CUBLAS_CONSTANTS(BENCH_CUBLAS_CONSTANT) };
-
-#define BENCH_STREAM_PER_THREAD ((struct CUstream_st *)2)
 
 #endif
