@@ -107,6 +107,9 @@ static bool view_dlpack(py_operand *view, const dl_tensor *from) {
             break;
     }
     const bool on_cpu = from->device_type == DL_CPU || from->device_type == DL_CUDA_HOST;
+    const sb_device device = on_cpu                         ? SB_CPU
+                             : from->device_type == DL_CUDA ? sb_device_at(SB_CUDA, from->device_id)
+                                                            : SB_NO_DEVICE;
     if (dtype == SB_DTYPE_COUNT)
         PyErr_Format(PyExc_TypeError, "a %sdtype of %d bits (DLPack's code %d) is not supported",
                      from->type.code == DL_COMPLEX ? "complex " : "", from->type.bits,
@@ -114,15 +117,15 @@ static bool view_dlpack(py_operand *view, const dl_tensor *from) {
     else if (from->rank > SB_MAX_RANK)
         PyErr_Format(PyExc_ValueError, "a tensor has %d axes, but at most %d are supported",
                      from->rank, SB_MAX_RANK);
-    else if (!on_cpu && (from->device_type != DL_CUDA || from->device_id != 0))
+    else if (device == SB_NO_DEVICE)
         PyErr_Format(PyExc_ValueError,
                      "a tensor is on DLPack's device (%d, %d), but only the CPU and the first "
-                     "CUDA device are supported",
-                     from->device_type, from->device_id);
+                     "%d CUDA devices are supported",
+                     from->device_type, from->device_id, SB_MAX_ORDINALS);
     if (PyErr_Occurred())
         return false;
     begin_view(view, from->data ? (char *)from->data + from->byte_offset : NULL, dtype, from->rank);
-    view->tensor.device = on_cpu ? SB_CPU : SB_CUDA;
+    view->tensor.device = device;
     int64_t stride = 1;
     for (int axis = from->rank - 1; axis >= 0; axis--) {
         view->tensor.shape[axis] = from->shape[axis];
@@ -322,7 +325,9 @@ PyObject *py_export(PyObject *module, PyObject *arguments) {
     sb_tensor *from = &self->tensor;
     *from = view.tensor;
     const dl_tensor tensor = {.data = from->data,
-                              .device_type = from->device == SB_CUDA ? DL_CUDA : DL_CPU,
+                              .device_type =
+                                  sb_device_kind(from->device) == SB_CUDA ? DL_CUDA : DL_CPU,
+                              .device_id = sb_device_ordinal(from->device),
                               .rank = from->rank,
                               .type = dlpack_type_of(from->dtype),
                               .shape = from->shape,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from . import _native, _settings, _tensor
-from ._library import CPU, DEVICES, DTYPES, Layout
+from ._library import CPU, DTYPES, Layout
 from ._queueing import announce, await_numbers, queued_operand
 from ._tensor import BF16, LONG_DTYPES, Tensor, as_output, is_foreign, layout_of_checked
 from ._torch_tensors import check_memory, is_torch, uncompiled
@@ -150,7 +150,7 @@ def resolve(
     if operands:
         device = layout_of_checked(operands[0]).device
     else:
-        device = DEVICES.index(_settings.current_settings().device)
+        device = _settings.parse("device", _settings.current_settings().device)
     for layout in layouts:
         layout.device = device
     leader, bf16 = leader_of(inputs), numpy_bf16(operands, dtype)

@@ -43,6 +43,17 @@ def c_integer(name: str, value: Any, bits: int = 64) -> int:
     return int(value)
 
 
+_device_name = function("sb_device_name", c_char_p, c_int)
+device_at = function("sb_device_at", c_int, c_int, c_int)
+device_kind = function("sb_device_kind", c_int, c_int)
+device_ordinal = function("sb_device_ordinal", c_int, c_int)
+
+
+def device_name(device: int) -> str:
+    name: bytes = _device_name(device)
+    return name.decode()
+
+
 def _names(name: str) -> tuple[str, ...]:
     name_of = function(name, c_char_p, c_int)
     found: list[str] = []
@@ -52,7 +63,7 @@ def _names(name: str) -> tuple[str, ...]:
 
 
 DTYPES = _names("sb_dtype_name")
-DEVICES = _names("sb_device_name")
+DEVICES = _names("sb_device_name")  # the kinds, each of which also names its first device
 CPU, CUDA = DEVICES.index("cpu"), DEVICES.index("cuda")
 ISAS = _names("sb_isa_name")
 VERSION: str = function("sb_version", c_char_p)().decode()
@@ -86,7 +97,7 @@ class Layout(ctypes.Structure):
 
     def __str__(self) -> str:
         arrangement = "packed" if self.packed else f"with strides {list(self.strides)}"
-        return f"{DTYPES[self.dtype]}{list(self.shape)} {arrangement} on {DEVICES[self.device]}"
+        return f"{DTYPES[self.dtype]}{list(self.shape)} {arrangement} on {device_name(self.device)}"
 
 
 class AttrInfo(ctypes.Structure):

@@ -7,7 +7,7 @@ from ctypes import byref, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
 
 from . import _calls, _native, _settings
-from ._library import DEVICES, DTYPES, ISAS, Layout, checked, function, scalars_of
+from ._library import DTYPES, ISAS, Layout, checked, device_name, function, scalars_of
 from ._queueing import announce, await_numbers, queued_operand
 from ._tensor import Operand, Tensor, empty, layout_of
 from ._torch_tensors import uncompiled
@@ -117,7 +117,7 @@ class Plan:
             found.level,
             found.threads,
             ISAS[found.isa],
-            DEVICES[found.device],
+            device_name(found.device),
             found.tasks,
             found.flops,
             found.bytes,

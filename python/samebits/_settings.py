@@ -8,7 +8,18 @@ import itertools
 from collections.abc import Iterator
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 
-from ._library import CPU, DEVICES, INHERIT, ISAS, c_text, checked, function
+from ._library import (
+    CPU,
+    CUDA,
+    DEVICES,
+    INHERIT,
+    ISAS,
+    c_text,
+    checked,
+    device_at,
+    device_name,
+    function,
+)
 
 THREAD, PROCESS = 0, 1
 
@@ -18,6 +29,7 @@ _parse = checked("sb_setting_parse", c_int, c_char_p, c_void_p)
 _resolve = checked("sb_options_resolve", c_void_p)
 _isa_available = function("sb_isa_available", c_int, c_int)
 _device_available = function("sb_device_available", c_int, c_int)
+_device_count = function("sb_device_count", c_int, c_int)
 _last_error = function("sb_last_error", c_char_p)
 
 
@@ -178,8 +190,14 @@ def instruction_sets() -> list[str]:
 
 
 def devices() -> dict[str, str | None]:
-    """For each device, None if it can be used, or else what this build or machine lacks."""
+    """For each device, None if it can be used, or else what this build or machine lacks.
+
+    "cuda" is NVIDIA's first GPU, and any others are "cuda:1" and so on.
+    """
+    later_gpus = [device_at(CUDA, ordinal) for ordinal in range(1, _device_count(CUDA))]
     return {
-        name: None if _device_available(number) else _last_error().decode(errors="replace")
-        for number, name in enumerate(DEVICES)
+        device_name(device): None
+        if _device_available(device)
+        else _last_error().decode(errors="replace")
+        for device in (*range(len(DEVICES)), *later_gpus)
     }

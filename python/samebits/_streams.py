@@ -5,15 +5,16 @@ from ctypes import byref, c_char_p, c_double, c_int, c_size_t, c_void_p
 from types import TracebackType
 from typing import Any
 
-from . import _native, _settings
+from . import _cuda_queues, _native, _settings
 from ._footprints import Footprint, Region, union
-from ._library import Layout, c_integer, c_text, checked, function
+from ._library import Layout, c_integer, c_text, checked, device_name, function
 from ._plans import Workspaces
 from ._queueing import Block, await_numbers
 from ._tensor import as_output, in_place, layout_of
 from ._torch_tensors import refuse_tracing, uncompiled
 
 _create = checked("sb_stream_create", c_void_p, c_int, c_int)
+_wrap = checked("sb_stream_wrap", c_void_p, c_int, c_void_p)
 _wait = checked("sb_stream_wait", c_void_p)
 _destroy = function("sb_stream_destroy", c_int, c_void_p)
 _begin = checked("sb_capture_begin", c_void_p, c_void_p, c_int)
@@ -36,15 +37,41 @@ class Stream:
     failure. `threads` caps the workers of each task.
     """
 
+    _queue: int | None = None  # the caller's CUstream
+
     def __init__(self, threads: int | None = None, device: str | None = None) -> None:
-        self.device = device or _settings.current_settings().device
+        self._device = _settings.parse("device", device or _settings.current_settings().device)
         address = c_void_p()
         limit = 0 if threads is None else c_integer("threads", threads, 32)
-        _create(byref(address), _settings.parse("device", self.device), limit)
+        _create(byref(address), self._device, limit)
+        self._adopt(address)
+
+    def _adopt(self, address: c_void_p) -> None:
+        self.device = device_name(self._device)
         self._address = address.value or 0
         # The tasks of each open block. They outlive it if an interrupt keeps it from waiting.
         self._held: dict[int, list[Footprint]] = {}
-        weakref.finalize(self, _close, self._address, self._held)
+        self._closer = weakref.finalize(self, _close, self._address, self._held)
+
+    @staticmethod
+    def wrap(queue: Any, device: str | None = None) -> "Stream":
+        """The stream whose kernels go on a CUDA stream of the caller's, in order with the rest.
+
+        `queue` is such as `torch.cuda.current_stream()`, or its address. While the caller captures
+        it in a CUDA graph, a block does not wait at its end.
+        """
+        key = _cuda_queues.device_of(queue, device), _cuda_queues.handle_of(queue)
+        if key not in _wrapped:
+            stream, address = Stream.__new__(Stream), c_void_p()
+            stream._device, stream._queue = key
+            _wrap(byref(address), *key)
+            stream._adopt(address)
+            stream._closer.atexit = False  # the queue may be gone by then
+            _wrapped.setdefault(key, stream)
+        return _wrapped[key]
+
+    def _is_in_callers_capture(self) -> bool:
+        return self._queue is not None and _cuda_queues.is_capturing(self._queue)
 
     def __reduce__(self) -> Any:
         raise TypeError("a samebits.Stream cannot be pickled or copied")
@@ -73,10 +100,17 @@ class Stream:
     ) -> None:
         block = _leave(self)
         try:
-            block.wait()
+            if self._is_in_callers_capture():
+                block.pending.clear()
+            else:
+                block.wait()
         finally:
             if not block.pending:
                 del self._held[id(block.pending)]
+
+
+# They last as long as the process, since the caller's graphs use their workspaces.
+_wrapped: dict[tuple[int, int], Stream] = {}
 
 
 def _leave(stream: Stream) -> Block:

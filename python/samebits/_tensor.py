@@ -1,6 +1,8 @@
 """Operands: what counts as one, and the library's own tensor for what NumPy cannot hold."""
 
+import contextlib
 import ctypes
+import sys
 import types
 from collections.abc import Iterator, Sequence
 from ctypes import byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
@@ -13,12 +15,14 @@ from . import _native, _settings
 from ._library import (
     CPU,
     CUDA,
-    DEVICES,
     DTYPES,
     Layout,
     c_integer,
     c_text,
     checked,
+    device_kind,
+    device_name,
+    device_ordinal,
     function,
     tensor_bytes,
 )
@@ -38,6 +42,7 @@ LONG_DTYPES = tuple(
     {"bf16": "bfloat16", "bool": "bool"}.get(name) or _KINDS[name[0]] + name[1:] for name in DTYPES
 )
 _DLPACK_DEVICES = {CPU: 1, CUDA: 2}
+_LEGACY_STREAM = 1  # as DLPack spells CUDA's default stream
 _TO_DEVICE, _TO_HOST, _WITHIN_DEVICE = range(3)
 _LITERALS = (bool, int, float, complex, str, type(None), range, np.generic)
 
@@ -82,6 +87,12 @@ class Tensor:
     _data = None
 
     def __init__(self, layout: Layout) -> None:
+        if (block := _native.current_stream()) and block.stream._is_in_callers_capture():
+            raise ValueError(
+                "a CUDA graph would outlast the memory that samebits allocates as it is captured; "
+                "pass `out` or PyTorch's tensors, with no Python number as an input, and run a "
+                "Plan once on this stream first"
+            )
         self._layout = Layout.from_buffer_copy(layout)
         self._free = _free  # which may be gone from the module when Python ends
         memory = c_void_p()
@@ -105,7 +116,7 @@ class Tensor:
 
     @property
     def device(self) -> str:
-        return DEVICES[self._layout.device]
+        return device_name(self._layout.device)
 
     @property
     def packed(self) -> bool:
@@ -124,9 +135,10 @@ class Tensor:
         return np.asarray(bits.view(LONG_DTYPES[self._layout.dtype]), dtype)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        if self.packed or self._layout.device not in _DLPACK_DEVICES:
+        kind = device_kind(self._layout.device)
+        if self.packed or kind not in _DLPACK_DEVICES:
             raise BufferError(f"DLPack cannot describe {self._layout}")
-        return _DLPACK_DEVICES[self._layout.device], 0
+        return _DLPACK_DEVICES[kind], device_ordinal(self._layout.device)
 
     def __dlpack__(
         self,
@@ -167,21 +179,38 @@ def view_of(layout: Layout, owner: object, may_write: bool) -> Any:
     return np.asarray(types.SimpleNamespace(__array_interface__=interface, owner=owner))
 
 
+def _consuming_stream(ordinal: int) -> int:
+    """The CUDA stream that is to wait for a tensor's owner. Our own wait for the legacy one."""
+    block = _native.current_stream()
+    if block and block.stream._queue and device_ordinal(block.stream._device) == ordinal:
+        return int(block.stream._queue)
+    return _LEGACY_STREAM
+
+
+def _capsule_of(operand: Any, **stream: int) -> object:
+    if is_torch(operand):
+        operand = operand.detach()
+    try:
+        return operand.__dlpack__(max_version=(1, 0), **stream)
+    except TypeError:  # how the protocol has a producer say that it is older
+        return operand.__dlpack__(**stream)
+
+
 def export(operand: Any) -> object:
     """For the extension, which reads NumPy's arrays and PyTorch's CPU tensors itself."""
     if isinstance(operand, Tensor):
         return bytes(operand._layout)
     if not hasattr(operand, "__dlpack__"):
         raise TypeError(f"expected a NumPy array or a DLPack tensor, not {type(operand).__name__}")
-    if is_torch(operand):
-        operand = operand.detach()
-    # Our per-thread streams wait for CUDA's legacy default stream, which is 1.
-    on_cuda = operand.__dlpack_device__()[0] == _DLPACK_DEVICES[CUDA]
-    stream = {"stream": 1} if on_cuda else {}
-    try:
-        return operand.__dlpack__(max_version=(1, 0), **stream)
-    except TypeError:  # how the protocol has a producer say that it is older
-        return operand.__dlpack__(**stream)
+    kind, ordinal = operand.__dlpack_device__()
+    if kind != _DLPACK_DEVICES[CUDA]:
+        return _capsule_of(operand)
+    stream = _consuming_stream(ordinal)
+    # PyTorch exports only from its current GPU.
+    with (
+        sys.modules["torch"].cuda.device(ordinal) if is_torch(operand) else contextlib.nullcontext()
+    ):
+        return _capsule_of(operand, stream=stream)
 
 
 def is_foreign(value: object) -> bool:
@@ -317,7 +346,7 @@ def copy_to(operand: Any, device: int) -> Tensor:
 
 @uncompiled
 def to_device(x: Operand, device: str) -> Tensor:
-    """A copy on "cpu", "cuda" or "opencl". It first waits for the current stream."""
+    """A copy on "cpu", "cuda", "cuda:N" or "opencl". It first waits for the current stream."""
     return copy_to(as_operand(x), _settings.parse("device", device))
 
 
