@@ -18,7 +18,6 @@ enum {
     SB_GPU_BUFFERS = 8,
     SB_GPU_MAPS = 8,
     SB_GPU_AXES = 17,
-    SB_GPU_LEAF = 64,
     SB_GPU_ARGUMENT_BYTES = 3072
 };
 

@@ -14,7 +14,7 @@ const sb_gpu_driver *sb_gpu_driver_of(sb_device device) {
 }
 
 static sb_status find_or_load(sb_device device, sb_gpu_program *program, sb_work work,
-                              const char *name, sb_gpu_kernel **kernel) {
+                              const char *name, int form, sb_gpu_kernel **kernel) {
     const sb_gpu_driver *driver = sb_gpu_driver_of(device);
     const sb_device kind = sb_device_kind(device);
     const int ordinal = sb_device_ordinal(device);
@@ -23,7 +23,7 @@ static sb_status find_or_load(sb_device device, sb_gpu_program *program, sb_work
     for (*kernel = program->loaded[kind]; *kernel; *kernel = (*kernel)->next) {
         if ((*kernel)->gpu != gpu || (*kernel)->work != work)
             continue;
-        if (!strcmp((*kernel)->name, name))
+        if ((*kernel)->form == form && !strcmp((*kernel)->name, name))
             return SB_OK;
         module = (*kernel)->module;
     }
@@ -37,18 +37,19 @@ static sb_status find_or_load(sb_device device, sb_gpu_program *program, sb_work
     const size_t name_bytes = strlen(name) + 1;
     if (!(*kernel = malloc(sizeof **kernel + name_bytes)))
         return SB_FAIL(SB_ERROR_MEMORY, "out of memory for the kernel %s", name);
-    **kernel = (sb_gpu_kernel){program->loaded[kind], gpu, work, module, handle, SB_GPU_UNTESTED};
+    **kernel =
+        (sb_gpu_kernel){program->loaded[kind], gpu, work, form, module, handle, SB_GPU_UNTESTED};
     memcpy((*kernel)->name, name, name_bytes);
     program->loaded[kind] = *kernel;
     return SB_OK;
 }
 
 sb_status sb_gpu_find_kernel(sb_device device, sb_gpu_program *program, sb_work work,
-                             const char *name, sb_gpu_kernel **kernel) {
+                             const char *name, int form, sb_gpu_kernel **kernel) {
     static pthread_mutex_t locks[SB_DEVICE_COUNT] = {
         PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
     pthread_mutex_lock(&locks[sb_device_kind(device)]);
-    const sb_status status = find_or_load(device, program, work, name, kernel);
+    const sb_status status = find_or_load(device, program, work, name, form, kernel);
     pthread_mutex_unlock(&locks[sb_device_kind(device)]);
     return status;
 }

@@ -10,8 +10,8 @@
 #define SAME(a, b) ((int)(a) == (int)(b))
 _Static_assert(SAME(GPU_F64, SB_F64) && SAME(GPU_BF16, SB_BF16) && SAME(GPU_I64, SB_I64) &&
                    SAME(GPU_BOOL, SB_BOOL) && SAME(GPU_PROD, SB_FOLD_PROD) &&
-                   SAME(GPU_MIN, SB_FOLD_MIN) && SAME(SB_GPU_LEAF, SB_LEAF) &&
-                   SAME(SB_GPU_AXES, SB_MAX_AXES) && SB_MAX_SCALARS == 4 && SB_AXIS_OPERANDS == 4,
+                   SAME(GPU_MIN, SB_FOLD_MIN) && SAME(SB_GPU_AXES, SB_MAX_AXES) &&
+                   SB_MAX_SCALARS == 4 && SB_AXIS_OPERANDS == 4,
                "the kernels' constants are the host's");
 
 /* So that a launch has fewer than 2^32 threads, which every runtime takes. */
@@ -98,7 +98,7 @@ static void describe(sb_planner *planner, const sb_gpu_step *step) {
 static sb_status prepare_kernel(const sb_planner *planner, const sb_gpu_step *step,
                                 const char *name, sb_gpu_kernel **kernel) {
     SB_TRY(sb_gpu_find_kernel((sb_device)planner->settings.device, step->program, step->work, name,
-                              kernel));
+                              step->form, kernel));
     if (!step->self_test)
         return SB_OK;
     return sb_gpu_test_once(&planner->settings, *kernel, step->self_test, step->variant);
@@ -182,7 +182,8 @@ sb_status sb_gpu_launch_step(const sb_gpu_step *step, const void *arguments, siz
                              const sb_launch *run) {
     const sb_device device = run->queue->device;
     stored_step alone = {*step, sb_gpu_driver_of(device), .argument_bytes = bytes};
-    SB_TRY(sb_gpu_find_kernel(device, step->program, step->work, step->kernel, &alone.kernel));
+    SB_TRY(sb_gpu_find_kernel(device, step->program, step->work, step->kernel, step->form,
+                              &alone.kernel));
     return take_step(&alone, arguments, run);
 }
 

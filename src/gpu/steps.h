@@ -63,6 +63,7 @@ typedef struct sb_gpu_step {
     int map_count;
     sb_gpu_self_test *self_test; /* which every kernel that uses tensor cores needs */
     int variant;                 /* is passed to it */
+    int form; /* which of a kernel's main loops the arguments choose. Each is tested apart */
 } sb_gpu_step;
 
 /* Of the GPU that is being planned for. */

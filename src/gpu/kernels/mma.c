@@ -225,6 +225,7 @@ sb_status sb_mma_add(sb_planner *planner, int variant, mma_arguments *p, sb_gpu_
     added.shared_bytes = kernel->shared_bytes;
     added.self_test = sb_mma_self_test;
     added.variant = variant;
+    added.form = variant % SB_MMA_LOOPS;
     if (kernel->is_wgmma) {
         added.blocks =
             sb_min(grid.tiles, count_multiprocessors(planner) / grid.cluster) * grid.cluster;

@@ -4,6 +4,7 @@
  * a running maximum would give other bits. Threads lie across the keys for the scores, along the
  * strips for the softmax, and across columns and leaves for the values. Several rows can share a
  * tile only if they number their keys alike, so a mask or a window leaves one row to a tile. */
+#include "core/arithmetic_list.h"
 #include "gpu/trees.h"
 #include "ops/attention/gpu_sequences.h"
 
@@ -32,10 +33,10 @@ SB_INLINE void score_keys(const call *c, const tile *t, LOCAL const int64_t *q_s
     }
     const int depth = is_seen ? (int)p->depth : 0;
     const int64_t start = is_seen ? key_offset(c, k, t->at.of[AT_K], t, key) : 0;
-    for (int leaf = 0; leaf * SB_GPU_LEAF < depth; leaf++) {
-        const int end = (int)least((leaf + 1) * SB_GPU_LEAF, depth);
+    for (int leaf = 0; leaf * SB_IEEE_LEAF < depth; leaf++) {
+        const int end = (int)least((leaf + 1) * SB_IEEE_LEAF, depth);
         EACH_ROW(r) sums[r] = 0;
-        for (int d = leaf * SB_GPU_LEAF; d < end; d += 4) {
+        for (int d = leaf * SB_IEEE_LEAF; d < end; d += 4) {
             const quad y =
                 load_quad(c->k, (int)k->dtype, start + d * k->column, k->column, end - d, 0);
             EACH_ROW(r) {
@@ -86,11 +87,11 @@ SB_INLINE void mix_values(const call *c, const tile *t, LOCAL real *scratch,
     FIXED attention_arguments *p = c->p;
     FIXED attention_view *v = &p->views[AT_V], *out = &p->views[AT_OUT];
     const int columns = (int)p->columns, leaves = SB_GPU_THREADS / columns;
-    const int64_t rounds = (most_keys + leaves * SB_GPU_LEAF - 1) / (leaves * SB_GPU_LEAF);
+    const int64_t rounds = (most_keys + leaves * SB_IEEE_LEAF - 1) / (leaves * SB_IEEE_LEAF);
     real sums[ATTENTION_ROWS], stacks[ATTENTION_ROWS][KEY_LEVELS], dots[ATTENTION_ROWS];
     EACH_ROUND(round, rounds) {
-        const int64_t first = (round * leaves + THREAD / columns) * SB_GPU_LEAF;
-        const int64_t end = column < p->value_depth ? least(first + SB_GPU_LEAF, most_keys) : 0;
+        const int64_t first = (round * leaves + THREAD / columns) * SB_IEEE_LEAF;
+        const int64_t end = column < p->value_depth ? least(first + SB_IEEE_LEAF, most_keys) : 0;
         EACH_ROW(r) sums[r] = 0;
         for (int64_t i = first; i < end; i++) {
             const real y = load(c->v, (int)v->dtype,
