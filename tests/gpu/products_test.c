@@ -143,5 +143,52 @@ static void test_main_loops(sb_stream *stream, test_stats *stats) {
     }
 }
 
+enum { SIDE = 16 };
+
+/* The product of two matrices of ones follows a lookup. */
+typedef struct lookup_and_product {
+    uint16_t ones[SIDE * SIDE], out[SIDE * SIDE];
+    int32_t index;
+    uint16_t taken;
+} lookup_and_product;
+
+static sb_status run_after_lookup(lookup_and_product *on, sb_stream *stream) {
+    sb_tensor ones = TEST_TENSOR(on->ones, SB_BF16, SIDE, SIDE),
+              out = TEST_TENSOR(on->out, SB_BF16, SIDE, SIDE),
+              table = TEST_TENSOR(on->ones, SB_BF16, SIDE),
+              index = TEST_TENSOR(&on->index, SB_I32, 1),
+              taken = TEST_TENSOR(&on->taken, SB_BF16, 1);
+    ones.device = out.device = table.device = index.device = taken.device = test_device;
+    SB_TRY(sb_binary("take", &table, &index, &taken, stream));
+    SB_TRY(sb_linear(&ones, &ones, NULL, &out, stream));
+    return sb_stream_wait(stream);
+}
+
+/* The wgmma kernels test for this on their own, in the epilogue. */
+static void test_after_bad_index(sb_stream *stream, test_stats *stats) {
+    enum { ONE = 0x3f80, SIXTEEN = 0x4180 };
+    const sb_arithmetic native = tested_gpu()->arithmetic;
+    lookup_and_product *on = NULL;
+    TEST_CASE_BEGIN("a product that follows a bad index writes nothing");
+    TEST_ASSERT_OK(sb_device_alloc(test_device, sizeof *on, (void **)&on));
+    TEST_ASSERT_OK(sb_set(SB_SCOPE_THREAD, SB_SETTING_DEVICE, test_device));
+    TEST_ASSERT_OK(sb_set(SB_SCOPE_THREAD, SB_SETTING_ARITHMETIC,
+                          native == SB_ARITHMETIC_IEEE ? SB_ARITHMETIC_HOPPER : native));
+    for (int is_bad = 0; on && is_bad < 2; is_bad++) {
+        lookup_and_product here = {.index = is_bad ? SIDE : 0};
+        for (int i = 0; i < SIDE * SIDE; i++)
+            here.ones[i] = ONE;
+        TEST_ASSERT_OK(sb_device_copy(test_device, SB_TO_DEVICE, on, &here, sizeof here, NULL));
+        TEST_ASSERT(run_after_lookup(on, stream) == (is_bad ? SB_ERROR_INVALID : SB_OK));
+        TEST_ASSERT_OK(sb_device_copy(test_device, SB_TO_HOST, &here, on, sizeof here, NULL));
+        TEST_ASSERT(here.out[0] == (is_bad ? 0 : SIXTEEN));
+    }
+    sb_set(SB_SCOPE_THREAD, SB_SETTING_ARITHMETIC, SB_INHERIT);
+    sb_set(SB_SCOPE_THREAD, SB_SETTING_DEVICE, SB_INHERIT);
+    sb_device_free(test_device, on);
+    TEST_CASE_PASS();
+}
+
 REGISTER_TEST(gpu_products, test_products)
+REGISTER_TEST(gpu_products, test_after_bad_index)
 REGISTER_TEST(gpu_product_loops, test_main_loops)

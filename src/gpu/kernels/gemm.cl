@@ -42,9 +42,9 @@ SB_INLINE quad swap_pairs(quad x) {
     return swapped;
 }
 
-SB_INLINE void add_outer_product(square *sums, quad of_a, quad of_b) {
-    const quad column = of_a, row = swap_pairs(of_b);
-    EACH_HELD(i, j) sums->row[i].at[j] = multiply_add(column.at[i], row.at[j], sums->row[i].at[j]);
+SB_INLINE void add_outer_product(square *sums, quad a, quad b) {
+    b = swap_pairs(b);
+    EACH_HELD(i, j) sums->row[i].at[j] = multiply_add(a.at[i], b.at[j], sums->row[i].at[j]);
 }
 
 SB_INLINE void add_square(square *sums, const square *earlier) {

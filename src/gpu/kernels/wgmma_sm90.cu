@@ -198,7 +198,7 @@ SB_INLINE void store_boxes(const Block &block, const sb_gpu_tensor_map &map, con
 
 template <class Block>
 SB_INLINE void consume(Block &block, const epilogue &to, const sb_gpu_tensor_map *maps,
-                       unsigned warp) {
+                       unsigned warp, bool is_stopped) {
     /* A narrower tile is less than a box, so it has neither an MN-major b nor stores by TMA. */
     constexpr bool HAS_WHOLE_BOXES = Block::COLUMNS >= BOX_COLUMNS;
     const mma_arguments &p = to.p;
@@ -216,6 +216,8 @@ SB_INLINE void consume(Block &block, const epilogue &to, const sb_gpu_tensor_map
                 main_loop<decltype(variant)>(block, sums, warp / (WARPGROUP / WARP), at.terms);
         });
 
+        if (is_stopped)
+            continue;
         if (!stores_boxes) {
             write_sums<1>(to, at, &sums, block.buffer(warp, 0), at.row + warp * WARP_ROWS,
                           at.column);
@@ -237,7 +239,7 @@ SB_INLINE void consume(Block &block, const epilogue &to, const sb_gpu_tensor_map
 }
 
 template <class Block>
-SB_INLINE void multiply_tiles(const epilogue &to, const sb_gpu_tensor_map *maps) {
+SB_INLINE void multiply_tiles(const epilogue &to, const sb_gpu_tensor_map *maps, bool is_stopped) {
     /* Only the widest sums need more than an even share of the registers. */
     constexpr bool MOVES_REGISTERS = Block::COLUMNS > 128;
     Block block(to.p);
@@ -262,7 +264,7 @@ SB_INLINE void multiply_tiles(const epilogue &to, const sb_gpu_tensor_map *maps)
     } else {
         if constexpr (MOVES_REGISTERS)
             grow_registers<CONSUMER_REGISTERS>();
-        consume(block, to, maps, warp);
+        consume(block, to, maps, warp, is_stopped);
     }
 
     /* A block's shared memory must outlive its partner's arrivals at the barriers there. */
@@ -271,9 +273,14 @@ SB_INLINE void multiply_tiles(const epilogue &to, const sb_gpu_tensor_map *maps)
         sync_cluster();
 }
 
+/* After a bad index, a kernel must write nothing. TMA_KERNEL would wait for that flag before the
+ * first load. Here only the epilogue heeds it, since a product of few rows cannot spare that wait.
+ */
 #define WGMMA_KERNEL(rows, columns, depth, stages, cost)                                           \
-    TMA_KERNEL(wgmma_##rows##x##columns, mma_arguments, WGMMA_THREADS(rows), 1) {                  \
-        multiply_tiles<block_state<rows, columns, depth, stages>>(EPILOGUE, MAPS);                 \
+    ENTRY(wgmma_##rows##x##columns, WGMMA_THREADS(rows), 1, BUFFER_PARAMETERS,                     \
+          GRID_CONSTANT(mma_arguments) arguments, GRID_CONSTANT(tensor_maps) maps) {               \
+        multiply_tiles<block_state<rows, columns, depth, stages>>(EPILOGUE, MAPS,                  \
+                                                                  STOP_FLAGS->is_stopped);         \
     }
 
 WGMMA_KERNEL_LIST(WGMMA_KERNEL)
