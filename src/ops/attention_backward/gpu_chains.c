@@ -2,6 +2,7 @@
  * gradient, each head's share of k's and v's, and the sum of those shares. */
 #include "gpu/kernels/kernels.h"
 #include "ops/attention/gpu.h"
+#include "ops/attention_backward/chain_plan.h"
 #include "ops/attention_backward/gpu.h"
 
 extern sb_gpu_program sb_program_attention_gradient_chains;
@@ -55,28 +56,14 @@ static sb_status reserve_shares(sb_planner *planner, sb_backward_call *call) {
 }
 
 /* Leaves each query's result and statistics in the workspace, and the runs of any mask. */
-static sb_status add_forward(sb_planner *planner, sb_backward_call *call) {
+static sb_status add_forward(const sb_problem *problem, sb_planner *planner,
+                             sb_backward_call *call) {
     static const sb_role roles[] = {
         [SB_QUERIES] = SB_Q, [SB_KEYS] = SB_K, [SB_KEYS_VALUES] = SB_V, [SB_BIAS] = SB_MASK};
     gradient_arguments *p = &call->arguments;
-    sb_attention forward = {.layout = SB_DENSE,
-                            .batch_rank = 1,
-                            .batches = p->batches,
-                            .heads = p->heads,
-                            .kv_heads = p->kv_heads,
-                            .queries = p->queries,
-                            .depth = p->width,
-                            .value_depth = p->value_width,
-                            .keys = p->keys,
-                            .causal = call->scores.causal,
-                            .has_offset = call->scores.causal,
-                            .offset = call->scores.offset,
-                            .window = call->scores.window};
+    sb_attention forward = sb_forward_call(problem);
     sb_attention_buffers buffers = {0};
-    for (int role = 0; role < SB_ROLE_COUNT; role++)
-        forward.operands[role] = role == SB_ATTENDED ? 0 : -1;
     for (int at = SB_QUERIES; at < SB_BIAS + p->has_mask; at++) {
-        forward.operands[roles[at]] = at;
         forward.views[roles[at]] = call->tensors[at];
         buffers.of[roles[at]] = call->places[at];
     }
@@ -178,7 +165,7 @@ sb_status sb_plan_backward_chains(const sb_problem *problem, sb_planner *planner
         SB_TRY(copy_unfit_operands(planner, &given, &call));
     if (has_shares)
         SB_TRY(reserve_shares(planner, &call));
-    SB_TRY(add_forward(planner, &call));
+    SB_TRY(add_forward(problem, planner, &call));
     reserve_records(planner, &call.arguments, on_tensor_cores);
 
     const plain_duty duty = on_tensor_cores ? ALL_ROWS_IF_UNALIGNED : ALL_ROWS;

@@ -60,14 +60,7 @@ bool sb_backward_is_aligned(const sb_gpu_launch *launch) {
     return true;
 }
 
-static sb_status add_step(sb_planner *planner, sb_backward_step *made) {
-    made->step.when = sb_backward_is_aligned;
-    made->step.self_test = sb_backward_self_test;
-    made->step.variant =
-        padded_width(&made->arguments) + (made->arguments.views[IN_GRAD].dtype == SB_F16);
-    return sb_add_backward_step(planner, made);
-}
-
+/* The self-tests of the kernels that follow it run this one too. */
 static sb_status add_terms(sb_planner *planner, const sb_backward_call *call) {
     const gradient_arguments *p = &call->arguments;
     sb_backward_step made = sb_backward_terms_step_of(call);
@@ -77,7 +70,8 @@ static sb_status add_terms(sb_planner *planner, const sb_backward_call *call) {
     made.step.blocks = p->batches * p->heads * (p->query_pitch / SUMMARY_QUERIES);
     made.step.threads = TERMS_THREADS;
     made.step.shared_bytes = 4 * sizeof(query_summary);
-    return add_step(planner, &made);
+    made.step.when = sb_backward_is_aligned;
+    return sb_add_backward_step(planner, &made);
 }
 
 #define NAMES_OF(method, dtype, width)                                                             \
@@ -93,7 +87,8 @@ static const char *const kernel_names[2][2][3][2] = {
     {NAMES_IN("wgmma", "bf16"), NAMES_IN("wgmma", "f16")}};
 
 static sb_status add_gradients(sb_planner *planner, const sb_backward_call *call, bool of_keys) {
-    const bool wgmma = sb_gpu_facts_of(planner)->has_wgmma;
+    const bool wgmma = sb_gpu_facts_of(planner)->has_wgmma,
+               is_f16 = call->tensors[SB_QUERIES].dtype == SB_F16;
     sb_backward_step made = sb_backward_step_of(call, of_keys);
     gradient_arguments *p = &made.arguments;
     const int width = padded_width(p);
@@ -109,13 +104,16 @@ static sb_status add_gradients(sb_planner *planner, const sb_backward_call *call
         maps[input] = map_of(&call->tensors[input], input);
     made.step.program =
         wgmma ? &sb_program_attention_gradients_sm90 : &sb_program_attention_gradients_mma;
-    made.step.kernel = kernel_names[wgmma][p->views[IN_Q].dtype == SB_F16][width / 128][of_keys];
+    made.step.kernel = kernel_names[wgmma][is_f16][width / 128][of_keys];
     made.step.blocks = heads * p->tiles;
     made.step.threads = GRADIENT_THREADS(width, of_keys, wgmma);
     made.step.shared_bytes = GRADIENT_SHARED_BYTES(width, wgmma);
     made.step.maps = wgmma ? maps : NULL;
     made.step.map_count = wgmma ? IN_MASK : 0;
-    return add_step(planner, &made);
+    made.step.when = sb_backward_is_aligned;
+    made.step.self_test = sb_backward_self_test;
+    made.step.variant = width + is_f16;
+    return sb_add_backward_step(planner, &made);
 }
 
 sb_status sb_add_backward_tensor_cores(sb_planner *planner, const sb_backward_call *call) {
