@@ -1,5 +1,5 @@
-/* op_tests [--timeout=SECONDS] [--device=NAME] [--skip=NAME | NAME...]: runs the named tests, or
- * all. */
+/* op_tests [--timeout=SECONDS] [--device=NAME] [--part=I/N] [--skip=NAME | NAME...]: runs the named
+ * tests, or all. N processes share them if each is given a part, from 1 to N. */
 #include "check/digests.h"
 #include "framework/op_test.h"
 #include "runtime/table.h"
@@ -97,7 +97,19 @@ static void compare_digests(sb_stream *stream, test_stats *stats) {
     check_free_digests(&digests);
 }
 
+static long own_part = 1, part_count = 1;
+
+static bool read_part(const char *text) {
+    char *end;
+    own_part = strtol(text, &end, 10);
+    part_count = *end == '/' ? strtol(end + 1, &end, 10) : 0;
+    return !*end && own_part >= 1 && own_part <= part_count;
+}
+
 static void run_named(const char *name, bool is_op, test_stats *stats) {
+    static long tests_seen;
+    if (tests_seen++ % part_count + 1 != own_part)
+        return;
     const int passed = stats->passed, failed = stats->failed;
     const double start = sb_clock();
     if (is_op) {
@@ -169,6 +181,10 @@ int main(int argc, char **argv) {
         return 1;
     }
     test_device = (sb_device)device;
+    if (first < argc && !strncmp(argv[first], "--part=", 7) && !read_part(argv[first++] + 7)) {
+        fputs("op_tests: a part is I/N, with I from 1 to N\n", stderr);
+        return 1;
+    }
     const char *skipped =
         first < argc && !strncmp(argv[first], "--skip=", 7) ? argv[first++] + 7 : "";
     for (int isa = 0; sb_isa_name((sb_isa)isa); isa++)
