@@ -73,15 +73,8 @@ SB_INLINE row_record describe_row(const tile_call &c, const prefill_tile &tile, 
 
 /* ---- Passes ---- */
 
-/* From the least `first` of the lanes that differ in the bits from LOWEST_BIT up, to the greatest
- * `end`. */
-template <int LOWEST_BIT = 1> SB_INLINE key_span widest(key_span span) {
-    SB_UNROLL
-    for (int bit = LOWEST_BIT; bit < WARP; bit *= 2)
-        span = {min(span.first, shuffle_xor(span.first, bit)),
-                max(span.end, shuffle_xor(span.end, bit))};
-    return span;
-}
+/* From the least `first` in the warp to the greatest `end`. */
+SB_INLINE key_span widest(key_span span) { return {warp_min(span.first), warp_max(span.end)}; }
 
 enum { NO_KEY = 1 << 30 }; /* beyond any real one */
 
@@ -156,7 +149,7 @@ template <int DTYPE, int HEAD_WIDTH> struct warp_rows {
             if (keys.phase == pass.phase)
                 reversed = {min(reversed.first, keys.span.end), max(reversed.end, keys.span.first)};
         }
-        reversed = widest<4>(reversed);
+        reversed = widest(reversed);
         softmax.seen_by_all = {reversed.end, reversed.first};
         softmax.scale2 = scale2;
         softmax.start();
