@@ -30,7 +30,7 @@ SB_INLINE real dot_leaf(const sixteen *leaf, run with, int dtype, int64_t first,
     return sum;
 }
 
-#define FOR_DTYPE(function, leaf, of)                                                              \
+#define WITH_DTYPE(function, leaf, of)                                                             \
     (!wide                    ? function(leaf, of, ANY_LAYOUT, first, end)                         \
      : (of).dtype == GPU_F32  ? function(leaf, of, GPU_F32, first, end)                            \
      : (of).dtype == GPU_BF16 ? function(leaf, of, GPU_BF16, first, end)                           \
@@ -57,13 +57,13 @@ SB_INLINE void multiply_thin(product job, LOCAL real *sums, bool wide) {
                  outer.of[GEMM_B] + offsets_at(&p->columns, column).of[GEMM_B], &p->depth);
     sixteen weights[4];
     if (first < end)
-        FOR_DTYPE(read_leaf, weights, b);
+        WITH_DTYPE(read_leaf, weights, b);
     ROLLED
     for (int row = 0; row < rows; row++) {
         const run a =
             make_run(job.a, p->dtypes[GEMM_A], GEMM_A,
                      outer.of[GEMM_A] + offsets_at(&p->rows, top + row).of[GEMM_A], &p->depth);
-        sums[row * SB_GPU_THREADS + THREAD] = first < end ? FOR_DTYPE(dot_leaf, weights, a) : 0;
+        sums[row * SB_GPU_THREADS + THREAD] = first < end ? WITH_DTYPE(dot_leaf, weights, a) : 0;
     }
 
     /* A round joins eight subtrees. The threads of their leaves share out the rows. */
