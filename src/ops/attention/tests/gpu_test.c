@@ -111,10 +111,19 @@ REGISTER_TEST(gpu_attention_instances, test_instances)
 
 /* ---- The corners of the layouts, the masks and the contract ---- */
 
+/* Gives each key a column of its own, in which the result shows its weight. Under a large scale,
+ * whether a weight underflows then tells where the blocks of keys start. */
+static void show_each_weight(sb_tensor v) {
+    fill_view(v, 0);
+    for (int64_t key = 0; key < v.shape[1]; key++)
+        set_element(tokens_of(v, key, 1), key % v.shape[2], 1);
+}
+
 /* Three documents, which each attend to their own tokens, and padding that holds NaN. */
 static void plant_documents(check_case *call) {
-    static const int starts[] = {3, 13, 77, 90};
+    static const int starts[] = {3, 21, 85, 90};
     const sb_tensor mask = call->tensors[FIRST_LIST];
+    show_each_weight(call->tensors[V]);
     fill_view(mask, 0);
     for (int i = 0; i + 1 < SB_COUNT(starts); i++) {
         const int count = starts[i + 1] - starts[i];
@@ -127,6 +136,7 @@ static void plant_documents(check_case *call) {
 /* Each head has its own padding, but for the last, which keeps its seeded holes. */
 static void plant_padding_by_head(check_case *call) {
     const sb_tensor mask = call->tensors[FIRST_LIST];
+    show_each_weight(call->tensors[V]);
     for (int head = 0; head + 1 < mask.shape[0]; head++) {
         fill_view(part_of(mask, 0, head, 1), 1);
         fill_view(part_of(part_of(mask, 0, head, 1), 2, 0, 30 * (int64_t)head), 0);
@@ -170,12 +180,12 @@ static const kernel_case corner_cases[] = {
      .lists = {{70, 3, 0, 65}, {9, 4}}},
     {"heads that are narrower than the kernel's", "attention",
      "[1,9,24] [1,70,24] [1,70,40] causal=1 offset=-3", .expected = PREFILL},
-    {"packed documents", "attention", "[1,95,W] [1,95,W] [1,95,W] bool[95,95] causal=1", PREFILL,
-     .plant = plant_documents},
-    {"prefill with a mask for each head", "attention", "[4,3,W] [1,99,W] [1,99,W] bool[4,1,99]",
-     PREFILL, .plant = plant_padding_by_head},
-    {"decoding with a mask for each head", "attention", "[4,1,W] [1,99,W] [1,99,W] bool[4,1,99]",
-     DECODE, .plant = plant_padding_by_head},
+    {"packed documents", "attention", "[1,95,W] [1,95,W] [1,95,W] bool[95,95] causal=1 scale=9",
+     PREFILL, .plant = plant_documents},
+    {"prefill with a mask for each head", "attention",
+     "[4,3,W] [1,99,W] [1,99,W] bool[4,1,99] scale=9", PREFILL, .plant = plant_padding_by_head},
+    {"decoding with a mask for each head", "attention",
+     "[4,1,W] [1,99,W] [1,99,W] bool[4,1,99] scale=9", DECODE, .plant = plant_padding_by_head},
     {"hidden keys and values that are not finite", "attention",
      "[1,9,W] [1,70,W] [1,70,W] causal=1", PREFILL, .plant = plant_late_faults},
     {"prefill with infinite scores", "attention", "[3,2,W] [1,70,W] [1,70,W]", PREFILL,
