@@ -5,7 +5,9 @@
  *
  * That first statement makes a kernel do nothing after a bad index, in its own operator or in an
  * earlier one. The flag never changes while other kernels run, so all threads return or none does.
- * Every thread of a block must reach every BARRIER, so none returns before the last. */
+ * Every thread of a block must reach every BARRIER, so none returns early from a kernel that has
+ * one. Such a kernel ends with LEAVE_TOGETHER(). Its barriers are conditional ones, so PoCL 3 would
+ * otherwise copy the kernel's end for each way into it, and let thread 0 choose the way for all. */
 #ifndef SB_GPU_DIALECT_H
 #define SB_GPU_DIALECT_H
 
@@ -38,6 +40,7 @@
           BUFFER_PARAMETERS, GRID_CONSTANT(type) arguments)
 #define ARGUMENTS (&arguments)
 #define STOP_FLAGS ((const sb_stop_flags *)values.stop_flags)
+#define LEAVE_TOGETHER()
 #define FENCE_FOR_HOST() __threadfence_system()
 #define mul_hi __umul64hi
 #define clz __clz
@@ -55,6 +58,7 @@
         BUFFER_PARAMETERS, __constant type *arguments, __global const sb_stop_flags *stop_flags)
 #define ARGUMENTS arguments
 #define STOP_FLAGS stop_flags
+#define LEAVE_TOGETHER() barrier(CLK_LOCAL_MEM_FENCE)
 #define FENCE_FOR_HOST() /* which reads only after a wait */
 #endif
 

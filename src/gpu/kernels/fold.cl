@@ -50,6 +50,7 @@ SB_INLINE real fold_piece(int kind, bool wide, LOCAL real *scratch, FIXED fold_a
         if (mine.writes)                                                                           \
             store(BUFFER(1), (int)p->out_dtype, mine.at.of[FOLD_OUT] + mine.part,                  \
                   multiply(SCALAR(0), total));                                                     \
+        LEAVE_TOGETHER();                                                                          \
     }
 
 FOLD_KERNEL(fold_sum, GPU_SUM, false)
@@ -104,4 +105,5 @@ KERNEL_FOR(3, find, fold_arguments) {
         store_bits(BUFFER(1), 8, mine.at.of[FOLD_OUT] + mine.part, best.position);
     if (mine.writes && p->parts > 1)
         orders[mine.at.of[FOLD_OUT] + mine.part] = best.order;
+    LEAVE_TOGETHER();
 }

@@ -157,6 +157,7 @@ KERNEL(tiles, gemm_arguments) {
         }
     }
     deliver_tile(job, at, stack, 1);
+    LEAVE_TOGETHER();
 }
 
 /* ---- Wide tiles, for inputs that hold floats in aligned quads, along one axis of depth ---- */
@@ -266,6 +267,7 @@ SB_INLINE void multiply_wide(product job, LOCAL real *buffers, int a_dtype, int 
         SHARED real buffers[2 * 2 * ROUND_ROOM];                                                   \
         const product job = PRODUCT;                                                               \
         multiply_wide(job, buffers, __VA_ARGS__);                                                  \
+        LEAVE_TOGETHER();                                                                          \
     }
 
 /* In f32, the usual layouts have their own kernels, since a choice in the loop costs issue slots

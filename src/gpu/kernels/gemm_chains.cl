@@ -55,6 +55,7 @@ KERNEL(chain_tiles, gemm_arguments) {
     }
     if (has_output)
         deliver_one(job, at.part, at.batch, row, column, sum);
+    LEAVE_TOGETHER();
 }
 
 /* For matrices so small that a tile would be nearly empty. The depth has at most one axis. */

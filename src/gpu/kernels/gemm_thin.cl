@@ -94,6 +94,7 @@ SB_INLINE void multiply_thin(product job, LOCAL real *sums, bool wide) {
         SHARED real sums[GEMM_THIN_ROWS * SB_GPU_THREADS];                                         \
         const product job = PRODUCT;                                                               \
         multiply_thin(job, sums, wide);                                                            \
+        LEAVE_TOGETHER();                                                                          \
     }
 
 THIN_KERNEL(thin, false)

@@ -127,6 +127,7 @@ KERNEL(check_indices, check_arguments) {
         flags->is_stopped = 1;
         write_report((GLOBAL volatile sb_bad_index *)BUFFER(5), all, key, values.node);
     }
+    LEAVE_TOGETHER();
 }
 
 /* Neighbouring threads take neighbouring pieces: of 16 bytes where both ends allow it, else of 1.

@@ -92,6 +92,7 @@ KERNEL_FOR(4, transpose, transpose_arguments) {
         if (lane < width && first + turn * STEP < height)
             store_bits(out, size, turn * STEP * p->out_pitch,
                        tile[lane * PITCH + first + turn * STEP]);
+    LEAVE_TOGETHER();
 }
 
 #endif

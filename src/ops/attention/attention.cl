@@ -161,6 +161,7 @@ SB_INLINE void attend(const call *c, LOCAL block_memory *shared, int64_t number,
                         is_nan(SCALAR(0)) ? (real)p->usual_scale : SCALAR(0)};                     \
         EACH_ROUND(n, quotient(p->tiles - BLOCK + p->blocks - 1, p->blocks))                       \
         attend(&c, &shared, BLOCK + n * p->blocks, rows);                                          \
+        LEAVE_TOGETHER();                                                                          \
     }
 
 ATTENTION_KERNEL(attend_alone, 1)

@@ -177,6 +177,7 @@ KERNEL_FOR(1, attend_plain, attention_arguments) {
     READ_CALL(c);
     EACH_ROUND(n, quotient(p->tiles - BLOCK + p->blocks - 1, p->blocks))
     attend(&c, BUFFER(7), counts, BLOCK + n * p->blocks);
+    LEAVE_TOGETHER();
 }
 
 #ifdef __CUDACC__
@@ -194,6 +195,7 @@ KERNEL_FOR(1, attend_marked, attention_arguments) {
     for (int64_t i = BLOCK; i < p->tiles; i += p->blocks)
         if (is_marked[i])
             attend(&c, BUFFER(7), counts, i);
+    LEAVE_TOGETHER();
 }
 #endif
 
@@ -223,6 +225,7 @@ KERNEL(find_runs, mask_arguments) {
                                  (int)end};
     if (lane == 0 && row < p->rows.count)
         ((GLOBAL attention_run *)BUFFER(1))[row] = found;
+    LEAVE_TOGETHER();
 }
 
 #endif

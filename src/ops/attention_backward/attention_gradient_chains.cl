@@ -173,6 +173,7 @@ SB_INLINE void differentiate_row(const gradient_call *c, int64_t row, bool of_ke
         const gradient_call c = GRADIENT_CALL;                                                     \
         RETURN_IF_ALL_IS_DONE(&c);                                                                 \
         EACH_OWN_ROW(turn) differentiate_row(&c, OWN_ROW(turn), of_keys);                          \
+        LEAVE_TOGETHER();                                                                          \
     }
 
 ROWS_KERNEL(chains_of_queries, false)

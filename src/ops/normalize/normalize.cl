@@ -200,6 +200,7 @@ SB_INLINE void standardize_rows(call c, LOCAL real *scratch, bool wide, int64_t 
         const call c = {                                                                           \
             ARGUMENTS, {BUFFER(0), BUFFER(1), BUFFER(2), BUFFER(3)}, BLOCK, SCALAR(0)};            \
         rows(c, scratch, wide, tiles);                                                             \
+        LEAVE_TOGETHER();                                                                          \
     }
 
 ROW_KERNEL(3, softmax, softmax_rows, false, c.p->tiles)

@@ -27,6 +27,7 @@ KERNEL(pack, pack_arguments) {
         least_exponent = least(least_exponent, exchange(scratch, least_exponent, distance));
     if (in_pairs && THREAD == 0) /* after barriers, so the spare line's zeros are there */
         store_bits(panel, 2, p->panel_elements - 32, (uint64_t)least_exponent);
+    LEAVE_TOGETHER();
 }
 
 #endif

@@ -22,6 +22,7 @@ KERNEL(append, append_arguments) {
         store_bits(BUFFER(0), (int)p->size, place + at.of[0],
                    load_bits(BUFFER(1), (int)p->size, token * p->token_stride + at.of[1]));
     }
+    LEAVE_TOGETHER();
 }
 
 #endif

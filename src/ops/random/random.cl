@@ -147,6 +147,7 @@ KERNEL(sample, sample_arguments) {
         if (token >= 0)
             store_bits(BUFFER(0), 8, at.of[SB_SAMPLE_OUT], (uint64_t)token);
     }
+    LEAVE_TOGETHER();
 }
 
 #endif
