@@ -34,16 +34,14 @@ static bool can_follow(const sb_job *job, const sb_queue *queue) {
     return job->kind != SB_JOB_COPY || job->copy.direction != SB_TO_HOST || !queue->may_be_stopped;
 }
 
-sb_status sb_job_await(const sb_job *job, const sb_dispatch *dispatch) {
-    sb_queue *queue = sb_held_queue(dispatch);
-    if (!queue)
-        return SB_OK;
+sb_status sb_job_await_queue(const sb_job *job, sb_queue *queue) {
     if (queue->is_captured)
         return sb_job_check_capturable(job, queue);
     return can_follow(job, queue) ? SB_OK : sb_queue_wait(queue);
 }
 
-static sb_status copy(const sb_job *job, const sb_launch *launch, const sb_dispatch *dispatch) {
+static __attribute__((noinline)) sb_status copy(const sb_job *job, const sb_launch *launch,
+                                                const sb_dispatch *dispatch) {
     void *to = launch->data[0], *from = launch->data[1];
     if (job->copy.device != SB_CPU)
         return sb_offload_copy(job->copy.device, job->copy.direction, to, from, job->copy.bytes,
@@ -52,7 +50,8 @@ static sb_status copy(const sb_job *job, const sb_launch *launch, const sb_dispa
     return SB_OK;
 }
 
-static sb_status execute(const sb_job *job, const sb_launch *launch, const sb_dispatch *dispatch) {
+SB_INLINE sb_status execute(const sb_job *job, const sb_launch *launch,
+                            const sb_dispatch *dispatch) {
     if (job->kind == SB_JOB_COPY)
         return copy(job, launch, dispatch);
     if (job->kind == SB_JOB_HOST) {
@@ -76,8 +75,8 @@ static sb_other describe(const sb_job *job) {
 
 /* A watched job runs alone, so that its time and its operands are its own. Another thread may have
  * begun to watch since the job was awaited, so this waits again. */
-static sb_status execute_watched(const sb_job *job, const sb_launch *launch,
-                                 const sb_dispatch *dispatch) {
+static __attribute__((noinline)) sb_status
+execute_watched(const sb_job *job, const sb_launch *launch, const sb_dispatch *dispatch) {
     SB_TRY(sb_settle(dispatch));
     if (job->kind == SB_JOB_RUN)
         return sb_watch_run(job->run.plan, launch, dispatch);

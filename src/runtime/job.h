@@ -44,9 +44,14 @@ static inline sb_device sb_job_device(const sb_job *job) {
 /* Fails if the caller is capturing this queue, and a CUDA graph cannot hold the job. */
 sb_status sb_job_check_capturable(const sb_job *job, const sb_queue *queue);
 
-/* Waits for the work that earlier jobs left to a device, unless this one can be queued behind it. A
- * failure is theirs, or a capture's refusal, and the job must then not start. */
-sb_status sb_job_await(const sb_job *job, const sb_dispatch *dispatch);
+/* Waits for the work that earlier jobs left on the queue, unless this one can be queued behind it.
+ * A failure is theirs, or a capture's refusal, and the job must then not start. */
+sb_status sb_job_await_queue(const sb_job *job, sb_queue *queue);
+
+static inline sb_status sb_job_await(const sb_job *job, const sb_dispatch *dispatch) {
+    sb_queue *queue = sb_held_queue(dispatch);
+    return queue ? sb_job_await_queue(job, queue) : SB_OK;
+}
 
 /* Starts a job that has been awaited. `launch` has its addresses, and a run's scalars, workspace
  * and thread limit. */

@@ -86,8 +86,11 @@ static sb_status time_kernels(const sb_plan *plan, const sb_launch *launch, sb_q
 
 sb_status sb_offload_timed(const sb_plan *plan, const sb_launch *launch, double *seconds) {
     sb_queue *queue;
-    SB_TRY(sb_blame(plan->op, sb_check_plan_memory(plan, launch->data, launch->workspace)));
-    SB_TRY(sb_blame(plan->op, take_queue(sb_plan_device(plan), &queue)));
+    sb_status status = sb_check_plan_memory(plan, launch->data, launch->workspace);
+    if (status == SB_OK)
+        status = take_queue(sb_plan_device(plan), &queue);
+    if (status != SB_OK)
+        return sb_blame(plan->op, status);
     return finish(plan, queue, time_kernels(plan, launch, queue, seconds));
 }
 

@@ -12,7 +12,7 @@
 _Static_assert(sizeof(sb_job) <= SB_TASK_BYTES, "a job fits in a stream's slot");
 
 /* The failure's message must outlast whatever the callback does. */
-static void skip_host_task(const sb_job *job) {
+static __attribute__((noinline)) void skip_host_task(const sb_job *job) {
     char message[SB_MESSAGE_BYTES];
     memcpy(message, sb_last_error(), strlen(sb_last_error()) + 1);
     job->host.skipped(job->addresses[0]);

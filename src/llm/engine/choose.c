@@ -20,9 +20,9 @@ sb_status llm_prepare_chooser(llm_chooser *chooser, llm_model *model,
                               const llm_generation_config *generation) {
     llm_runner *run = &model->runner;
     const size_t logit_count = MOST_ROWS * (size_t)model->config.vocabulary;
-    llm_mirror *const lists[] = {&chooser->seeds, &chooser->counters, &chooser->temperatures};
+    llm_mirror *const lists[] = {&chooser->seeds, &chooser->counters, &chooser->temperatures, NULL};
     chooser->generation = generation;
-    for (int i = 0; i < LLM_COUNT(lists); i++)
+    for (int i = 0; lists[i]; i++)
         IO_TRY(llm_allocate_mirror(run, LIST_BYTES, lists[i]));
     if (llm_has_processors(generation))
         IO_TRY(llm_allocate_mirror(run, logit_count * sizeof(float), &chooser->scores));
