@@ -15,7 +15,7 @@ typedef struct operand {
 /* Every operand holds zeros but for the changes, and the outputs start as 0x55 bytes. */
 typedef struct bad_call {
     const char *op, *message_part;
-    int input_count;
+    int64_t input_count;
     operand inputs[6];
     struct {
         int input;
@@ -109,10 +109,11 @@ static int lay_out(const bad_call *call, sb_tensor *tensors) {
         memcpy(before + input * OPERAND_BYTES + (size_t)call->changes[i].position * size,
                &call->changes[i].value, size);
     }
-    if (sb_op_find(call->op, &info) != SB_OK || sb_infer(call->op, inputs, call->input_count, NULL,
-                                                         0, tensors + call->input_count) != SB_OK)
+    if (sb_op_find(call->op, &info) != SB_OK ||
+        sb_infer(call->op, inputs, (int)call->input_count, NULL, 0, tensors + call->input_count) !=
+            SB_OK)
         return 0;
-    return call->input_count + info->output_count;
+    return (int)call->input_count + info->output_count;
 }
 
 static sb_status run_in(char *arena, sb_device device, const bad_call *call, sb_stream *stream) {

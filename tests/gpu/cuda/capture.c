@@ -50,6 +50,7 @@ static void test_first_use(test_stats *stats, CUstream handle, CUstream other) {
     CUgraphExec graph = end_capture(stats, handle);
     TEST_ASSERT_OK(sb_stream_destroy(stream));
     sb_cache_clear();
+    TEST_ASSERT_CUDA(sb_cu.cuStreamSynchronize(handle)); /* which completes any frees */
 
     TEST_ASSERT_OK(sb_device_copy(test_device, SB_TO_DEVICE, factors, expected.factor,
                                   sizeof expected.factor, NULL));

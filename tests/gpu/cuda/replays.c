@@ -1,7 +1,10 @@
 /* The library's graphs, which replay as CUDA graphs. */
 #include "gpu/cuda/caller.h"
 
+#include <ftw.h>
 #include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 enum { SIDE = 4, JOBS = 11, THREADS = 3 };
 
@@ -55,11 +58,11 @@ static void test_moves(test_stats *stats, sb_stream *stream, sb_graph *graph, vo
     job *on[JOBS];
     for (int i = 0; i < JOBS; i++)
         on[i] = new_job(stats, i);
-    const long updates = driver_count("graph updates");
+    const long made = driver_count("graphs made"), updates = driver_count("graph updates");
     for (int i = 0; i < JOBS; i++)
         TEST_ASSERT_OK(replay(graph, on[i], 2, workspace, stream));
     TEST_ASSERT_OK(sb_stream_wait(stream));
-    TEST_ASSERT_COUNT("graph updates", updates, JOBS + 1 - 8);
+    TEST_ASSERT_COUNT("graphs made", made, JOBS - (driver_count("graph updates") - updates));
     for (int i = 0; i < JOBS; i++) {
         expect_job(stats, on[i], expected_with(i, 2));
         free_job(on[i]);
@@ -105,6 +108,27 @@ static void test_threads(test_stats *stats, sb_graph *graph) {
     TEST_CASE_PASS();
 }
 
+static int remove_file(const char *path, const struct stat *facts, int kind, struct FTW *place) {
+    (void)facts, (void)kind, (void)place;
+    return remove(path);
+}
+
+static void test_profile(test_stats *stats, sb_stream *stream, sb_graph *graph, job *on,
+                         void *workspace) {
+    TEST_CASE_BEGIN("under a profile, a replay launches and times each task by itself");
+    char folder[] = "/tmp/samebits-replay-XXXXXX";
+    const long graph_launches = driver_count("graph launches"),
+               waits = driver_count("waits for kernels");
+    TEST_ASSERT(mkdtemp(folder) && sb_prof_start(folder, SB_PROF_L0) == SB_OK);
+    TEST_ASSERT(replay(graph, on, 32, workspace, stream) == SB_OK &&
+                sb_stream_wait(stream) == SB_OK);
+    TEST_ASSERT(sb_prof_stop() == SB_OK && nftw(folder, remove_file, 8, FTW_DEPTH | FTW_PHYS) == 0);
+    TEST_ASSERT_COUNT("graph launches", graph_launches, 0);
+    TEST_ASSERT_COUNT("waits for kernels", waits, 3);
+    expect_job(stats, on, expected_with(0, 32));
+    TEST_CASE_PASS();
+}
+
 static void test_replays(sb_stream *stream, test_stats *stats) {
     void *workspace = NULL;
     enter_gpu(stats, test_device);
@@ -114,6 +138,7 @@ static void test_replays(sb_stream *stream, test_stats *stats) {
     test_steady(stats, stream, graph, on, workspace);
     test_moves(stats, stream, graph, workspace);
     test_threads(stats, graph);
+    test_profile(stats, stream, graph, on, workspace);
 
     TEST_CASE_BEGIN("a graph may be released while its replay is queued");
     TEST_ASSERT_OK(replay(graph, on, 16, workspace, stream));
