@@ -95,6 +95,17 @@ def test_a_benchmark_takes_it_from_a_sweep_a_peer_or_the_option(cli):
     assert "must be ieee" in Run(cli, narrow_linear(arithmetic="volta"), output="bad").failed(1)
 
 
+def test_a_stored_result_of_format_2_is_repeated(cli):
+    path = STORED_RESULTS.with_name("results-2.json")
+    (stored,) = json.loads(path.read_text())
+    again = Run(cli, {key: stored[key] for key in ("run_id", "testcase", "config")}).passed()
+    assert (again["arithmetic"], again["operator"]["digest"]) == (
+        "hopper",
+        stored["operator"]["digest"],
+    )
+    cli.succeeds("report", path, "-o", "report.html")
+
+
 def test_a_comparison_names_the_arithmetics_of_changed_bits(cli):
     """The old results are of format 1, and so of ieee."""
     results = json.loads(STORED_RESULTS.read_text())

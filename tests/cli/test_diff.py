@@ -187,15 +187,16 @@ def test_damage_is_not_taken_for_a_difference(cli, dump, folder, offset):
     assert path.name in message and "is damaged" in message
 
 
-def test_stored_dumps_of_version_1_open_and_match_this_build(cli, dump):
-    with zipfile.ZipFile(STORED / "dump-1.zip") as archive:
+@pytest.mark.parametrize(("version", "arithmetic"), [(1, "ieee"), (2, "hopper")])
+def test_stored_dumps_open_and_match_this_build(cli, dump, version, arithmetic):
+    with zipfile.ZipFile(STORED / f"dump-{version}.zip") as archive:
         archive.extractall(cli.directory / "a")
     dump("same", *MODEL)
     assert cli.json("diff", "a", "same")["calls"] == [3, 3]
     dump("b", "nudge=2", *MODEL, tensors="add")
     result, _ = parting(cli)
     assert (result["a"]["range"], result["differences"][0]["element"]["ulp"]) == ("layer 0", 2)
-    assert result["a"]["settings"]["arithmetic"] == "ieee"
+    assert result["a"]["settings"]["arithmetic"] == arithmetic
 
 
 def test_the_overflow_switch_names_the_first_operator(cli):

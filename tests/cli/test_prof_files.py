@@ -184,8 +184,9 @@ def test_mistakes(cli):
     assert "--export' first" in cli.fails("diff", "out", "out")
 
 
-def test_a_stored_profile_of_version_1_opens_whole(cli):
-    with zipfile.ZipFile(STORED / "profile-1.zip") as archive:
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_profile_opens_whole(cli, version):
+    with zipfile.ZipFile(STORED / f"profile-{version}.zip") as archive:
         archive.extractall(cli.directory / "stored")
         archive.extractall(cli.directory / "out")
     ceilings = (cli.directory / "out/ceilings.json").read_text()
@@ -195,7 +196,7 @@ def test_a_stored_profile_of_version_1_opens_whole(cli):
         stored.table("op_summary"), again.export().table("op_summary"), strict=True
     ):
         assert old.items() <= new.items()
-        assert new["Arithmetic"] == ("N/A" if old["Level"] == "N/A" else "ieee")
+        assert version > 1 or new["Arithmetic"] == ("N/A" if old["Level"] == "N/A" else "ieee")
     assert again.query("SELECT * FROM TaskInfo") == stored.query("SELECT * FROM TaskInfo")
     assert all(row["a"] == row["b"] for row in cli.json("diff", "stored", "out")["shapes"])
 

@@ -9,7 +9,7 @@ import samebits as sb
 from samebits.testing import GoldenWritten, assert_same
 
 X = np.array([[0, 1.5, np.nan], [3, 4, 5]], "f4")
-STORED = Path(__file__).parent / "stored" / "golden-1.npz"
+STORED = Path(__file__).parent / "stored"
 
 
 @pytest.fixture
@@ -32,11 +32,14 @@ def test_equal_bits_pass_in_any_layout(golden):
     assert_same(np.asfortranarray(X), golden)
 
 
-def test_a_file_of_format_1_opens(monkeypatch):
+@pytest.mark.parametrize(("version", "arithmetic"), [(1, "ieee"), (2, "hopper")])
+def test_a_stored_file_opens(monkeypatch, version, arithmetic):
     monkeypatch.setenv("SAMEBITS_GOLDEN", "require")
-    assert_same(sb.cast(X, dtype="bf16"), STORED)
-    with sb.settings(arithmetic="ampere"), pytest.raises(AssertionError, match="ieee -> ampere"):
-        assert_same(sb.cast(X + 1, dtype="bf16"), STORED)
+    path = STORED / f"golden-{version}.npz"
+    assert_same(sb.cast(X, dtype="bf16"), path)
+    changed = pytest.raises(AssertionError, match=f"arithmetic {arithmetic} -> ampere")
+    with sb.settings(arithmetic="ampere"), changed:
+        assert_same(sb.cast(X + 1, dtype="bf16"), path)
 
 
 def test_a_changed_arithmetic_is_named(golden):
