@@ -14,7 +14,8 @@ BODIES = [
 
 def test_every_kernel_first_looks_at_the_stop_flag():
     assert len(BODIES) > 20
-    assert [name for name, body in BODIES if not body.startswith("RETURN_IF_STOPPED();")] == []
+    looks = ("RETURN_IF_STOPPED();", "const bool is_stopped = STOP_FLAGS->is_stopped;")
+    assert [name for name, body in BODIES if not body.startswith(looks)] == []
 
 
 def test_every_kernel_with_barriers_leaves_together():

@@ -22,6 +22,7 @@ typedef struct bad_call {
         int64_t position, value;
     } changes[4];
     bool transposes; /* input 1 */
+    sb_arithmetic arithmetic;
 } bad_call;
 
 #define ROWS                                                                                       \
@@ -82,6 +83,19 @@ static const bad_call calls[] = {
      5,
      {ROWS, CACHE, CACHE, {SB_I32, 2, {3, 2}}, {SB_I32, 1, {3}}},
      .changes = {{3, 0, 3}, {4, 0, 1}, {4, 1, 9}}},
+    /* The first of these is too narrow for tensor cores, and the second is not. */
+    {"attention",
+     "is 1073741824",
+     4,
+     {{SB_BF16, 2, {3, 4}}, {SB_BF16, 2, {5, 4}}, {SB_BF16, 2, {5, 4}}, {SB_I32, 0, {0}}},
+     .changes = {{3, 0, 1 << 30}},
+     .arithmetic = SB_ARITHMETIC_HOPPER},
+    {"attention",
+     "is 6",
+     4,
+     {{SB_BF16, 2, {3, 8}}, {SB_BF16, 2, {5, 8}}, {SB_BF16, 2, {5, 8}}, {SB_I32, 0, {0}}},
+     .changes = {{3, 0, 6}},
+     .arithmetic = SB_ARITHMETIC_HOPPER},
     {"paged_attention",
      "block_table[1,1] is 3, but the cache has 3 blocks",
      5,
@@ -122,6 +136,7 @@ static sb_status run_in(char *arena, sb_device device, const bad_call *call, sb_
     sb_options options = SB_OPTIONS_INIT;
     const int count = lay_out(call, tensors);
     options.device = device;
+    options.arithmetic = call->arithmetic;
     for (int i = 0; i < count; i++) {
         tensors[i].data = arena + (size_t)i * OPERAND_BYTES;
         tensors[i].device = device;

@@ -137,11 +137,13 @@ SB_INLINE float sum_column(const call *c, const query *of, int64_t column) {
     return sum;
 }
 
-SB_INLINE void attend(const call *c, GLOBAL char *workspace, LOCAL int64_t *counts,
-                      int64_t number) {
+/* If the queue is stopped, a length may be bad, so no key is read and nothing is written. */
+SB_INLINE void attend(const call *c, GLOBAL char *workspace, LOCAL int64_t *counts, int64_t number,
+                      bool is_stopped) {
     FIXED attention_arguments *p = c->p;
     FIXED attention_view *out = &p->views[AT_OUT];
     query own = find_query(c, number);
+    own.numbers = is_stopped ? 0 : own.numbers;
     number_keys(c, &own, counts);
     BARRIER();
     const float top = weigh_keys(c, &own), nan = with_one_nan(HIGHEST - HIGHEST);
@@ -151,11 +153,11 @@ SB_INLINE void attend(const call *c, GLOBAL char *workspace, LOCAL int64_t *coun
     BARRIER();
     const float total = top < HIGHEST ? own.sums[p->value_depth] : nan;
     const int64_t start = row_offset(out, own.t.at.of[AT_OUT], &own.t, own.own);
-    EACH_SHARED(column, p->value_depth) {
+    EACH_SHARED(column, is_stopped ? 0 : p->value_depth) {
         store(c->out, (int)out->dtype, start + column * out->column,
               sees_any ? own.sums[column] * (1 / total) : 0);
     }
-    if (THREAD == 0 && p->statistics_place >= 0) {
+    if (THREAD == 0 && !is_stopped && p->statistics_place >= 0) {
         const attention_statistics ended = {top < HIGHEST ? top : nan, total};
         ((GLOBAL attention_statistics *)(workspace + p->statistics_place))[number] = ended;
     }
@@ -171,12 +173,13 @@ SB_INLINE void attend(const call *c, GLOBAL char *workspace, LOCAL int64_t *coun
     const call name = {CALL_BUFFERS, (GLOBAL float *)(list + (p->mask.input < 0 ? 0 : p->strip)),  \
                        list, scale_in_base_2(scale)}
 
+/* It has no early return, after which PoCL 3 drops the work that thread 0 does alone. */
 KERNEL_FOR(1, attend_plain, attention_arguments) {
-    RETURN_IF_STOPPED();
+    const bool is_stopped = STOP_FLAGS->is_stopped;
     SHARED int64_t counts[SB_GPU_THREADS];
     READ_CALL(c);
     EACH_ROUND(n, quotient(p->tiles - BLOCK + p->blocks - 1, p->blocks))
-    attend(&c, BUFFER(7), counts, BLOCK + n * p->blocks);
+    attend(&c, BUFFER(7), counts, BLOCK + n * p->blocks, is_stopped);
     LEAVE_TOGETHER();
 }
 
@@ -194,7 +197,7 @@ KERNEL_FOR(1, attend_marked, attention_arguments) {
         return;
     for (int64_t i = BLOCK; i < p->tiles; i += p->blocks)
         if (is_marked[i])
-            attend(&c, BUFFER(7), counts, i);
+            attend(&c, BUFFER(7), counts, i, false);
     LEAVE_TOGETHER();
 }
 #endif
