@@ -39,6 +39,7 @@ function(samebits_compile_cuda stem source type)
                 -gencode=arch=compute_80,code=compute_80)
   endif()
   add_custom_command(OUTPUT ${stem}.fatbin DEPENDS ${source} DEPFILE ${stem}.fatbin.d VERBATIM
+    COMMAND ${CMAKE_COMMAND} -E echo "compiling ${source}"
     COMMAND ${SAMEBITS_NVCC} -x cu -std=c++17 -fatbin --fmad=false -Xfatbin=-compress-all
             -diag-suppress=177 ${targets} --resource-usage
             "$<$<BOOL:${SAMEBITS_WERROR}>:-Werror;all-warnings>"

@@ -1,4 +1,4 @@
-"""GPU runtimes that are absent, unfit or failing, played by the mocks in tests/gpu."""
+"""GPU runtimes that are absent, unfit or failing, played by the stand-ins in tests/gpu."""
 
 import os
 import subprocess
@@ -8,10 +8,9 @@ import pytest
 from benches import Run, operator
 from conftest import ROOT
 from recordings import Profile
+from simulator import behind_simulator, needs_simulator
 
 MOCKS = ROOT / "tests" / "gpu"
-CUDA_HEADERS = os.environ.get("SAMEBITS_TEST_CUDA_HEADERS")
-needs_cuda = pytest.mark.skipif(not CUDA_HEADERS, reason="'.ci/run cuda' builds with nvcc")
 
 
 def compile_c(*words):
@@ -30,12 +29,6 @@ def add(cli, tmp_path):
         return result
 
     return run
-
-
-@pytest.fixture
-def fake_cuda(tmp_path):
-    library = tmp_path / "libcuda.so.1"
-    compile_c("-shared", "-isystem", CUDA_HEADERS, MOCKS / "fake_cuda.c", "-o", library)
 
 
 @pytest.mark.parametrize(
@@ -67,38 +60,35 @@ def test_a_runtime_that_cannot_be_loaded_is_refused_with_advice(cli, add, tmp_pa
     assert "lacks clGetPlatformIDs" in add("opencl").stderr
 
 
-@needs_cuda
-@pytest.mark.usefixtures("fake_cuda")
+@needs_simulator
 def test_cuda_gets_the_launch_and_gives_the_time(cli, add):
     profile = Profile(cli)
-    result = add("cuda", SAMEBITS_PROF="out")
-    launch = "formula: grid 1, block 256, scalar 7, argument 2, buffers of 12000 12000 4 0 0 0 0 0"
+    result = add("cuda", **behind_simulator(SAMEBITS_PROF="out", SIMULATED_LOG="1"))
+    launch = "formula: grid 1 x 1 x 1, block 256, cluster 1, shared memory 0"
     assert (result.returncode, result.stderr) == (0, launch + "\n")
     (task,) = profile.export().query("SELECT * FROM TaskDetail WHERE op_name = 'add'")
     assert task["duration_ns"] <= 1010
 
 
-@needs_cuda
-@pytest.mark.usefixtures("fake_cuda")
-def test_cuda_takes_the_copy_sweeps(cli, tmp_path):
+@needs_simulator
+def test_cuda_takes_the_copy_sweeps(cli):
     config = {"max_size": 1 << 17, "iterations": 1, "device": "nvidia"}
     test = {"testcase": "hardware.cudaUnified.MemSweep", "config": config}
-    result = Run(cli, test, environment={"LD_LIBRARY_PATH": str(tmp_path)}).passed()
+    result = Run(cli, test, environment=behind_simulator()).passed()
     (accelerator,) = result["environment"]["cluster"][0]["machine"]["accelerators"]
-    assert (accelerator["type"], accelerator["model"]) == ("nvidia", "Mock GPU 0")
+    assert (accelerator["type"], accelerator["model"]) == ("nvidia", "Simulated H100")
 
 
-@needs_cuda
-@pytest.mark.usefixtures("fake_cuda")
+@needs_simulator
 @pytest.mark.parametrize(
-    ("fault", "words"),
+    ("gpu", "fault", "words"),
     [
-        ("no device", "cannot start: no device is detected"),
-        ("old", "compute capability 7"),
-        ("full", "out of memory for 12000 bytes"),
-        ("crash", "add: CUDA cannot finish its work: an illegal address"),
+        ("", "", "cannot start: no device is detected"),
+        ("t4", "", "compute capability 7.5"),
+        ("h100", "full", "out of memory for 12000 bytes"),
+        ("h100", "crash", "add: CUDA cannot finish its work: an illegal address"),
     ],
 )
-def test_cudas_failures_are_named(add, fault, words):
-    result = add("cuda", FAKE_CUDA=fault)
+def test_cudas_failures_are_named(add, gpu, fault, words):
+    result = add("cuda", **behind_simulator(gpu, SIMULATED_FAULT=fault))
     assert result.returncode == 1 and words in result.stderr

@@ -31,19 +31,13 @@ bool holds_image(const fs::path &path, const char *image) {
     return first != end && std::mismatch(first, end, image).first == end;
 }
 
-std::string name_of_image(const void *image) {
-    for (const auto &entry : fs::directory_iterator(IMAGES_FOLDER))
-        if (entry.path().extension() == ".fatbin" && holds_image(entry, (const char *)image))
-            return entry.path().stem();
-    return "";
-}
-
-fs::path path_of_program(const std::string &name) {
-    const char *preferred = getenv("SIMULATED_PROGRAMS");
-    const std::string file = name + ".so";
-    return fs::path(preferred && fs::exists(fs::path(preferred) / file) ? preferred
-                                                                        : PROGRAMS_FOLDER) /
-           file;
+/* The first file that is wanted, in the folder SIMULATED_PROGRAMS or else in the usual one. */
+template <class Test> fs::path find_file(const char *usual_folder, Test is_wanted) {
+    for (const char *folder : {(const char *)getenv("SIMULATED_PROGRAMS"), usual_folder})
+        for (const auto &entry : folder ? fs::directory_iterator(folder) : fs::directory_iterator())
+            if (is_wanted(entry.path()))
+                return entry.path();
+    return {};
 }
 
 CUresult copy_parameters(const sim::Kernel &kernel, void **given, sim::Parameters &copy) {
@@ -92,13 +86,19 @@ void run(const sim::Launch &launch) {
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     SIM_TRY(sim::check_context());
     SIM_REQUIRE(image && (uintptr_t)image % 8 == 0, CUDA_ERROR_INVALID_VALUE);
-    const std::string name = name_of_image(image);
+    const std::string name =
+        find_file(IMAGES_FOLDER, [&](const fs::path &path) {
+            return path.extension() == ".fatbin" && holds_image(path, (const char *)image);
+        }).stem();
     SIM_REQUIRE(!name.empty(), CUDA_ERROR_INVALID_IMAGE);
     if (name.find("_sm90_") != std::string::npos && sim::current_gpu()->capability != 90)
         return CUDA_ERROR_NO_BINARY_FOR_GPU;
-    void *library = dlopen(path_of_program(name).c_str(), RTLD_NOW | RTLD_LOCAL);
+    const fs::path program = find_file(
+        PROGRAMS_FOLDER, [&](const fs::path &path) { return path.filename() == name + ".so"; });
+    void *library = program.empty() ? nullptr : dlopen(program.c_str(), RTLD_NOW | RTLD_LOCAL);
     if (!library) {
-        fprintf(stderr, "simulator: %s; build the target simulated_%s\n", dlerror(), name.c_str());
+        fprintf(stderr, "simulator: build the target simulated_%s: %s\n", name.c_str(),
+                program.empty() ? "it is missing" : dlerror());
         return CUDA_ERROR_FILE_NOT_FOUND;
     }
     *module = new CUmod_st{sim::current_gpu(), library};
