@@ -203,13 +203,14 @@ SB_INLINE void standardize_rows(call c, LOCAL real *scratch, bool wide, int64_t 
         LEAVE_TOGETHER();                                                                          \
     }
 
-ROW_KERNEL(3, softmax, softmax_rows, false, c.p->tiles)
-ROW_KERNEL(3, standardize, standardize_rows, false, c.p->tiles)
+/* The norms hold more in registers, and would spill at the occupancy of the wide softmax. */
+ROW_KERNEL(2, softmax, softmax_rows, false, c.p->tiles)
+ROW_KERNEL(2, standardize, standardize_rows, false, c.p->tiles)
 #ifdef SB_IN_F32
 ROW_KERNEL(4, wide_softmax, softmax_rows, true, 1)
-ROW_KERNEL(4, wide_standardize, standardize_rows, true, 1)
+ROW_KERNEL(3, wide_standardize, standardize_rows, true, 1)
 ROW_KERNEL(4, wide_long_softmax, softmax_rows, true, c.p->tiles)
-ROW_KERNEL(4, wide_long_standardize, standardize_rows, true, c.p->tiles)
+ROW_KERNEL(2, wide_long_standardize, standardize_rows, true, c.p->tiles)
 #endif
 
 #endif
