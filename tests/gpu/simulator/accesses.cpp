@@ -23,59 +23,56 @@ void check_alignment(uintptr_t address, size_t alignment) {
 /* Another lane's access is ordered once the warp has synchronised, which makes its time move on. */
 inline bool is_ordered(Stamp stamp) {
     const Warp &warp = *self->warp;
-    if (stamp.time < cluster->began)
+    if (stamp.time() < cluster->began)
         return true;
-    if (stamp.is_pending)
+    if (stamp.is_pending())
         return false;
-    if (stamp.agent == warp.agent)
-        return stamp.lane == self->lane || stamp.time < warp.time;
-    return stamp.time <= warp.clock.seen(stamp.agent);
+    if (stamp.agent() == warp.agent)
+        return stamp.lane() == self->lane || stamp.time() < warp.time;
+    return stamp.time() <= warp.clock.seen(stamp.agent());
 }
 
 [[noreturn]] void fail_race(const char *access, uint32_t at, const char *other, Stamp stamp) {
-    if (stamp.is_pending || stamp.agent >= cluster->warps.size())
+    if (stamp.is_pending() || stamp.agent() >= cluster->warps.size())
         fail("a race: %s of shared memory at %u, without waiting for a copy to there", access, at);
-    const Warp &warp = cluster->warps[stamp.agent];
+    const Warp &warp = cluster->warps[stamp.agent()];
     fail("a race: %s of shared memory at %u, with no barrier between it and %s by thread %d of the "
          "cluster's block %d",
-         access, at, other, int(&warp - warp.block->warps) * LANES + (int)stamp.lane,
+         access, at, other, int(&warp - warp.block->warps) * LANES + (int)stamp.lane(),
          warp.block->rank);
 }
 
-void split(PieceHistory &piece) {
-    if (!piece.parts)
-        piece.parts = new History[PIECE_BYTES / 2];
-    std::fill_n(piece.parts, PIECE_BYTES / 2, piece.whole);
-    piece.is_split = true;
+__attribute__((noinline)) void split(PieceHistory &piece, size_t part_bytes) {
+    const int shift = __builtin_ctzll(part_bytes);
+    for (int i = PIECE_BYTES >> shift; i--;)
+        piece.parts[i] = piece.parts[i << shift >> piece.part_shift];
+    piece.part_shift = shift;
 }
 
 /* A lone byte has no history, since its neighbour may be another thread's. A write that covers a
  * piece leaves its parts alike, so they are joined again. */
 template <bool WRITES = false, class Visit>
-inline void each_history(Block &block, uint32_t at, size_t bytes, Visit visit) {
+__attribute__((always_inline)) inline void each_history(Block &block, uint32_t at, size_t bytes,
+                                                        Visit visit) {
     size_t offset = at - FIRST_SHARED_ADDRESS;
     for (const size_t end = offset + bytes; offset + 1 < end;) {
         PieceHistory &piece = block.history[offset / PIECE_BYTES];
         const size_t first = offset % PIECE_BYTES;
         const size_t count = std::min(end - offset, PIECE_BYTES - first);
+        const size_t edges = first | count, part_bytes = std::max<size_t>(edges & -edges, 2);
+        if (part_bytes >> piece.part_shift == 0)
+            split(piece, part_bytes);
+        const int shift = piece.part_shift;
+        for (size_t part = first >> shift; part < (first + count) >> shift; part++)
+            visit(piece.parts[part]);
+        if (WRITES && count == PIECE_BYTES)
+            piece.part_shift = PIECE_SHIFT;
         offset += count;
-        if (count == PIECE_BYTES && !piece.is_split) {
-            visit(piece.whole);
-            continue;
-        }
-        if (!piece.is_split)
-            split(piece);
-        std::for_each_n(piece.parts + first / 2, count / 2, visit);
-        if (WRITES && count == PIECE_BYTES) {
-            piece.whole = piece.parts[0];
-            piece.is_split = false;
-        }
     }
 }
 
-inline void note_read(History &history) {
-    const Stamp own = stamp_of(*self);
-    if (history.reads[0].agent != own.agent)
+inline void note_read(History &history, Stamp own) {
+    if (history.reads[0].agent() != own.agent())
         history.reads[1] = history.reads[0];
     history.reads[0] = own;
 }
@@ -92,15 +89,13 @@ void note_write(Block &block, uint32_t at, size_t bytes, Stamp own) {
             if (!is_ordered(read))
                 fail_race("a write", at, "a read", read);
         const Stamp write = history.write;
-        if ((own.is_pending || write.is_pending || write.is_async) && !is_ordered(write))
+        if ((own.is_pending() || write.is_pending() || write.is_async()) && !is_ordered(write))
             fail_race("a write", at, "a write", write);
         history = {own, {}};
     });
 }
 
-void check_access(const void *address, size_t bytes, bool writes) {
-    if (!cluster || lies_in(address, self->stack, STACK_BYTES))
-        return;
+__attribute__((noinline)) void check_outside_stack(const void *address, size_t bytes, bool writes) {
     Block &block = own_block();
     const Launch &launch = *cluster->launch;
     if (lies_in(address, block.shared, block.shared_bytes)) {
@@ -111,12 +106,19 @@ void check_access(const void *address, size_t bytes, bool writes) {
             read_shared(block, at, bytes, 1);
         return;
     }
-    if (!writes && lies_in(address, &launch.parameters, sizeof launch.parameters))
-        return;
     const Kernel &kernel = *launch.function->kernel;
     const bool is_constant = lies_in(address, kernel.program, kernel.program_end - kernel.program);
     if (writes || !is_constant)
         check_global(address, bytes, 1);
+}
+
+/* Most accesses are of a thread's own variables or of the kernel's parameters. */
+__attribute__((always_inline)) inline void check_access(const void *address, size_t bytes,
+                                                        bool writes) {
+    if (!cluster || lies_in(address, self->stack, STACK_BYTES) ||
+        (!writes && lies_in(address, &cluster->launch->parameters, sizeof(Parameters))))
+        return;
+    check_outside_stack(address, bytes, writes);
 }
 
 } // namespace
@@ -152,9 +154,10 @@ void check_visible(Block &block, uint32_t at, size_t bytes) {
 
 const char *read_shared(Block &block, uint32_t at, size_t bytes, size_t alignment) {
     const char *located = locate_shared(block, at, bytes, alignment);
+    const Stamp own = stamp_of(*self);
     each_history(block, at, bytes, [&](History &history) {
         check_last_write(history, at);
-        note_read(history);
+        note_read(history, own);
     });
     return located;
 }
@@ -167,9 +170,7 @@ char *write_shared(Block &block, uint32_t at, size_t bytes, size_t alignment) {
 
 void begin_async_write(Block &block, uint32_t at, size_t bytes, size_t alignment) {
     memset(locate_shared(block, at, bytes, alignment), 0xff, bytes);
-    Stamp pending = stamp_of(*self);
-    pending.is_pending = true;
-    note_write(block, at, bytes, pending);
+    note_write(block, at, bytes, stamp_of(*self, Stamp::PENDING));
 }
 
 char *end_async_write(Block &block, uint32_t at, size_t bytes, Stamp stamp) {
@@ -181,12 +182,12 @@ const char *read_async(Block &block, uint32_t at, size_t bytes, const Clock &iss
     const char *located = locate_shared(block, at, bytes, PIECE_BYTES);
     each_history(block, at, bytes, [&](History &history) {
         const Stamp write = history.write;
-        note_read(history);
-        if (write.time < cluster->began)
+        note_read(history, stamp_of(*self));
+        if (write.time() < cluster->began)
             return;
-        if (write.is_pending || write.time > issued.seen(write.agent))
+        if (write.is_pending() || write.time() > issued.seen(write.agent()))
             fail_race("a read by wgmma or TMA", at, "a write", write);
-        if (!write.is_async && write.time > issued.fenced(write.agent))
+        if (!write.is_async() && write.time() > issued.fenced(write.agent()))
             fail("wgmma or TMA reads what a thread wrote to shared memory at %u, with no proxy "
                  "fence between",
                  at);

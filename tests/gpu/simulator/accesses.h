@@ -31,8 +31,8 @@ char *end_async_write(Block &block, uint32_t at, size_t bytes, Stamp stamp);
  * if a thread made it, a proxy fence must have come between. */
 const char *read_async(Block &block, uint32_t at, size_t bytes, const Clock &issued);
 
-inline Stamp stamp_of(const Thread &thread) {
-    return {thread.warp->time, thread.warp->agent, thread.lane, false, false};
+inline Stamp stamp_of(const Thread &thread, Stamp::Kind kind = Stamp::PLAIN) {
+    return {thread.warp->time, thread.warp->agent, thread.lane, kind};
 }
 
 /* Within each eight rows of 128 bytes, the pieces of 16 bytes are permuted by the row's number. A

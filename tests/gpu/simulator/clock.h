@@ -9,17 +9,25 @@
 
 namespace sim {
 
-/* Who made an access, and when. */
-struct Stamp {
-    uint64_t time : 46;
-    uint64_t agent : 11;
-    uint64_t lane : 5;
-    uint64_t is_async : 1;   /* it went through the async proxy */
-    uint64_t is_pending : 1; /* it is a copy that has begun and not ended */
+/* Who made an access, and when. It is one word, since every access to shared memory makes one. */
+class Stamp {
+  public:
+    /* An async access went through the async proxy. A pending one has begun and not ended. */
+    enum Kind { PLAIN = 0, ASYNC = 1, PENDING = 2 };
 
-    bool operator==(const Stamp &other) const {
-        return __builtin_bit_cast(uint64_t, *this) == __builtin_bit_cast(uint64_t, other);
-    }
+    Stamp() = default;
+    Stamp(uint64_t time, unsigned agent, unsigned lane, Kind kind)
+        : word(time << TIME_AT | agent << AGENT_AT | lane << LANE_AT | kind) {}
+
+    uint64_t time() const { return word >> TIME_AT; }
+    unsigned agent() const { return word % (1 << TIME_AT) >> AGENT_AT; }
+    unsigned lane() const { return word % (1 << AGENT_AT) >> LANE_AT; }
+    bool is_async() const { return word & ASYNC; }
+    bool is_pending() const { return word & PENDING; }
+
+  private:
+    enum { LANE_AT = 2, AGENT_AT = 7, TIME_AT = 18 };
+    uint64_t word = 0;
 };
 
 enum { MOST_AGENTS = 1 << 11 };

@@ -115,7 +115,7 @@ void drop_fibers() {
 void report(CUresult error, const char *format, va_list values) {
     const Index block = own_block().index;
     fprintf(stderr, "simulator: %s, block (%u, %u, %u), thread %u: ",
-            cluster->launch->function->name.c_str(), block.x, block.y, block.z, self->index);
+            cluster->launch->function->name.c_str(), block.x, block.y, block.z, self->index.x);
     vfprintf(stderr, format, values);
     fputc('\n', stderr);
     cluster->launch->gpu->fault = error;
@@ -141,9 +141,9 @@ void report_deadlock() {
     for (int i = 0; i < launch.threads * launch.cluster; i++) {
         const Thread &thread = *fibers[i];
         const Index block = thread.warp->block->index;
-        if (thread.waits_for && (!thread.index || thread.waits_for != fibers[i - 1]->waits_for))
+        if (thread.waits_for && (!thread.index.x || thread.waits_for != fibers[i - 1]->waits_for))
             fprintf(stderr, "  block (%u, %u, %u), from thread %u: %s\n", block.x, block.y, block.z,
-                    thread.index, thread.waits_for);
+                    thread.index.x, thread.waits_for);
     }
     launch.gpu->fault = CUDA_ERROR_LAUNCH_FAILED;
 }
@@ -169,7 +169,7 @@ void start_block(Block &block, int warp_count) {
     for (int i = 0; i < launch.threads; i++) {
         Thread &thread = *fibers[block.rank * launch.threads + i];
         thread.warp = &block.warps[i / LANES];
-        thread.index = i;
+        thread.index = {(unsigned)i, 0, 0};
         thread.lane = i % LANES;
         thread.waits_for = "its start";
         thread.copies.begun.clear();
@@ -287,7 +287,7 @@ void fail(const char *format, ...) {
     jump(scheduler);
 }
 
-Index thread_index() { return {self->index, 0, 0}; }
+Index thread_index() { return self->index; }
 Index block_index() { return own_block().index; }
 Index block_size() { return {(unsigned)cluster->launch->threads, 1, 1}; }
 Index grid_size() { return cluster->launch->grid; }

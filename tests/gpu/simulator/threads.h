@@ -108,13 +108,11 @@ struct History {
     Stamp write, reads[2];
 };
 
-/* A piece of 16 bytes has one history until a part of it is accessed, and then one for each two
- * bytes. */
-enum { PIECE_BYTES = 16 };
+/* A piece of 16 bytes is split into equal parts, as small as its accesses have been. */
+enum { PIECE_SHIFT = 4, PIECE_BYTES = 1 << PIECE_SHIFT };
 struct PieceHistory {
-    History whole;
-    History *parts;
-    bool is_split;
+    int part_shift = PIECE_SHIFT;
+    History parts[PIECE_BYTES / 2];
 };
 
 struct Block {
@@ -144,7 +142,8 @@ struct Thread {
     void *resume[5]; /* for __builtin_setjmp */
     char *stack;
     Warp *warp;
-    unsigned index, lane;
+    Index index;
+    unsigned lane;
     const char *waits_for; /* null once it has ended */
     bool any;              /* the result of the barrier that it last passed */
     Groups<AsyncCopy> copies;

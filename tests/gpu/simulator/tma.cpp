@@ -79,7 +79,7 @@ void add_load(Block &block, uint32_t barrier_at, int bytes, std::function<void(S
     Mbarrier *barrier = &find_mbarrier(block, barrier_at);
     block.incoming_loads++;
     cluster->transfers.push_back({barrier, [&block, barrier, bytes, copy = std::move(copy)] {
-                                      copy({++now, barrier->agent, 0, true, false});
+                                      copy({++now, barrier->agent, 0, Stamp::ASYNC});
                                       block.incoming_loads--;
                                       complete_bytes(*barrier, bytes);
                                   }});

@@ -143,7 +143,7 @@ void multiply(IssuedWgmma *const *parts) {
     }
 }
 
-int own_warpgroup() { return (int)self->index / (WARPGROUP_WARPS * LANES); }
+int own_warpgroup() { return (int)self->index.x / (WARPGROUP_WARPS * LANES); }
 
 /* The argument of the wait that is being completed. */
 int allowed_pending;
