@@ -8,9 +8,9 @@ scripts/install-packages ccache
 export CMAKE_C_COMPILER_LAUNCHER=ccache CMAKE_CXX_COMPILER_LAUNCHER=ccache
 export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
 
-# Lanes of run that compile everything once more, or every GPU kernel. They would take
+# Lanes of run that compile everything once more, or run every GPU kernel. They would take
 # it past half an hour.
-other_builds=(clang mpi asan tsan avx512 macos opencl)
+other_builds=(clang mpi asan tsan avx512 macos opencl simulated)
 
 lanes() {
     local name start

@@ -169,6 +169,9 @@ static sb_status run_test(test_run *run) {
     empty_trial(run);
     in_progress = NULL;
     sb_float_state_leave(float_state);
+    if (status != SB_OK && run->kernel->verdict != SB_GPU_FAILED)
+        return SB_FAIL(status, "in the self-test of the kernel %s on %s: %s", run->kernel->name,
+                       run->kernel->gpu->name, sb_last_error());
     SB_TRY(status);
     for (int i = 0; i < run->covered_count; i++)
         if (run->covered[i]->verdict == SB_GPU_UNTESTED)

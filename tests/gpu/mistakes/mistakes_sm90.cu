@@ -31,6 +31,14 @@ struct scene {
         }
     }
 
+    void arrive_at_partner(int from) const {
+        make_barrier();
+        if (thread == 0 && cluster_rank() == from)
+            barrier_arrive_in(barrier, from ^ 1);
+        if (!errs)
+            sync_cluster();
+    }
+
     void start_product(float (&sums)[4]) const {
         wgmma<GPU_BF16, 0, 0>(sums, describe_step<0>(box, 0), describe_step<0>(box, 0), false);
         wgmma_commit();
@@ -110,13 +118,9 @@ MISTAKE(arrival_missing) {
     barrier_wait(s.barrier, 0);
 }
 
-MISTAKE(partner_leaves) {
-    s.make_barrier();
-    if (s.thread == 0)
-        barrier_arrive_in(s.barrier, cluster_rank() ^ 1);
-    if (!s.errs)
-        sync_cluster();
-}
+/* These two are one mistake, with the blocks running in either order. */
+MISTAKE(partner_has_left) { s.arrive_at_partner(1); }
+MISTAKE(partner_may_leave) { s.arrive_at_partner(0); }
 
 MISTAKE(proxy_fence_missing) {
     float sums[4];
