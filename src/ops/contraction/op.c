@@ -121,6 +121,8 @@ static const char *const linear_cases[] = {
     "wide repeats bf16[70,144] wide cancels bf16[40,144]",
     "repeats f16[3,528] cancels f16[72,528] f16[72] ->f32",
     "wide bf16[20,328] packed wide bf16[24,328] bf16[24] ->f32",
+    "wide repeats bf16[130,128] wide cancels bf16[136,128]",
+    "wide f16[72,24] wide f16[136,24] f16[136] ->f32",
     "bf16[1,65560] bf16[2,65560] ->f32",
     NULL};
 
