@@ -21,7 +21,7 @@ typedef struct sb_queue {
     bool is_callers; /* the handle is a user's, so other work may be on it */
 
     /* Device addresses. A kernel that finds a bad index fills in the report and sets the flags.
-     * Every later kernel then returns at once, until a wait has taken the report. */
+     * Every later kernel is then skipped, until a wait has taken the report. */
     sb_stop_flags *flags;
     sb_bad_index *report;
     int64_t node; /* for the report: the replay's task that is being queued, from 1; or 0 */

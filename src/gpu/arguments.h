@@ -33,7 +33,7 @@ typedef struct sb_gpu_values {
     double scalars[4];
     int64_t first_block;             /* a large grid takes several launches */
     int64_t offsets[SB_GPU_BUFFERS]; /* in bytes, since OpenCL cannot point inside a buffer */
-    uint64_t stop_flags;             /* the queue's; OpenCL passes them as one more buffer */
+    uint64_t stop_flags;             /* the address of the queue's, on CUDA */
     int64_t node;                    /* as in sb_queue */
 } sb_gpu_values;
 

@@ -8,19 +8,10 @@
 
 using namespace ptx;
 
-#define BUFFER_NAMES buffer0, buffer1, buffer2, buffer3, buffer4, buffer5, buffer6, buffer7, values
-
 /* A kernel leaves registers for `blocks_at_once` blocks of `threads` on a multiprocessor. Its body
  * is skipped after a bad index. */
 #define CUDA_KERNEL(name, type, threads, blocks_at_once)                                           \
-    KERNEL_WITH_BODY(name, type, threads, blocks_at_once)
-#define KERNEL_WITH_BODY(name, type, threads, blocks_at_once)                                      \
-    SB_INLINE void name##_body(BUFFER_PARAMETERS, const type &arguments);                          \
-    ENTRY(name, threads, blocks_at_once, BUFFER_PARAMETERS, GRID_CONSTANT(type) arguments) {       \
-        RETURN_IF_STOPPED();                                                                       \
-        name##_body(BUFFER_NAMES, arguments);                                                      \
-    }                                                                                              \
-    SB_INLINE void name##_body(BUFFER_PARAMETERS, const type &arguments)
+    GUARDED_KERNEL(name, type, threads, blocks_at_once)
 
 typedef struct tensor_maps {
     sb_gpu_tensor_map of[SB_GPU_MAPS];
@@ -28,8 +19,8 @@ typedef struct tensor_maps {
 
 /* The same for a kernel whose step has tensor maps, which are MAPS[0] and on. */
 #define TMA_KERNEL(name, type, threads, blocks_at_once)                                            \
-    TMA_KERNEL_WITH_BODY(name, type, threads, blocks_at_once)
-#define TMA_KERNEL_WITH_BODY(name, type, threads, blocks_at_once)                                  \
+    GUARDED_TMA_KERNEL(name, type, threads, blocks_at_once)
+#define GUARDED_TMA_KERNEL(name, type, threads, blocks_at_once)                                    \
     SB_INLINE void name##_body(BUFFER_PARAMETERS, const type &arguments, const tensor_maps &maps); \
     ENTRY(name, threads, blocks_at_once, BUFFER_PARAMETERS, GRID_CONSTANT(type) arguments,         \
           GRID_CONSTANT(tensor_maps) maps) {                                                       \

@@ -1,13 +1,14 @@
 /* All that differs between CUDA C and OpenCL C in a kernel, beside simd/gpu.h. The build compiles
  * each *.cl file once for each working type, with SB_IN_F32, SB_IN_F64 or SB_IN_I64 defined.
  *
- *     KERNEL(name, type) { RETURN_IF_STOPPED(); ... ARGUMENTS->field ... BUFFER(0) ... SCALAR(0) }
+ *     KERNEL(name, type) { ... ARGUMENTS->field ... BUFFER(0) ... SCALAR(0) ... }
  *
- * That first statement makes a kernel do nothing after a bad index, in its own operator or in an
- * earlier one. The flag never changes while other kernels run, so all threads return or none does.
- * Every thread of a block must reach every BARRIER, so none returns early from a kernel that has
- * one. Such a kernel ends with LEAVE_TOGETHER(). Its barriers are conditional ones, so PoCL 3 would
- * otherwise copy the kernel's end for each way into it, and let thread 0 choose the way for all. */
+ * Every thread of a block must reach every BARRIER, so none returns before the last. Not even all
+ * of them together may: after such a return, PoCL 3 miscompiles what single threads do.
+ *
+ * After a bad index, a kernel's body does not run. On CUDA the kernel tests its queue's stop flag,
+ * which never changes while it runs. On OpenCL it could not return, so the host does not launch it.
+ */
 #ifndef SB_GPU_DIALECT_H
 #define SB_GPU_DIALECT_H
 
@@ -35,12 +36,22 @@
 #define THREAD ((int)threadIdx.x)
 #define BLOCK (values.first_block + blockIdx.x)
 #define BARRIER() ptx::sync_block()
-#define KERNEL_FOR(blocks_at_once, name, type)                                                     \
-    ENTRY(name, SB_GPU_THREADS, ((blocks_at_once) + REGISTERS_IN_VALUE - 1) / REGISTERS_IN_VALUE,  \
-          BUFFER_PARAMETERS, GRID_CONSTANT(type) arguments)
-#define ARGUMENTS (&arguments)
 #define STOP_FLAGS ((const sb_stop_flags *)values.stop_flags)
-#define LEAVE_TOGETHER()
+#define RETURN_IF_STOPPED()                                                                        \
+    if (STOP_FLAGS->is_stopped)                                                                    \
+    return
+#define BUFFER_NAMES buffer0, buffer1, buffer2, buffer3, buffer4, buffer5, buffer6, buffer7, values
+#define GUARDED_KERNEL(name, type, threads, blocks_at_once)                                        \
+    SB_INLINE void name##_body(BUFFER_PARAMETERS, const type &arguments);                          \
+    ENTRY(name, threads, blocks_at_once, BUFFER_PARAMETERS, GRID_CONSTANT(type) arguments) {       \
+        RETURN_IF_STOPPED();                                                                       \
+        name##_body(BUFFER_NAMES, arguments);                                                      \
+    }                                                                                              \
+    SB_INLINE void name##_body(BUFFER_PARAMETERS, const type &arguments)
+#define KERNEL_FOR(blocks_at_once, name, type)                                                     \
+    GUARDED_KERNEL(name, type, SB_GPU_THREADS,                                                     \
+                   ((blocks_at_once) + REGISTERS_IN_VALUE - 1) / REGISTERS_IN_VALUE)
+#define ARGUMENTS (&arguments)
 #define FENCE_FOR_HOST() __threadfence_system()
 #define mul_hi __umul64hi
 #define clz __clz
@@ -55,19 +66,13 @@
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define KERNEL_FOR(blocks_at_once, name, type)                                                     \
     __kernel __attribute__((reqd_work_group_size(SB_GPU_THREADS, 1, 1))) void name(                \
-        BUFFER_PARAMETERS, __constant type *arguments, __global const sb_stop_flags *stop_flags)
+        BUFFER_PARAMETERS, __constant type *arguments)
 #define ARGUMENTS arguments
-#define STOP_FLAGS stop_flags
-#define LEAVE_TOGETHER() barrier(CLK_LOCAL_MEM_FENCE)
 #define FENCE_FOR_HOST() /* which reads only after a wait */
 #endif
 
 /* A kernel leaves registers for at least this many blocks on a multiprocessor. */
 #define KERNEL(name, type) KERNEL_FOR(2, name, type)
-
-#define RETURN_IF_STOPPED()                                                                        \
-    if (STOP_FLAGS->is_stopped)                                                                    \
-    return
 
 #define BUFFER(i) (buffer##i + values.offsets[i])
 #define SCALAR(i) ((real)values.scalars[i])

@@ -41,7 +41,6 @@ SB_INLINE real fold_piece(int kind, bool wide, LOCAL real *scratch, FIXED fold_a
 
 #define FOLD_KERNEL(name, kind, wide)                                                              \
     KERNEL_FOR(4, name, fold_arguments) {                                                          \
-        RETURN_IF_STOPPED();                                                                       \
         SHARED real scratch[TILE_SCRATCH];                                                         \
         FIXED fold_arguments *p = ARGUMENTS;                                                       \
         const piece mine = piece_of(p, BLOCK);                                                     \
@@ -50,7 +49,6 @@ SB_INLINE real fold_piece(int kind, bool wide, LOCAL real *scratch, FIXED fold_a
         if (mine.writes)                                                                           \
             store(BUFFER(1), (int)p->out_dtype, mine.at.of[FOLD_OUT] + mine.part,                  \
                   multiply(SCALAR(0), total));                                                     \
-        LEAVE_TOGETHER();                                                                          \
     }
 
 FOLD_KERNEL(fold_sum, GPU_SUM, false)
@@ -75,7 +73,6 @@ SB_INLINE candidate better(candidate a, uint64_t order, uint64_t position) {
 
 /* Any order of comparisons gives the same winner. */
 KERNEL_FOR(3, find, fold_arguments) {
-    RETURN_IF_STOPPED();
     SHARED uint64_t scratch[SB_GPU_THREADS];
     FIXED fold_arguments *p = ARGUMENTS;
     const int group = (int)p->group;
@@ -105,5 +102,4 @@ KERNEL_FOR(3, find, fold_arguments) {
         store_bits(BUFFER(1), 8, mine.at.of[FOLD_OUT] + mine.part, best.position);
     if (mine.writes && p->parts > 1)
         orders[mine.at.of[FOLD_OUT] + mine.part] = best.order;
-    LEAVE_TOGETHER();
 }

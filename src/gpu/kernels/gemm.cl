@@ -128,7 +128,6 @@ SB_INLINE void multiply_slices(square *sums, int span, LOCAL const real *a, LOCA
 /* ---- Tiles of 64 x 64, for any layout and dtype ---- */
 
 KERNEL(tiles, gemm_arguments) {
-    RETURN_IF_STOPPED();
     enum { DEPTH = SLICE / GEMM_SIDE, BUFFERS = sizeof(real) == 4 ? 2 : 1 };
     SHARED real slices[BUFFERS * 2 * SLICE_ROOM];
     const product job = PRODUCT;
@@ -157,7 +156,6 @@ KERNEL(tiles, gemm_arguments) {
         }
     }
     deliver_tile(job, at, stack, 1);
-    LEAVE_TOGETHER();
 }
 
 /* ---- Wide tiles, for inputs that hold floats in aligned quads, along one axis of depth ---- */
@@ -263,11 +261,9 @@ SB_INLINE void multiply_wide(product job, LOCAL real *buffers, int a_dtype, int 
 
 #define WIDE_KERNEL(name, ...)                                                                     \
     KERNEL(name, gemm_arguments) {                                                                 \
-        RETURN_IF_STOPPED();                                                                       \
         SHARED real buffers[2 * 2 * ROUND_ROOM];                                                   \
         const product job = PRODUCT;                                                               \
         multiply_wide(job, buffers, __VA_ARGS__);                                                  \
-        LEAVE_TOGETHER();                                                                          \
     }
 
 /* In f32, the usual layouts have their own kernels, since a choice in the loop costs issue slots

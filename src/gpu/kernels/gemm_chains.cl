@@ -31,7 +31,6 @@ SB_INLINE float continue_chain(chain_rule rule, LOCAL const factor *a_line,
 
 /* A block takes a tile, so each factor is read and split once for 16 chains. */
 KERNEL(chain_tiles, gemm_arguments) {
-    RETURN_IF_STOPPED();
     SHARED factor a_slice[SIDE * PITCH];
     SHARED factor b_slice[SIDE * PITCH];
     const product job = PRODUCT;
@@ -55,12 +54,10 @@ KERNEL(chain_tiles, gemm_arguments) {
     }
     if (has_output)
         deliver_one(job, at.part, at.batch, row, column, sum);
-    LEAVE_TOGETHER();
 }
 
 /* For matrices so small that a tile would be nearly empty. The depth has at most one axis. */
 KERNEL(lone_chains, gemm_arguments) {
-    RETURN_IF_STOPPED();
     const product job = PRODUCT;
     FIXED gemm_arguments *p = job.p;
     const output_index own = own_output(job);

@@ -4,7 +4,6 @@
 #include "gpu/trees.h"
 
 KERNEL(join_parts, gemm_arguments) {
-    RETURN_IF_STOPPED();
     const product job = PRODUCT;
     FIXED gemm_arguments *p = job.p;
     const output_index own = own_output(job);

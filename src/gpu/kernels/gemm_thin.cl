@@ -90,11 +90,9 @@ SB_INLINE void multiply_thin(product job, LOCAL real *sums, bool wide) {
 
 #define THIN_KERNEL(name, wide)                                                                    \
     KERNEL(name, gemm_arguments) {                                                                 \
-        RETURN_IF_STOPPED();                                                                       \
         SHARED real sums[GEMM_THIN_ROWS * SB_GPU_THREADS];                                         \
         const product job = PRODUCT;                                                               \
         multiply_thin(job, sums, wide);                                                            \
-        LEAVE_TOGETHER();                                                                          \
     }
 
 THIN_KERNEL(thin, false)

@@ -73,7 +73,6 @@ SB_INLINE int64_t search(inputs all, int64_t first, int64_t step) {
 /* Many blocks tell whether a large input has a bad element at all. They cannot stop the queue
  * themselves, since the flag must not change while a kernel's threads are reading it. */
 KERNEL(screen_indices, check_arguments) {
-    RETURN_IF_STOPPED();
     const inputs all = INPUTS;
     if (search(all, BLOCK * SB_GPU_THREADS + THREAD, all.p->screening_blocks * SB_GPU_THREADS) !=
         NO_KEY)
@@ -112,7 +111,6 @@ SB_INLINE void write_report(GLOBAL volatile sb_bad_index *report, inputs all, in
 
 /* One block finds the first bad element. All its threads have read the flag before the barrier. */
 KERNEL(check_indices, check_arguments) {
-    RETURN_IF_STOPPED();
     SHARED int64_t keys[SB_GPU_THREADS];
     const inputs all = INPUTS;
     GLOBAL sb_stop_flags *flags = (GLOBAL sb_stop_flags *)BUFFER(4);
@@ -127,13 +125,11 @@ KERNEL(check_indices, check_arguments) {
         flags->is_stopped = 1;
         write_report((GLOBAL volatile sb_bad_index *)BUFFER(5), all, key, values.node);
     }
-    LEAVE_TOGETHER();
 }
 
 /* Neighbouring threads take neighbouring pieces: of 16 bytes where both ends allow it, else of 1.
  */
 KERNEL_FOR(4, copy_bytes, copy_arguments) {
-    RETURN_IF_STOPPED();
     enum { BLOCK_BYTES = SB_GPU_THREADS * COPY_SHARE };
     GLOBAL char *to = BUFFER(0) + BLOCK * BLOCK_BYTES;
     GLOBAL const char *from = BUFFER(1) + BLOCK * BLOCK_BYTES;

@@ -23,7 +23,6 @@ SB_INLINE share share_of(FIXED move_boxes *boxes, int64_t block) {
 }
 
 KERNEL_FOR(6, move, move_arguments) {
-    RETURN_IF_STOPPED();
     FIXED move_arguments *p = ARGUMENTS;
     FIXED int64_t *strides = p->boxes.strides;
     const share mine = share_of(&p->boxes, BLOCK);
@@ -61,7 +60,6 @@ KERNEL_FOR(6, move, move_arguments) {
 /* Elements of up to four bytes go through a shared tile, so that a warp reads and writes whole
  * lines. The tile's odd pitch keeps both directions free of bank conflicts. */
 KERNEL_FOR(4, transpose, transpose_arguments) {
-    RETURN_IF_STOPPED();
     enum { PITCH = MOVE_TILE + 1, STEP = SB_GPU_THREADS / MOVE_TILE, TURNS = MOVE_TILE / STEP };
     SHARED uint32_t tile[MOVE_TILE * PITCH];
     FIXED transpose_arguments *p = ARGUMENTS;
@@ -92,7 +90,6 @@ KERNEL_FOR(4, transpose, transpose_arguments) {
         if (lane < width && first + turn * STEP < height)
             store_bits(out, size, turn * STEP * p->out_pitch,
                        tile[lane * PITCH + first + turn * STEP]);
-    LEAVE_TOGETHER();
 }
 
 #endif

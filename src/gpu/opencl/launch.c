@@ -85,7 +85,6 @@ static int queue_kernel(const sb_queue *queue, const sb_gpu_launch *what, cl_mem
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     const size_t block = SB_GPU_THREADS, grid = block * what->blocks;
     sb_gpu_values values = what->values;
-    cl_mem flags = sb_opencl_buffer(queue->flags, &(size_t){0});
     int code = 0;
     pthread_mutex_lock(&lock);
     for (unsigned i = 0; i < SB_GPU_BUFFERS && !code; i++) {
@@ -99,13 +98,29 @@ static int queue_kernel(const sb_queue *queue, const sb_gpu_launch *what, cl_mem
                 : sb_cl.clSetKernelArg(what->kernel, SB_GPU_BUFFERS + 1, sizeof(cl_mem),
                                        (const void *)&arguments);
     code = code ? code
-                : sb_cl.clSetKernelArg(what->kernel, SB_GPU_BUFFERS + 2, sizeof(cl_mem),
-                                       (const void *)&flags);
-    code = code ? code
                 : sb_cl.clEnqueueNDRangeKernel(queue->handle, what->kernel, 1, NULL, &grid, &block,
                                                0, NULL, event);
     pthread_mutex_unlock(&lock);
     return code ? code : sb_cl.clFlush(queue->handle);
+}
+
+/* OpenCL's kernels do not look at the stop flag, for the reason in dialect.h. So after a kernel
+ * that may have set it, the host waits and reads it. */
+static sb_status read_stop_flag(sb_opencl_queue *own) {
+    sb_stop_flags flags;
+    if (!own->is_flag_unread)
+        return SB_OK;
+    SB_TRY(sb_opencl_copy(&own->queue, SB_TO_HOST, &flags, own->queue.flags, sizeof flags));
+    own->is_flag_unread = false;
+    own->is_stopped = flags.is_stopped;
+    return SB_OK;
+}
+
+static bool is_given_flags(const sb_queue *queue, const sb_gpu_launch *what) {
+    for (int i = 0; i < SB_GPU_BUFFERS; i++)
+        if (what->buffers[i] == queue->flags)
+            return true;
+    return false;
 }
 
 /* The arguments are larger than the 1024 bytes that OpenCL promises, so they go in a buffer. */
@@ -113,6 +128,10 @@ static sb_status launch(sb_queue *queue, const sb_gpu_launch *what) {
     sb_opencl_queue *own = (sb_opencl_queue *)queue;
     cl_event event = NULL;
     int code = 0;
+    SB_TRY(read_stop_flag(own));
+    if (own->is_stopped)
+        return SB_OK;
+    own->is_flag_unread = is_given_flags(queue, what);
     cl_mem arguments =
         sb_cl.clCreateBuffer(sb_cl.context, SB_CL_MEM_READ_ONLY | SB_CL_MEM_COPY_HOST_PTR,
                              what->argument_bytes, (void *)what->arguments, &code);

@@ -23,6 +23,8 @@ extern sb_opencl_device sb_cl;
 typedef struct sb_opencl_queue {
     sb_queue queue;
     size_t staged_bytes; /* of the uploads since the last wait */
+    bool is_flag_unread; /* the latest kernel may have stopped the queue */
+    bool is_stopped;     /* so no kernel is launched until the next wait */
     bool is_timing;
     cl_event first, last; /* of the timed kernels; `last` is NULL until there is a second */
 } sb_opencl_queue;

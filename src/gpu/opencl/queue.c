@@ -34,7 +34,9 @@ void sb_opencl_close_queue(sb_queue *queue) {
 }
 
 sb_status sb_opencl_finish(sb_queue *queue, sb_bad_index *found) {
-    ((sb_opencl_queue *)queue)->staged_bytes = 0;
+    sb_opencl_queue *own = (sb_opencl_queue *)queue;
+    own->staged_bytes = 0;
+    own->is_flag_unread = own->is_stopped = false;
     SB_TRY(sb_opencl_check("finish its work", sb_cl.clFinish(queue->handle)));
     if (queue->may_be_stopped)
         SB_TRY(sb_opencl_copy(queue, SB_TO_HOST, found, queue->report, sizeof *found));

@@ -153,7 +153,6 @@ SB_INLINE void attend(const call *c, LOCAL block_memory *shared, int64_t number,
 
 #define ATTENTION_KERNEL(name, rows)                                                               \
     KERNEL(name, attention_arguments) {                                                            \
-        RETURN_IF_STOPPED();                                                                       \
         SHARED block_memory shared;                                                                \
         FIXED attention_arguments *p = ARGUMENTS;                                                  \
         GLOBAL real *strips = (GLOBAL real *)(BUFFER(7) + BLOCK * p->block_bytes);                 \
@@ -161,7 +160,6 @@ SB_INLINE void attend(const call *c, LOCAL block_memory *shared, int64_t number,
                         is_nan(SCALAR(0)) ? (real)p->usual_scale : SCALAR(0)};                     \
         EACH_ROUND(n, quotient(p->tiles - BLOCK + p->blocks - 1, p->blocks))                       \
         attend(&c, &shared, BLOCK + n * p->blocks, rows);                                          \
-        LEAVE_TOGETHER();                                                                          \
     }
 
 ATTENTION_KERNEL(attend_alone, 1)

@@ -137,13 +137,11 @@ SB_INLINE float sum_column(const call *c, const query *of, int64_t column) {
     return sum;
 }
 
-/* If the queue is stopped, a length may be bad, so no key is read and nothing is written. */
-SB_INLINE void attend(const call *c, GLOBAL char *workspace, LOCAL int64_t *counts, int64_t number,
-                      bool is_stopped) {
+SB_INLINE void attend(const call *c, GLOBAL char *workspace, LOCAL int64_t *counts,
+                      int64_t number) {
     FIXED attention_arguments *p = c->p;
     FIXED attention_view *out = &p->views[AT_OUT];
     query own = find_query(c, number);
-    own.numbers = is_stopped ? 0 : own.numbers;
     number_keys(c, &own, counts);
     BARRIER();
     const float top = weigh_keys(c, &own), nan = with_one_nan(HIGHEST - HIGHEST);
@@ -153,11 +151,11 @@ SB_INLINE void attend(const call *c, GLOBAL char *workspace, LOCAL int64_t *coun
     BARRIER();
     const float total = top < HIGHEST ? own.sums[p->value_depth] : nan;
     const int64_t start = row_offset(out, own.t.at.of[AT_OUT], &own.t, own.own);
-    EACH_SHARED(column, is_stopped ? 0 : p->value_depth) {
+    EACH_SHARED(column, p->value_depth) {
         store(c->out, (int)out->dtype, start + column * out->column,
               sees_any ? own.sums[column] * (1 / total) : 0);
     }
-    if (THREAD == 0 && !is_stopped && p->statistics_place >= 0) {
+    if (THREAD == 0 && p->statistics_place >= 0) {
         const attention_statistics ended = {top < HIGHEST ? top : nan, total};
         ((GLOBAL attention_statistics *)(workspace + p->statistics_place))[number] = ended;
     }
@@ -173,20 +171,16 @@ SB_INLINE void attend(const call *c, GLOBAL char *workspace, LOCAL int64_t *coun
     const call name = {CALL_BUFFERS, (GLOBAL float *)(list + (p->mask.input < 0 ? 0 : p->strip)),  \
                        list, scale_in_base_2(scale)}
 
-/* It has no early return, after which PoCL 3 drops the work that thread 0 does alone. */
 KERNEL_FOR(1, attend_plain, attention_arguments) {
-    const bool is_stopped = STOP_FLAGS->is_stopped;
     SHARED int64_t counts[SB_GPU_THREADS];
     READ_CALL(c);
     EACH_ROUND(n, quotient(p->tiles - BLOCK + p->blocks - 1, p->blocks))
-    attend(&c, BUFFER(7), counts, BLOCK + n * p->blocks, is_stopped);
-    LEAVE_TOGETHER();
+    attend(&c, BUFFER(7), counts, BLOCK + n * p->blocks);
 }
 
 #ifdef __CUDACC__
 /* Computes the queries that a tensor-core kernel has marked. There are usually none. */
 KERNEL_FOR(1, attend_marked, attention_arguments) {
-    RETURN_IF_STOPPED();
     SHARED int64_t counts[SB_GPU_THREADS];
     READ_CALL(c);
     GLOBAL const char *is_marked = BUFFER(7) + p->redo_place;
@@ -197,14 +191,12 @@ KERNEL_FOR(1, attend_marked, attention_arguments) {
         return;
     for (int64_t i = BLOCK; i < p->tiles; i += p->blocks)
         if (is_marked[i])
-            attend(&c, BUFFER(7), counts, i, false);
-    LEAVE_TOGETHER();
+            attend(&c, BUFFER(7), counts, i);
 }
 #endif
 
 /* Finds the run of each row of a mask. Keys are counted in f32, which is exact below 2^24. */
 KERNEL(find_runs, mask_arguments) {
-    RETURN_IF_STOPPED();
     SHARED real scratch[SB_GPU_THREADS];
     FIXED mask_arguments *p = ARGUMENTS;
     const int group = (int)p->group, lane = THREAD & (group - 1);
@@ -228,7 +220,6 @@ KERNEL(find_runs, mask_arguments) {
                                  (int)end};
     if (lane == 0 && row < p->rows.count)
         ((GLOBAL attention_run *)BUFFER(1))[row] = found;
-    LEAVE_TOGETHER();
 }
 
 #endif

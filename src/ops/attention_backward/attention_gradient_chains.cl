@@ -17,7 +17,6 @@ SB_INLINE chain_rule rule_of(FIXED gradient_arguments *p) {
 
 /* A thread for each query. */
 KERNEL(find_query_terms, gradient_arguments) {
-    RETURN_IF_STOPPED();
     const gradient_call c = GRADIENT_CALL;
     FIXED gradient_arguments *p = c.p;
     const int64_t row = BLOCK * SB_GPU_THREADS + THREAD;
@@ -169,11 +168,9 @@ SB_INLINE void differentiate_row(const gradient_call *c, int64_t row, bool of_ke
 
 #define ROWS_KERNEL(name, of_keys)                                                                 \
     KERNEL(name, gradient_arguments) {                                                             \
-        RETURN_IF_STOPPED();                                                                       \
         const gradient_call c = GRADIENT_CALL;                                                     \
         RETURN_IF_ALL_IS_DONE(&c);                                                                 \
         EACH_OWN_ROW(turn) differentiate_row(&c, OWN_ROW(turn), of_keys);                          \
-        LEAVE_TOGETHER();                                                                          \
     }
 
 ROWS_KERNEL(chains_of_queries, false)
@@ -209,7 +206,6 @@ SB_INLINE void sum_quad(const gradient_call *c, int input, int output, int64_t r
 /* Sums the shares of a group's heads, which stand in the places of k and v. No share is -0, so no
  * sum is. */
 KERNEL(sum_over_group, gradient_arguments) {
-    RETURN_IF_STOPPED();
     const gradient_call c = GRADIENT_CALL;
     FIXED gradient_arguments *p = c.p;
     const int64_t quads = (most(p->width, p->value_width) + 3) / 4;

@@ -176,18 +176,14 @@ SB_INLINE void differentiate_key(const gradient_call *c, int64_t row) {
 }
 
 KERNEL(gradient_of_queries, gradient_arguments) {
-    RETURN_IF_STOPPED();
     SHARED real scratch[SB_GPU_THREADS];
     const gradient_call c = GRADIENT_CALL;
     EACH_OWN_ROW(turn) differentiate_query(&c, scratch, OWN_ROW(turn));
-    LEAVE_TOGETHER();
 }
 
 KERNEL(gradients_of_keys, gradient_arguments) {
-    RETURN_IF_STOPPED();
     const gradient_call c = GRADIENT_CALL;
     EACH_OWN_ROW(turn) differentiate_key(&c, OWN_ROW(turn));
-    LEAVE_TOGETHER();
 }
 
 #endif

@@ -117,7 +117,6 @@ SB_INLINE void evaluate(call c, bool wide) {
 
 #define FORMULA_KERNEL(name, wide)                                                                 \
     KERNEL_FOR(3, name, formula_arguments) {                                                       \
-        RETURN_IF_STOPPED();                                                                       \
         const call c = {ARGUMENTS,                                                                 \
                         {BUFFER(0), BUFFER(1), BUFFER(2), BUFFER(3)},                              \
                         {SCALAR(0), SCALAR(1), SCALAR(2)},                                         \

@@ -5,7 +5,6 @@
 #ifdef SB_IN_I64
 
 KERNEL(unpack_rows, unpack_arguments) {
-    RETURN_IF_STOPPED();
     FIXED unpack_arguments *p = ARGUMENTS;
     const offsets at = offsets_at(&p->rows, BLOCK);
     const int size = size_of((int)p->dtype);

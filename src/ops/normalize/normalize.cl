@@ -195,12 +195,10 @@ SB_INLINE void standardize_rows(call c, LOCAL real *scratch, bool wide, int64_t 
 
 #define ROW_KERNEL(blocks_at_once, name, rows, wide, tiles)                                        \
     KERNEL_FOR(blocks_at_once, name, row_arguments) {                                              \
-        RETURN_IF_STOPPED();                                                                       \
         SHARED real scratch[TILE_SCRATCH];                                                         \
         const call c = {                                                                           \
             ARGUMENTS, {BUFFER(0), BUFFER(1), BUFFER(2), BUFFER(3)}, BLOCK, SCALAR(0)};            \
         rows(c, scratch, wide, tiles);                                                             \
-        LEAVE_TOGETHER();                                                                          \
     }
 
 /* The norms hold more in registers, and would spill at the occupancy of the wide softmax. */

@@ -6,7 +6,6 @@
 #ifdef SB_IN_I64
 
 KERNEL(pack, pack_arguments) {
-    RETURN_IF_STOPPED();
     SHARED real scratch[SB_GPU_THREADS];
     FIXED pack_arguments *p = ARGUMENTS;
     const int size = size_of((int)p->dtype), width = (int)p->width, in_pairs = p->dtype == GPU_BF16;
@@ -27,7 +26,6 @@ KERNEL(pack, pack_arguments) {
         least_exponent = least(least_exponent, exchange(scratch, least_exponent, distance));
     if (in_pairs && THREAD == 0) /* after barriers, so the spare line's zeros are there */
         store_bits(panel, 2, p->panel_elements - 32, (uint64_t)least_exponent);
-    LEAVE_TOGETHER();
 }
 
 #endif

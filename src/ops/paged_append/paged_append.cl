@@ -6,7 +6,6 @@
 #ifdef SB_IN_I64
 
 KERNEL(append, append_arguments) {
-    RETURN_IF_STOPPED();
     SHARED real scratch[SB_GPU_THREADS];
     FIXED append_arguments *p = ARGUMENTS;
     const int64_t token = BLOCK,
@@ -22,7 +21,6 @@ KERNEL(append, append_arguments) {
         store_bits(BUFFER(0), (int)p->size, place + at.of[0],
                    load_bits(BUFFER(1), (int)p->size, token * p->token_stride + at.of[1]));
     }
-    LEAVE_TOGETHER();
 }
 
 #endif

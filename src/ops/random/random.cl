@@ -17,7 +17,6 @@ SB_INLINE real unit_number(uint64_t seed, int64_t n, sb_drawing kind, int digits
 }
 
 KERNEL(fill, fill_arguments) {
-    RETURN_IF_STOPPED();
     FIXED fill_arguments *p = ARGUMENTS;
     const int64_t i = BLOCK * SB_GPU_THREADS + THREAD,
                   n = (int64_t)values.scalars[SB_FILL_OFFSET] + i;
@@ -88,7 +87,6 @@ SB_INLINE uint64_t sum_of(GLOBAL const uint64_t *weights, int count) {
 }
 
 KERNEL(sample, sample_arguments) {
-    RETURN_IF_STOPPED();
     SHARED uint64_t scratch[SB_GPU_THREADS];
     FIXED sample_arguments *p = ARGUMENTS;
     const int64_t first = THREAD * p->each;
@@ -147,7 +145,6 @@ KERNEL(sample, sample_arguments) {
         if (token >= 0)
             store_bits(BUFFER(0), 8, at.of[SB_SAMPLE_OUT], (uint64_t)token);
     }
-    LEAVE_TOGETHER();
 }
 
 #endif

@@ -8,7 +8,6 @@
 
 #ifdef SB_IN_F32
 KERNEL(frequencies, rope_arguments) {
-    RETURN_IF_STOPPED();
     const int64_t pair = BLOCK * SB_GPU_THREADS + THREAD, pairs = ARGUMENTS->pairs;
     if (pair < pairs)
         ((GLOBAL float *)BUFFER(0))[pair] =
@@ -17,7 +16,6 @@ KERNEL(frequencies, rope_arguments) {
 #endif
 
 KERNEL_FOR(4, rotation, rope_arguments) {
-    RETURN_IF_STOPPED();
     FIXED rope_arguments *p = ARGUMENTS;
     const int64_t number = BLOCK * SB_GPU_THREADS + THREAD, slot = quotient(number, p->lanes);
     const int64_t lane = number - slot * p->lanes, row = quotient(slot, p->batches);
