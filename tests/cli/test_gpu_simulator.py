@@ -43,6 +43,7 @@ def launch(tmp_path_factory):
         ("misaligned_vector", MISALIGNED, "mistakes_sm90.cu"),
         ("read_before_barrier", LAUNCH_FAILED, "a race"),
         ("write_before_barrier", LAUNCH_FAILED, "a race"),
+        ("barrier_in_two_branches", LAUNCH_FAILED, "use a named barrier"),
         ("lanes_unsynchronised", LAUNCH_FAILED, "a race"),
         ("copy_not_waited_for", LAUNCH_FAILED, "without waiting for a copy"),
         ("load_not_waited_for", LAUNCH_FAILED, "a race"),

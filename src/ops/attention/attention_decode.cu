@@ -6,7 +6,8 @@
 
 enum {
     DOT_PITCH = SB_KEY_BLOCK + 8, /* which puts neighbouring heads in different banks */
-    DOTS_READ_BARRIER = 1
+    DOTS_WRITTEN_BARRIER = 1,
+    DOTS_READ_BARRIER
 };
 
 /* Block i of k, or of v, goes to slot i % SLOTS. */
@@ -62,7 +63,7 @@ SB_INLINE void find_dots(const tile_call &c, const decode_tile &tile, uint32_t s
         if (block > 0)
             sync_threads(DOTS_READ_BARRIER, DECODE_THREADS);
         own.write(dots, DOT_PITCH, DECODE_HEADS);
-        sync_block();
+        sync_threads(DOTS_WRITTEN_BARRIER, DECODE_THREADS);
     }
 }
 
@@ -83,7 +84,7 @@ SB_INLINE void sum_values(const tile_call &c, const decode_tile &tile, uint32_t 
     ROLLED
     for (int block = 0; block < tile.blocks.count; block++) {
         wait_copies<SLOTS - 2>();
-        sync_block();
+        sync_threads(DOTS_WRITTEN_BARRIER, DECODE_THREADS);
         float scores[16];
         read_dots(scores, dots, DOT_PITCH, DECODE_HEADS);
         if (block + 1 < tile.blocks.count)

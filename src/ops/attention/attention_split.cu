@@ -37,7 +37,8 @@ template <int DTYPE, int HEAD_WIDTH> SB_INLINE void find_dots(const tile_call &c
 enum {
     VALUE_PITCH = 2 * SPLIT_COLUMNS,
     VALUE_ROUNDS = 4, /* one in use, the next, and two on their way */
-    WEIGHING_BARRIER = 1
+    WEIGHING_BARRIER = 1,
+    ROUND_BARRIER
 };
 
 struct weighed_block {
@@ -123,7 +124,7 @@ SB_INLINE void weigh_rounds(const tile_call &c, const decode_tile &tile, split_m
             weighed.tops[factor_head()] = softmax.top[0];
         }
         wait_copies<VALUE_ROUNDS - 2>();
-        sync_block();
+        sync_threads(ROUND_BARRIER, SPLIT_THREADS);
     }
     wait_copies<0>();
 }
@@ -135,7 +136,7 @@ SB_INLINE void sum_rounds(const tile_call &c, const decode_tile &tile, const spl
     float2 tops = make_float2(ATTENTION_LOWEST_TOP, ATTENTION_LOWEST_TOP);
     ROLLED
     for (int round = 0; round < rounds; round++) {
-        sync_block();
+        sync_threads(ROUND_BARRIER, SPLIT_THREADS);
         SB_UNROLL
         for (int block = 0; block < SPLIT_WARPS; block++) {
             const weighed_block &weighed = memory.blocks[round % 2][block];

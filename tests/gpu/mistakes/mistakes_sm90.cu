@@ -68,6 +68,13 @@ MISTAKE(read_before_barrier) {
     s.read_word(s.thread ^ 32);
 }
 
+MISTAKE(barrier_in_two_branches) {
+    if (s.errs && s.thread < WARPGROUP)
+        sync_block();
+    else
+        sync_block();
+}
+
 MISTAKE(write_before_barrier) {
     s.read_word(s.thread ^ 32);
     if (!s.errs)

@@ -106,10 +106,16 @@ void leave_barriers() {
 
 void sync_warp() { execute_in_warp(do_nothing, nullptr); }
 
-bool sync_block_or(bool x) {
+/* CUDA C++ defines __syncthreads only where the whole block reaches the same call. */
+bool sync_block(bool x, int source_line) {
     Block &block = own_block();
-    block.barriers[0].any |= x;
-    meet(block.barriers[0], block.live, "the block's barrier");
+    Rendezvous &barrier = block.barriers[0];
+    if (barrier.arrived && barrier.source_line != source_line)
+        fail("threads meet at the block's barrier from lines %d and %d; use a named barrier",
+             barrier.source_line, source_line);
+    barrier.source_line = source_line;
+    barrier.any |= x;
+    meet(barrier, block.live, "the block's barrier");
     return self->any;
 }
 

@@ -46,7 +46,7 @@ uint64_t shuffle(uint64_t x, int lane);
 uint32_t lanes_where(bool x);
 int32_t reduce(Reduction reduction, int32_t x);
 void sync_warp();
-bool sync_block_or(bool x);
+bool sync_block(bool x, int source_line); /* returns whether x holds in any thread */
 void sync_threads(int id, int count, bool waits);
 void sync_cluster();
 void set_registers(int count);

@@ -60,6 +60,7 @@ template <class Work> struct Groups {
 /* Where threads wait for each other. */
 struct Rendezvous {
     int arrived = 0, expected = 0;
+    int source_line = 0; /* at which they wait, if it is the block's barrier */
     bool any = false;
     Clock clock;
     std::vector<Thread *> waiting;

@@ -43,9 +43,9 @@ inline bool all_lanes(bool x) { return !lanes_where(!x); }
 inline int warp_min(int x) { return sim::reduce(sim::Reduction::MIN, x); }
 inline int warp_max(int x) { return sim::reduce(sim::Reduction::MAX, x); }
 inline uint32_t warp_or(uint32_t x) { return sim::reduce(sim::Reduction::OR, x); }
-using sim::sync_block_or;
 using sim::sync_warp;
-inline void sync_block() { sync_block_or(false); }
+inline bool sync_block_or(bool x, int line = __builtin_LINE()) { return sim::sync_block(x, line); }
+inline void sync_block(int line = __builtin_LINE()) { sim::sync_block(false, line); }
 inline void sync_threads(int id, int count) { sim::sync_threads(id, count, true); }
 inline void arrive_threads(int id, int count) { sim::sync_threads(id, count, false); }
 
