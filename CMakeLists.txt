@@ -12,6 +12,7 @@ option(SAMEBITS_STANDARDS "Build libsamebits_blas and libsamebits_tapp" ${PROJEC
 option(SAMEBITS_PYTHON "Build the Python package, and the command" OFF)
 option(SAMEBITS_GPU "Build the GPU kernels, for OpenCL; that takes no other tools" ON)
 option(SAMEBITS_CUDA "Build them for CUDA too, with nvcc" OFF)
+set(SAMEBITS_CUDA_CAPABILITY "" CACHE STRING "Build them only for this compute capability, such as 90")
 option(SAMEBITS_MPI "Let libsamebits_dist load Open MPI; building needs none" ON)
 option(SAMEBITS_TESTS "Build the tests" OFF)
 option(SAMEBITS_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})

@@ -96,7 +96,8 @@ if ((pkg == 0 || demo + run + archive + python > 0)); then
     read -ra cmake_args <<<"${CMAKE_ARGS:-}"
     cmake -S . -B "$build" -G Ninja --log-level=WARNING --no-warn-unused-cli "${parts[@]}" \
         -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DSAMEBITS_TESTS=$run -DSAMEBITS_PYTHON=$((python)) \
-        -DPython_EXECUTABLE="$interpreter" ${cmake_args[@]+"${cmake_args[@]}"} >&2
+        -DPython_EXECUTABLE="$interpreter" -DSAMEBITS_CUDA_CAPABILITY= \
+        ${cmake_args[@]+"${cmake_args[@]}"} >&2
     cmake --build "$build" ${jobs:+-j "$jobs"} >&2
 fi
 

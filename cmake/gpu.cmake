@@ -1,12 +1,16 @@
 # Embeds the GPU programs in the library. A *.cl file is embedded once for each working type, as
 # OpenCL C. With SAMEBITS_CUDA, it and each *.cu file are also embedded as nvcc's code: for sm_90a
 # if the name ends in _sm90, and otherwise for sm_80 and sm_90, with PTX for later GPUs.
+# SAMEBITS_CUDA_CAPABILITY narrows that to the machine code of one kind of GPU.
 
 if(SAMEBITS_CUDA OR SAMEBITS_SIMULATE_CUDA)
   set(SAMEBITS_WITH_CUDA ON)
   find_program(SAMEBITS_NVCC nvcc PATHS /usr/local/cuda/bin)
   if(NOT SAMEBITS_GPU OR (NOT SAMEBITS_NVCC AND NOT SAMEBITS_SIMULATE_CUDA))
     message(FATAL_ERROR "The CUDA kernels need NVIDIA's nvcc on PATH, and a build with GPUs.")
+  endif()
+  if(NOT SAMEBITS_CUDA_CAPABILITY MATCHES "^([89][0-9]|1[0-9][0-9])?$")
+    message(FATAL_ERROR "SAMEBITS_CUDA_CAPABILITY is a number from 80 up, such as 90 for an H100.")
   endif()
   get_filename_component(toolkit "${SAMEBITS_NVCC}/../.." ABSOLUTE)
   get_filename_component(real_nvcc "${SAMEBITS_NVCC}" REALPATH)
@@ -24,19 +28,32 @@ function(samebits_program_types result source)
   endif()
 endfunction()
 
-# Adds the rule for one fat binary. In a simulated build, it holds only its own name.
-function(samebits_compile_cuda stem source type)
+# Sets `result` to nvcc's options for a program's targets. It is empty if no GPU will load it.
+function(samebits_cuda_targets result source)
   if(SAMEBITS_SIMULATE_CUDA)
+    set(targets "")
+  elseif(source MATCHES "_sm90\\.cu$")
+    set(targets -gencode=arch=compute_90a,code=sm_90a)
+    if(SAMEBITS_CUDA_CAPABILITY AND NOT SAMEBITS_CUDA_CAPABILITY EQUAL 90)
+      set(targets "")
+    endif()
+  elseif(SAMEBITS_CUDA_CAPABILITY)
+    set(targets -gencode=arch=compute_80,code=sm_${SAMEBITS_CUDA_CAPABILITY})
+  else()
+    set(targets -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_80,code=sm_90
+                -gencode=arch=compute_80,code=compute_80)
+  endif()
+  set(${result} ${targets} PARENT_SCOPE)
+endfunction()
+
+# Adds the rule for one fat binary. With no targets, it holds only its own name.
+function(samebits_compile_cuda stem source type)
+  samebits_cuda_targets(targets ${source})
+  if(NOT targets)
     get_filename_component(name ${stem} NAME)
     add_custom_command(OUTPUT ${stem}.fatbin VERBATIM
       COMMAND ${CMAKE_COMMAND} -E echo "a placeholder for ${name}" > ${stem}.fatbin)
     return()
-  endif()
-  if(source MATCHES "_sm90\\.cu$")
-    set(targets -gencode=arch=compute_90a,code=sm_90a)
-  else()
-    set(targets -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_80,code=sm_90
-                -gencode=arch=compute_80,code=compute_80)
   endif()
   add_custom_command(OUTPUT ${stem}.fatbin DEPENDS ${source} DEPFILE ${stem}.fatbin.d VERBATIM
     COMMAND ${CMAKE_COMMAND} -E echo "compiling ${source}"
