@@ -47,6 +47,7 @@ torch_tests() {
 # Installs nvcc and NVIDIA's headers, and sets $nvidia to the folder that has bin and include.
 nvidia_tools() {
     python_tools 'nvidia-cuda-nvcc==13.0.*' 'nvidia-cuda-runtime==13.0.*' 'nvidia-cuda-cccl==13.0.*' \
-        'nvidia-cuda-crt==13.0.*' 'nvidia-nvvm==13.0.*' 'nvidia-cublas==13.0.*'
+        'nvidia-cuda-crt==13.0.*' 'nvidia-nvvm==13.0.*' 'nvidia-cublas==13.0.*' \
+        'nvidia-cuda-cuobjdump==13.2.*' 'nvidia-cuda-nvdisasm==13.2.*'
     nvidia=$(echo "$PWD"/build-ci/venv/lib/python3*/site-packages/nvidia/cu13)
 }
