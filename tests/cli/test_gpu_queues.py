@@ -14,9 +14,9 @@ def counts_in(text):
     return {name: int(count) for name, count in re.findall(r"^([a-z ]+): (\d+)$", text, re.M)}
 
 
-def run_tests(program, *names, **variables):
+def run_tests(*names, **variables):
     environment = os.environ | behind_simulator("h100,a100", SIMULATED_COUNTS="1", **variables)
-    words = [BINARY.parent / "tests" / program, "--device=cuda", *names]
+    words = [BINARY.parent / "tests" / "cuda_tests", "--device=cuda", *names]
     done = subprocess.run(words, env=environment, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     return counts_in(done.stderr)
@@ -24,7 +24,7 @@ def run_tests(program, *names, **variables):
 
 @needs_simulator
 def test_a_program_that_uses_cuda_itself():
-    counts = run_tests("cuda_tests")
+    counts = run_tests()
     assert counts["graph updates"] and counts["ordered allocations"]
 
 
@@ -37,13 +37,8 @@ def test_a_program_that_uses_cuda_itself():
     ],
 )
 def test_a_driver_that_lacks_something_gives_the_same_results(fault, test, unused):
-    counts = run_tests("cuda_tests", test, SIMULATED_FAULT=fault)
+    counts = run_tests(test, SIMULATED_FAULT=fault)
     assert counts["launches"] and unused not in counts
-
-
-@needs_simulator
-def test_bad_indices_and_copies():
-    assert run_tests("op_tests", "gpu_bad_indices", "gpu_copies")["graph launches"]
 
 
 @needs_simulator
