@@ -4,6 +4,7 @@
  * role in f32, f64 and bf16. */
 #include "base/thresholds.h"
 #include "base/tuning.h"
+#include "core/arithmetic.h"
 #include "hardening/resize.h"
 #include "runtime/table.h"
 
@@ -99,7 +100,8 @@ static sb_status run_everywhere(const check_case *call, const char *text, sb_dty
     }
     if (indices)
         check_case_fill(call, false);
-    sb_options options = {sizeof options, SB_LEVEL_BATCH, choices % 8 ? 1 : 3, .device = SB_CPU};
+    sb_options options = {sizeof options, SB_LEVEL_BATCH, choices % 8 ? 1 : 3, .device = SB_CPU,
+                          .arithmetic = (int)((choices >> 48) % SB_ARITHMETIC_COUNT)};
     sb_bypass_cache_bytes = choices >> 3 & 1 ? INT64_MAX : 0;
     sb_override_tuning((int)(choices % SB_FAMILY_COUNT));
     for (; sb_isa_name((sb_isa)options.isa); options.isa++) {

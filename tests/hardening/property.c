@@ -2,6 +2,7 @@
  * A case depends on its number alone, so `property 1 N` repeats case N. */
 #include "base/thresholds.h"
 #include "base/tuning.h"
+#include "core/arithmetic.h"
 #include "hardening/resize.h"
 
 #include <inttypes.h>
@@ -73,10 +74,12 @@ static bool holds(int64_t number, int op_count) {
     check_case call;
     char text[CASE_BYTES];
     sb_dtype dtype;
+    const int arithmetic = (int)below(&seed, SB_ARITHMETIC_COUNT);
+    sb_set(SB_SCOPE_THREAD, SB_SETTING_ARITHMETIC, arithmetic); /* for the reference */
     while (!draw_call(&call, op, text, &dtype, &seed))
         continue;
     sb_options options = {sizeof options, (int)below(&seed, 2) + SB_LEVEL_STRONG,
-                          (int)below(&seed, 8) + 1, .device = SB_CPU};
+                          (int)below(&seed, 8) + 1, .device = SB_CPU, .arithmetic = arithmetic};
     do
         options.isa = (int)below(&seed, SB_ISA_NEON + 1);
     while (!sb_isa_available((sb_isa)options.isa));
@@ -85,8 +88,9 @@ static bool holds(int64_t number, int op_count) {
     sb_override_tuning((int)below(&seed, SB_FAMILY_COUNT));
     const sb_status status = check_case_compare(&call, &options, below(&seed, 3) ? &seed : NULL);
     if (status != SB_OK)
-        printf("FAIL case %" PRId64 ": %s '%s' in %s: %s\n", number, op->name, text,
-               sb_dtype_name(dtype), sb_last_error());
+        printf("FAIL case %" PRId64 ": %s '%s' in %s under %s: %s\n", number, op->name, text,
+               sb_dtype_name(dtype), sb_arithmetic_name((sb_arithmetic)arithmetic),
+               sb_last_error());
     check_case_close(&call);
     return status == SB_OK;
 }
