@@ -9,6 +9,8 @@ set(common -std=c++17 -march=native -fno-fast-math -ffp-contract=off -fno-math-e
 file(GLOB driver_sources CONFIGURE_DEPENDS *.cpp)
 add_library(simulated_driver SHARED ${driver_sources})
 target_include_directories(simulated_driver SYSTEM PRIVATE ${SAMEBITS_CUDA_HEADERS})
+set_property(SOURCE tensor_core.cpp PROPERTY INCLUDE_DIRECTORIES
+             ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(simulated_driver PRIVATE ${common} -O2 -fno-semantic-interposition
                        -Wall -Wextra -Wshadow $<$<BOOL:${SAMEBITS_WERROR}>:-Werror>)
 set_property(SOURCE modules.cpp PROPERTY COMPILE_DEFINITIONS

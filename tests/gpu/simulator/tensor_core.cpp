@@ -2,6 +2,7 @@
 #include "tensor_core.h"
 
 #include "instructions.h"
+#include "simd/half.h"
 
 #include <cstring>
 
@@ -115,15 +116,11 @@ void multiply_tile(const TensorCore &core, bool is_f16, const uint16_t (&a)[MMA_
 }
 
 uint16_t narrow(bool is_f16, float x) {
-    const auto bits = __builtin_bit_cast(uint32_t, x);
-    if (x != x)
-        return CANONICAL_NAN >> 16;
-    return is_f16 ? __builtin_bit_cast(uint16_t, (_Float16)x)
-                  : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    return x != x ? CANONICAL_NAN >> 16 : is_f16 ? sb_to_f16(x) : sb_to_bf16(x);
 }
 
 float widen_f16(uint16_t bits) {
-    const float x = __builtin_bit_cast(_Float16, bits);
+    const float x = sb_from_f16(bits);
     return x == x ? x : __builtin_bit_cast(float, (int)CANONICAL_NAN);
 }
 
