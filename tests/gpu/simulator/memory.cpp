@@ -92,7 +92,7 @@ CUresult cuMemFreeHost(void *memory) { return free_now(memory, true); }
 
 /* Whatever is written before the stream gets here is lost, at each launch if it is a graph's. */
 CUresult cuMemAllocAsync(CUdeviceptr *address, size_t bytes, CUstream stream) {
-    void *memory;
+    void *memory = nullptr;
     SIM_REQUIRE(!sim::has_fault("no memory pools"), CUDA_ERROR_NOT_SUPPORTED);
     SIM_TRY(sim::allocate(sim::current_gpu(), bytes, &memory));
     if (CUgraph graph = sim::graph_of(stream))
