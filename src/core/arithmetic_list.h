@@ -17,6 +17,7 @@ enum { SB_LEAST_F32_EXPONENT = -126, SB_LEAST_F16_EXPONENT = -14 };
 /* Attention's online softmax. */
 enum { SB_KEY_BLOCK = 64 };
 #define SB_LOG2_E_F32 0x1.715476p0f
+#define SB_LEAST_BIAS (-0x1.fffffep127f) /* in base 2: the lowest finite f32 */
 #define SB_LEAST_WEIGHT_EXPONENT (-125.0f)
 #define SB_F16_WEIGHT_GAIN 0x1p15f
 

@@ -19,7 +19,9 @@ typedef struct sb_online_softmax {
 
 /* t, from chain(q, k). A bias of +0 stands for none, since no later step sees a zero's sign. */
 static inline float sb_reference_score(float dot, double scale, float bias) {
-    return dot * sb_scale_in_base_2(scale) + bias * SB_LOG2_E_F32;
+    const float in_base_2 = bias * SB_LOG2_E_F32;
+    return dot * sb_scale_in_base_2(scale) +
+           (in_base_2 < SB_LEAST_BIAS ? SB_LEAST_BIAS : in_base_2);
 }
 
 /* Writes the result's `width` columns to `out`. The values are [key][width]. */

@@ -145,6 +145,12 @@ SB_RARE float chain_in_memory(chain_rule rule, GLOBAL const char *a, int64_t a_a
 /* The contract's scale2. */
 SB_INLINE float scale_in_base_2(double scale) { return (float)(scale * 0x1.71547652b82fep0); }
 
+/* What a mask's bias adds to a score. A NaN stays one. */
+SB_INLINE float bias_in_base_2(float bias) {
+    const float product = bias * SB_LOG2_E_F32;
+    return product < SB_LEAST_BIAS ? SB_LEAST_BIAS : product;
+}
+
 /* The contract's [x], where `dtype` is bf16 or f16. */
 SB_INLINE float rounded_to(int dtype, float x) {
     return dtype == GPU_F16 ? from_f16(to_f16(x)) : sb_from_bf16(sb_to_bf16(x));

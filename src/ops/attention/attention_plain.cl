@@ -83,7 +83,7 @@ SB_INLINE float score(const call *c, const query *of, int64_t key) {
     const float dot = chain_in_memory(
         of->rule, c->q, row_offset(q, of->t.at.of[AT_Q], &of->t, of->own), q->column, c->k,
         key_offset(c, k, of->t.at.of[AT_K], &of->t, key), k->column, p->depth, 0);
-    return dot * c->scale + (p->mask.input < 0 ? 0 : mask_at(c, of, key).bias * SB_LOG2_E_F32);
+    return dot * c->scale + (p->mask.input < 0 ? 0 : bias_in_base_2(mask_at(c, of, key).bias));
 }
 
 /* Turns the strip into the weights e, and returns the last top. */

@@ -27,9 +27,12 @@ static void add_biases(float *scores, const sb_query_tile *tile, int row,
     for (int key = 0; !adjacent && key < block->count; key++)
         biases[key] =
             real_load_as(sb_offset(mask, view->dtype, positions[key] * stride), view->dtype);
-    for (int key = 0; key < SB_KEY_BLOCK; key += LANES)
+    for (int key = 0; key < SB_KEY_BLOCK; key += LANES) {
+        const vec bias = vec_load(biases + key) * vec_splat(SB_LOG2_E_F32),
+                  least = vec_splat(SB_LEAST_BIAS);
         vec_store(scores + key,
-                  vec_load(scores + key) + vec_load(biases + key) * vec_splat(SB_LOG2_E_F32));
+                  vec_load(scores + key) + vec_select(is_less(bias, least), least, bias));
+    }
 }
 
 void SB_KERNEL(sb_score_block)(const chain_worker *worker, const sb_query_tile *tile,

@@ -70,7 +70,7 @@ SB_INLINE chained_pair find_pair(const gradient_call *c, query_head of, int64_t 
             .total;
     const float t =
         chain_rows(c, of, IN_Q, query, IN_K, key, p->width) * scale_in_base_2(c->scale) +
-        bias * SB_LOG2_E_F32;
+        bias_in_base_2(bias);
     const float u = chain_rows(c, of, IN_GRAD, query, IN_V, key, p->value_width);
     const float probability = rounded_to(dtype, softmax_weight(dtype, t - terms.top)) * (1 / total);
     made.p = rounded_to(dtype, probability);

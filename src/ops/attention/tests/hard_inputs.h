@@ -122,7 +122,7 @@ static inline void mask_a_band(const hard_operands *in, int first, int slope) {
 static inline void plant_causal_mask(const hard_operands *in) { mask_a_band(in, 5, 0); }
 static inline void plant_window_mask(const hard_operands *in) { mask_a_band(in, 2, 1); }
 
-/* A bias just above the lowest hides nothing, although the score overflows to -inf. */
+/* A bias just above the lowest hides nothing, although it would overflow in base 2. */
 static inline void plant_extreme_biases(const hard_operands *in) {
     const double lowest = sb_lowest_finite(in->mask.dtype);
     fill_view(tokens_of(in->mask, 0, 1), 0.9 * lowest);

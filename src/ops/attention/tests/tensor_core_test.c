@@ -35,6 +35,17 @@ static void compare_hard_input(const trial *with) {
     check_case_close(&call);
 }
 
+/* Some models pad with a bias that is nearly the lowest f32, which overflows in base 2. */
+static void test_huge_bias(const trial *with) {
+    test_stats *stats = with->stats;
+    check_case call;
+    open_call(with, &call, "attention", "[1,1,W] [1,1,W] [1,1,W] f32[1,1]");
+    fill_view(call.tensors[V + 1], -2.3819763e38);
+    run_call(with, &call);
+    TEST_ASSERT(same_numbers(result_of(&call), call.tensors[V]));
+    check_case_close(&call);
+}
+
 /* One causal sequence, whose rows every other way of asking must reproduce. */
 typedef struct prefill {
     const trial *with;
@@ -137,6 +148,7 @@ static void test_dense(sb_stream *stream, test_stats *stats) {
         "[70,1,W] [1,70,W] [1,70,W]", "[2,2,128] [1,66,128] [1,66,128] causal=1",
         "[3,300] [9,300] [9,150]", NULL};
     sweep_seeded_calls(stream, stats, seeded);
+    run_trials(stream, stats, "a lone key with a huge bias gives its value", test_huge_bias, NULL);
     run_against_prefills(stream, stats, "decoding and chunks equal one prefill", test_chunks);
     run_against_prefills(stream, stats, "padding on both sides is invisible", test_padding);
     run_against_prefills(stream, stats, "grouped heads equal repeated ones", test_repeated_heads);
