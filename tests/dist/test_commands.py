@@ -61,7 +61,7 @@ def test_a_failure_is_told_once(command, execute, operands, tmp_path):
         assert done.stderr.count("samebits: ") == 1 and message in done.stderr
     first = [COMMAND, *operands, "--shard", "k"]
     for second, message in [
-        ([*first, "--level", 2], "level 3, numerics version 2; but rank 1"),
+        ([*first, "--level", 2], "3, arithmetic ieee, numerics version 2; but rank 1"),
         ([str(word).replace("w.npy", "absent.npy") for word in first], "on rank 1: "),
         ([str(word).replace("w.npy", "other.npy") for word in first], "input 1, whose digest"),
     ]:
