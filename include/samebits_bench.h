@@ -83,11 +83,16 @@ typedef struct sb_bench_problem {
     sb_tensor operands[SB_MAX_INPUTS + SB_MAX_OUTPUTS]; /* strided, on the CPU; outputs last */
     const sb_attr *attrs;
     int attr_count;
-    sb_options settings;
+    struct {
+        size_t size;
+        int level, threads, isa, device;
+    } first_settings;   /* the start of `settings`, where a plug-in built on 0.1.0 reads them */
     uint32_t packed;    /* bit i: input i is constant, so it may be packed in `open` */
     int cached;         /* time the one-call form, not a plan made in `open` */
     const char *source; /* the peer's `library` or `callable`, or NULL */
     int replayed;       /* time the replay of a graph that holds the call */
+    sb_options settings;
+    int room_for_settings[6];
 } sb_bench_problem;
 
 enum {

@@ -156,3 +156,12 @@ def test_a_plug_in_without_keys_takes_any_but_a_gate(cli):
     ]
     run = Run(cli, [faulty(**config) for config in configs], "--plugin", "keyless.py")
     assert [result["result_code"] for result in run.results] == [0, 1, 1]
+
+
+def test_an_adapter_of_the_first_release_finds_its_fields(cli):
+    source, plugin = ROOT / "tests" / "abi" / "released_adapter.c", cli.directory / "released.so"
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", plugin], check=True)
+    test = operator("linear", framework="released", level=2, threads=3, call="cached")
+    test["config"]["inputs"][1]["packed"] = True
+    run = Run(cli, [test], "--plugin", plugin, "--arithmetic", "hopper")
+    assert "my size, level 2, 3 threads, packed 2, cached 1" in run.failed(2)

@@ -115,6 +115,9 @@ sb_bench_code bench_contender_start(bench_contender *contender, const sb_bench_p
     contender->problem.source = contender->source;
     contender->problem.settings.level = contender->level;
     contender->problem.settings.arithmetic = contender->arithmetic;
+    memcpy(&contender->problem.first_settings, &contender->problem.settings,
+           sizeof problem->first_settings);
+    contender->problem.first_settings.size = sizeof problem->first_settings;
     contender->lane = (bench_lane){.name = contender->name, .work = runner->run};
     BENCH_TRY(runner->open(&contender->problem, contender->way, &contender->lane.state));
     BENCH_TRY(runner->run(contender->lane.state, 1, &(double){-1}));
