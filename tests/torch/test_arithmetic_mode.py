@@ -1,6 +1,7 @@
 """The mode gives the operators' bits under a tensor-core arithmetic, forward and backward."""
 
 import concurrent.futures
+import functools
 import sys
 from unittest import mock
 
@@ -102,6 +103,48 @@ def test_a_later_backward_pass_has_the_arithmetic_of_its_forward(name, dtype):
             assert sb.current_settings().arithmetic == backward
         assert all_same(found, products(x, w, g, forward))
         assert not any(map(same, found, products(x, w, g, backward)))
+
+
+OUTLIVING = PRODUCTS | {
+    "attention": lambda x, w: attend(x, w, w),
+    "convolution": lambda x, w: F.conv1d(x[..., None], w[..., None]),
+    "a reentrant checkpoint": functools.partial(checkpoint, F.linear, use_reentrant=True),
+    "a recomputed constant": functools.partial(
+        checkpoint, lambda x, w: x[:, :1] * (x.detach() @ w.detach().T), use_reentrant=False
+    ),
+}
+
+
+def test_a_backward_pass_after_the_mode_is_refused_unless_its_forward_was_ieee():
+    x, w, g = factors()
+    plain = [run(x, w) for run in OUTLIVING.values()]
+    with sb.settings(arithmetic="hopper"):
+        refused, resumed = [run(x, w) for run in OUTLIVING.values()], F.linear(x, w)
+    sb.torch.disable()
+    for y in plain:
+        y.sum().backward()
+    for y in refused:
+        with pytest.raises(NotReproducibleError, match=r"arithmetic hopper.*the mode is off"):
+            y.sum().backward()
+    with sb.torch.mode():
+        assert all_same(torch.autograd.grad(resumed, (x, w), g), products(x, w, g, "hopper")[1:])
+
+
+@pytest.mark.parametrize("equation", ["bak,nk->abn", "bak,bnk->ban"])
+def test_einsums_gradients_are_tensor_core_products_in_any_layout(equation):
+    x, w, g = (each.detach() for each in factors())
+    if "bnk" in equation:
+        x, w, g = torch.stack([x, 3 * x]), w[None], torch.stack([g, g])
+    else:
+        x, g = x.view(19, 2, -1).transpose(0, 1), g.view(19, 2, -1)
+    found = []
+    for arithmetic, is_transposed in (("hopper", False), ("hopper", True), ("ieee", False)):
+        *leaves, grad = (t.mT.contiguous().mT if is_transposed else t.clone() for t in (x, w, g))
+        leaves = [leaf.requires_grad_() for leaf in leaves]
+        with sb.settings(arithmetic=arithmetic):
+            y = torch.einsum(equation, *leaves)
+        found.append(torch.autograd.grad(y, leaves, grad))
+    assert all_same(found[0], found[1]) and not any(map(same, found[0], found[2]))
 
 
 def test_each_node_keeps_its_own_on_another_thread():
@@ -236,7 +279,17 @@ def test_attention_of_any_shapes_reaches_the_operators(leading, dtype):
     assert all_same(found, torch.autograd.grad(full, operands, expected[1:]))
 
 
-def test_a_windows_mask_gives_the_windows_bits_through_a_checkpoint():
+ATTENDING = {
+    "directly": attend,
+    "a copied mask": lambda q, k, v, mask: attend(q, k, v, mask.clone()),
+    "a widened mask": lambda q, k, v, mask: attend(q, k, v, mask.float()),
+    "a checkpoint": functools.partial(checkpoint, attend, use_reentrant=False),
+    "a reentrant checkpoint": functools.partial(checkpoint, attend, use_reentrant=True),
+}
+
+
+@pytest.mark.parametrize("name", ATTENDING)
+def test_a_windows_mask_gives_the_windows_bits_though_saved_tensors_are_copied(name):
     """Each three keys are alike and their values cancel, so the places of the steps show."""
     q, grad = drawn(2, 2, 90, 8), drawn(2, 2, 90, 8)
     k, v = (drawn(2, 2, 30, 8).repeat_interleave(3, 2) for _ in range(2))
@@ -245,11 +298,20 @@ def test_a_windows_mask_gives_the_windows_bits_through_a_checkpoint():
     is_real = torch.arange(90) >= torch.tensor([[0], [7]])
     mask, window = windows.causal_mask(is_real, 21), {"causal": True, "window": 21}
     with sb.settings(arithmetic="hopper"):
-        y = checkpoint(attend, *operands, mask, use_reentrant=False)
+        with torch.autograd.graph.saved_tensors_hooks(lambda x: x.detach().clone(), lambda x: x):
+            y = ATTENDING[name](*operands, mask)
         assert same(y, sb.attention(*operands, is_real[:, None, None], **window))
-        assert not same(y, attend(*operands, mask.clone()))
+        assert not same(y, attend(*operands, mask == 0))
         expected = sb.attention_backward(grad, *operands, is_real[:, None, None], **window)
-    assert all_same(torch.autograd.grad(y, operands, grad), expected)
+    y.backward(grad)
+    assert all_same([x.grad for x in operands], expected)
+
+
+def test_a_mask_that_only_begins_as_a_windows_is_taken_as_it_is():
+    q, mask = drawn(2, 2, 30, 8), windows.causal_mask(torch.ones(2, 30, dtype=torch.bool), 7)
+    mask[1, 0, 20, 18] = -torch.inf
+    with sb.settings(arithmetic="hopper"):
+        assert same(attend(q, q, q, mask), sb.attention(q, q, q, mask))
 
 
 def test_attention_that_only_f32_steps_could_compute_is_refused():

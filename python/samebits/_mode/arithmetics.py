@@ -2,6 +2,7 @@
 
 The setting belongs to a thread and a stretch of time, and autograd may run a node later or on
 another thread. So each node that may multiply is marked with the arithmetic in force as it is made.
+Once the mode is off, PyTorch's kernels are back, so a node of a tensor-core arithmetic is refused.
 """
 
 import contextlib
@@ -18,6 +19,7 @@ from torch.autograd.function import BackwardCFunction
 
 from .. import _settings
 from .._startup._samebits_startup import after_import
+from .guard import NotReproducibleError
 from .kernels import call
 from .registry import Function
 from .stock import Stock
@@ -26,7 +28,7 @@ from .visible import WATCHING_KEYS
 # PyTorch's own nodes for these multiply matrices in the dtype of the result.
 MULTIPLY_IN_BACKWARD = """
 mm addmm addmm_ bmm baddbmm baddbmm_ addbmm addbmm_ mv addmv addmv_ addr addr_
-_trilinear _grouped_mm linalg_solve_triangular
+convolution _trilinear _grouped_mm linalg_solve_triangular
 """.split()  # noqa: SIM905
 
 _GOVERNED = (torch.bfloat16, torch.float16)
@@ -39,6 +41,7 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
+_is_mode_on = False
 
 
 def current() -> str:
@@ -54,6 +57,15 @@ def is_on_tensor_cores(x: Tensor) -> bool:
     return x.dtype in _GOVERNED and current() != "ieee"
 
 
+def _require_mode(arithmetic: str, *_: Any) -> None:
+    if not _is_mode_on and arithmetic != "ieee":
+        raise NotReproducibleError(
+            f"the forward pass ran under the samebits mode with the arithmetic {arithmetic}, which "
+            "its backward pass cannot have now that the mode is off. Call backward within the "
+            "samebits.torch.mode() block, or within a new one."
+        )
+
+
 def _run_under(arithmetic: str, function: Function, /, *args: Any, **kwargs: Any) -> Any:
     outer, _thread.settled_node = _thread.settled_node, _current_autograd_node()
     earlier = {}
@@ -64,6 +76,12 @@ def _run_under(arithmetic: str, function: Function, /, *args: Any, **kwargs: Any
     finally:
         _settings.restore(_settings.THREAD, earlier)
         _thread.settled_node = outer
+
+
+def _replay(arithmetic: str, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Runs a part of a backward pass whose forward pass had this arithmetic."""
+    _require_mode(arithmetic)
+    return _run_under(arithmetic, function, *args, **kwargs)
 
 
 def call_product(name: str, inputs: tuple[Tensor, ...], out: Any, **attrs: Any) -> Any:
@@ -91,7 +109,9 @@ def marking(stock: Stock, on_cpu: Function | None) -> Function:
             # The node of a write to a view belongs to its base.
             node = (result if result._base is None else result._base).grad_fn
             if node is not None:
-                node.metadata[_MARK] = current()
+                node.metadata[_MARK] = arithmetic = current()
+                if arithmetic != "ieee":
+                    node.register_prehook(functools.partial(_require_mode, arithmetic))
         return result
 
     return kernel
@@ -105,21 +125,31 @@ def _replace(undo: contextlib.ExitStack, owner: type, name: str, function: Funct
     setattr(owner, name, function)
 
 
+@functools.cache
+def _follow_marks_of_functions() -> None:
+    """This stays when the mode goes, since a marked node may outlive it."""
+
+    def following(backward: Function) -> Function:
+        def apply(node: Any, *grads: Any) -> Any:
+            arithmetic = getattr(node, _MARK, None)
+            if not _is_mode_on and arithmetic in (None, "ieee"):
+                return backward(node, *grads)
+            return _replay(arithmetic or current(), backward, node, *grads)
+
+        return apply
+
+    for name in vars(BackwardCFunction).keys() & {"apply", "apply_boxed"}:
+        setattr(BackwardCFunction, name, following(getattr(BackwardCFunction, name)))
+
+
 def _follow_in_functions(undo: contextlib.ExitStack) -> None:
     """The node of an autograd Function, such as ours or a reentrant checkpoint, is Python's."""
 
     def mark(node: Any) -> None:
         setattr(node, _MARK, current())
 
-    def following(backward: Function) -> Function:
-        def apply(node: Any, *grads: Any) -> Any:
-            return _run_under(getattr(node, _MARK, None) or current(), backward, node, *grads)
-
-        return apply
-
     _replace(undo, BackwardCFunction, "__init__", mark)
-    for name in vars(BackwardCFunction).keys() & {"apply", "apply_boxed"}:
-        _replace(undo, BackwardCFunction, name, following(getattr(BackwardCFunction, name)))
+    _follow_marks_of_functions()
 
 
 def _follow_in_checkpoints(undo: contextlib.ExitStack) -> None:
@@ -128,12 +158,19 @@ def _follow_in_checkpoints(undo: contextlib.ExitStack) -> None:
     stock = frame.__init__
 
     def begin(self: Any, recompute: Function, *args: Any, **kwargs: Any) -> None:
-        stock(self, functools.partial(_run_under, current(), recompute), *args, **kwargs)
+        stock(self, functools.partial(_replay, current(), recompute), *args, **kwargs)
 
     _replace(undo, frame, "__init__", begin)
 
 
+def _note_mode(is_on: bool) -> None:
+    global _is_mode_on
+    _is_mode_on = is_on
+
+
 def follow_in_backward(undo: contextlib.ExitStack) -> None:
     """Until `undo` closes, for the parts of a backward pass that are written in Python."""
+    _note_mode(True)
+    undo.callback(_note_mode, False)
     _follow_in_functions(undo)
     undo.callback(after_import("torch.utils.checkpoint", lambda: _follow_in_checkpoints(undo)))
