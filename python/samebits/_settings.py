@@ -5,9 +5,10 @@ import ctypes
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 
+from . import _pools
 from ._library import (
     CPU,
     CUDA,
@@ -22,6 +23,8 @@ from ._library import (
 )
 
 THREAD, PROCESS = 0, 1
+# Those that `settings` or `configure` has set or displaced, on any thread.
+arithmetics_so_far: set[str] = set()
 
 _set = checked("sb_set", c_int, c_int, c_int)
 _get = checked("sb_get", c_int, c_int, c_void_p)
@@ -133,6 +136,37 @@ def restore(scope: int, earlier: dict[int, int]) -> None:
         _set(scope, number, value)
 
 
+def chosen_arithmetic() -> str | None:
+    """The one in force, unless it is the environment's or the default."""
+    is_set = any(stored(scope, "arithmetic") != INHERIT for scope in (THREAD, PROCESS))
+    return arithmetic_in_force() if is_set else None
+
+
+def _adopt_arithmetic(arithmetic: str | None) -> None:
+    """In a pool's worker, in place of whatever the thread that started it had."""
+    for scope in (THREAD, PROCESS):
+        _set(scope, _NUMBERS["arithmetic"], INHERIT)
+    configure(arithmetic=arithmetic)
+
+
+def _capture_arithmetic() -> Callable[[], None]:
+    return functools.partial(_adopt_arithmetic, chosen_arithmetic())
+
+
+def pass_arithmetic_to_pools() -> None:
+    _pools.pass_on(_capture_arithmetic)
+
+
+def _change_for_program(scope: int, **values: object) -> dict[int, int]:
+    """As `change`, for a setting that the program itself asks for."""
+    if values["arithmetic"] is None:
+        return change(scope, **values)
+    pass_arithmetic_to_pools()
+    before, earlier = arithmetic_in_force(), change(scope, **values)
+    arithmetics_so_far.update((before, name_of("arithmetic", stored(scope, "arithmetic"))))
+    return earlier
+
+
 @contextlib.contextmanager
 def settings(
     *,
@@ -145,7 +179,7 @@ def settings(
     overflow: bool | None = None,
 ) -> Iterator[Settings]:
     """Changes settings for the calling thread, within a `with` block."""
-    earlier = change(
+    earlier = _change_for_program(
         THREAD,
         level=level,
         threads=threads,
@@ -172,7 +206,7 @@ def configure(
     overflow: bool | None = None,
 ) -> None:
     """Changes settings for every thread, from now on."""
-    change(
+    _change_for_program(
         PROCESS,
         level=level,
         threads=threads,

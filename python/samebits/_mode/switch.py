@@ -10,7 +10,6 @@ from typing import Literal
 import torch
 
 from .. import _recording, _settings
-from .._library import INHERIT
 from . import arithmetics, children, compiler, guard, ranges, stale, subnormals
 from .overrides import Overrides
 
@@ -79,6 +78,7 @@ def add(request: Request) -> None:
         _requests.append(request)
         _follow_requests()
         _inheritance.pass_on()
+        _settings.pass_arithmetic_to_pools()
         try:
             if is_enabled():
                 subnormals.refuse_if_flushing()
@@ -96,9 +96,7 @@ def withdraw(request: Request | None = None) -> None:
 
 def _describe() -> tuple[object, ...]:
     """The arithmetic, unless the environment gives it, and then the requests."""
-    scopes = (_settings.THREAD, _settings.PROCESS)
-    is_set = any(_settings.stored(scope, "arithmetic") != INHERIT for scope in scopes)
-    return (_settings.arithmetic_in_force() if is_set else None, *_requests)
+    return (_settings.chosen_arithmetic(), *_requests)
 
 
 def _resume(arithmetic: str | None, *requests: Request) -> children.Inheritance:
