@@ -20,6 +20,8 @@ from . import _library, _settings, _tensor
 __all__ = ["GoldenWritten", "assert_same"]
 
 _FORMAT = 2
+# A tensor does not say what computed it, so only this is known.
+_ARITHMETIC = "arithmetic at assert_same"
 _PACKAGES = ("numpy", "torch", "transformers", "sentence_transformers", "tokenizers")
 # The digest that this process has vouched for in each file, under SAMEBITS_GOLDEN=update.
 _accepted: dict[str, str] = {}
@@ -35,7 +37,7 @@ def _versions() -> dict[str, str]:
         "samebits": _library.VERSION,
         "numerics": str(_library.NUMERICS_VERSION),
         "level": str(settings.level),
-        "arithmetic": settings.arithmetic,
+        _ARITHMETIC: settings.arithmetic,
         "python": platform.python_version(),
     }
     if mode := sys.modules.get("samebits._mode.switch"):
@@ -47,9 +49,29 @@ def _versions() -> dict[str, str]:
     }
 
 
+def _possible_arithmetics() -> list[str]:
+    """Those under which this process may have computed a tensor."""
+    return sorted({_settings.arithmetic_in_force(), *_settings.arithmetics_so_far})
+
+
+def _changes(earlier: dict[str, str], possible_then: list[str]) -> str:
+    now, possible_now = _versions(), _possible_arithmetics()
+    changes = [
+        f"{name} {was} -> {now[name]}" for name, was in earlier.items() if now.get(name, was) != was
+    ]
+    if len(possible_then) == len(possible_now) == 1:
+        return f"Changed since it was written: {', '.join(changes) or 'no version'}"
+    return (
+        f"Changed since it was written: {', '.join(changes) or 'perhaps the arithmetic'}\n"
+        f"The golden was computed under {' or '.join(possible_then)}, "
+        f"and this tensor under {' or '.join(possible_now)}."
+    )
+
+
 def _write(path: Path, bits: npt.NDArray[Any], dtype: str) -> None:
     """Writes whole or not at all, through any link. Permissions and other arrays are kept."""
-    about = json.dumps({"format": _FORMAT, "dtype": dtype, "versions": _versions()})
+    origin = {"versions": _versions(), "possible_arithmetics": _possible_arithmetics()}
+    about = json.dumps({"format": _FORMAT, "dtype": dtype, **origin})
     target = Path(os.path.realpath(path))
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
@@ -68,13 +90,17 @@ def _write(path: Path, bits: npt.NDArray[Any], dtype: str) -> None:
         made.replace(target)
 
 
-def _read(path: Path) -> tuple[npt.NDArray[Any], str, dict[str, str]]:
+def _read(path: Path) -> tuple[npt.NDArray[Any], str, dict[str, str], list[str]]:
+    """The bits, the dtype, the versions and the possible arithmetics."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             about = json.loads(str(archive["about"]))
             if about["format"] in (1, _FORMAT):
                 # Format 1 is from when there was one arithmetic.
-                return archive["bits"], about["dtype"], {"arithmetic": "ieee", **about["versions"]}
+                versions = dict(about["versions"])
+                versions.setdefault(_ARITHMETIC, versions.pop("arithmetic", "ieee"))
+                possible = about.get("possible_arithmetics", [versions[_ARITHMETIC]])
+                return archive["bits"], about["dtype"], versions, possible
     except (zipfile.BadZipFile, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is not a golden file of assert_same: {error}") from None
     raise ValueError(f"{path} has format {about['format']}; it needs a newer samebits")
@@ -123,7 +149,7 @@ def assert_same(x: _tensor.Operand, golden_path: str | os.PathLike[str]) -> None
     operand = _tensor.inspected(x)
     bits, dtype = _tensor.bits_of(operand), _library.DTYPES[_tensor.layout_of(operand).dtype]
     if path.exists():
-        golden, golden_dtype, earlier = _read(path)
+        golden, golden_dtype, earlier, possible = _read(path)
         if not (difference := _difference(bits, dtype, golden, golden_dtype)):
             _accept(path, policy, bits, dtype)
             return
@@ -135,15 +161,9 @@ def assert_same(x: _tensor.Operand, golden_path: str | os.PathLike[str]) -> None
                 "Give each its own file. If the second is the right one, remove the file first."
             )
         if policy != "update":
-            now = _versions()
-            changes = [
-                f"{name} {was} -> {now[name]}"
-                for name, was in earlier.items()
-                if now.get(name, was) != was
-            ]
             raise AssertionError(
                 f"the tensor is not the same as {path}: {difference}\n"
-                f"Changed since it was written: {', '.join(changes) or 'no version'}\n"
+                f"{_changes(earlier, possible)}\n"
                 "SAMEBITS_GOLDEN=update accepts the new bits."
             )
     elif policy == "require":

@@ -37,7 +37,7 @@ def test_a_stored_file_opens(monkeypatch, version, arithmetic):
     monkeypatch.setenv("SAMEBITS_GOLDEN", "require")
     path = STORED / f"golden-{version}.npz"
     assert_same(sb.cast(X, dtype="bf16"), path)
-    changed = pytest.raises(AssertionError, match=f"arithmetic {arithmetic} -> ampere")
+    changed = pytest.raises(AssertionError, match=f"at assert_same {arithmetic} -> ampere")
     with sb.settings(arithmetic="ampere"), changed:
         assert_same(sb.cast(X + 1, dtype="bf16"), path)
 
@@ -46,7 +46,19 @@ def test_a_changed_arithmetic_is_named(golden):
     other = golden.with_name("hopper")
     with sb.settings(arithmetic="hopper"), pytest.warns(GoldenWritten):
         assert_same(X, other)
-    with pytest.raises(AssertionError, match="written: arithmetic hopper -> ieee\n"):
+    with pytest.raises(AssertionError, match="written: arithmetic at assert_same hopper -> ieee\n"):
+        assert_same(X + 1, other)
+
+
+def test_a_tensor_from_an_earlier_block_is_not_said_to_be_ieees(golden, monkeypatch):
+    monkeypatch.setattr(sb._settings, "arithmetics_so_far", set())
+    with sb.settings(arithmetic="hopper"):
+        y = sb.cast(X, dtype="f32")
+    with pytest.warns(GoldenWritten):
+        assert_same(y, other := golden.with_name("late"))
+    sb._settings.arithmetics_so_far.clear()  # as in a later run
+    told = "perhaps the arithmetic\nThe golden was computed under hopper or ieee, and .* under ieee"
+    with pytest.raises(AssertionError, match=told):
         assert_same(X + 1, other)
 
 
