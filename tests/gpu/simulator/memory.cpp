@@ -9,9 +9,12 @@
 namespace {
 
 enum { ALIGNMENT = 256 };
-constexpr size_t LARGEST_ALLOCATION = size_t{8} << 30;
+
+/* Of all the GPUs together. It is the host's memory, and a test may allocate until it runs out. */
+constexpr size_t CAPACITY = size_t{1} << 30;
 
 std::mutex lock;
+size_t bytes_in_use;
 auto &allocations = *new std::map<const void *, sim::Allocation, std::greater<>>;
 
 void *pointer_to(CUdeviceptr address) {
@@ -51,18 +54,20 @@ namespace sim {
 CUresult allocate(Gpu *owner, size_t bytes, void **memory) {
     SIM_TRY(check_context());
     SIM_REQUIRE(bytes > 0, CUDA_ERROR_INVALID_VALUE);
-    if (bytes > LARGEST_ALLOCATION || (owner && has_fault("full")) ||
+    const std::lock_guard guard(lock);
+    if (bytes > CAPACITY - bytes_in_use || (owner && has_fault("full")) ||
         posix_memalign(memory, ALIGNMENT, bytes))
         return CUDA_ERROR_OUT_OF_MEMORY;
     memset(*memory, 0xff, bytes);
-    const std::lock_guard guard(lock);
+    bytes_in_use += bytes;
     allocations[*memory] = {(char *)*memory, bytes, owner};
     return CUDA_SUCCESS;
 }
 
 CUresult release(void *memory) {
     const std::lock_guard guard(lock);
-    SIM_REQUIRE(allocations.erase(memory), CUDA_ERROR_INVALID_VALUE);
+    SIM_REQUIRE(allocations.count(memory), CUDA_ERROR_INVALID_VALUE);
+    bytes_in_use -= allocations.extract(memory).mapped().bytes;
     free(memory);
     return CUDA_SUCCESS;
 }
