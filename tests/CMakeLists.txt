@@ -1,7 +1,10 @@
 list(TRANSFORM folders REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0/tests/*_test.c"
      OUTPUT_VARIABLE patterns)
 if(NOT SAMEBITS_OPS)
-  list(APPEND patterns runtime/*.c gpu/*_test.c)
+  list(APPEND patterns runtime/*.c)
+  if(SAMEBITS_GPU)
+    list(APPEND patterns gpu/*_test.c)
+  endif()
 endif()
 file(GLOB test_sources CONFIGURE_DEPENDS ${patterns})
 

@@ -58,10 +58,11 @@ static sb_status list_inputs(const sb_problem *problem, check_arguments *argumen
 
 sb_status sb_gpu_plan_index_check(const sb_problem *problem, sb_planner *planner) {
     check_arguments arguments = {0};
-    sb_gpu_step step = {.program = &sb_program_guard,
-                        .work = SB_WORK_I64,
-                        .buffers = {[CHECK_FLAGS] = {SB_GPU_FLAGS}, {SB_GPU_REPORT}},
-                        .is_unlisted = true};
+    sb_gpu_step step = {
+        .program = &sb_program_guard,
+        .work = SB_WORK_I64,
+        .buffers = {[CHECK_FLAGS] = {.kind = SB_GPU_FLAGS}, {.kind = SB_GPU_REPORT}},
+        .is_unlisted = true};
     SB_TRY(list_inputs(problem, &arguments, &step));
     snprintf((char *)arguments.op_name, sizeof arguments.op_name, "%s", problem->op->info.name);
     int64_t longest = 0;
