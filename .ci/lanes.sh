@@ -34,7 +34,9 @@ python_tools() { tools_in venv "$@"; }
 
 # PyTorch has an environment of its own, since it pins other versions of NVIDIA's packages.
 torch_tools() {
-    tools_in torch torch==2.16.0 transformers==5.27.1 peft==0.22.0 numpy pytest expecttest pillow ml_dtypes "$@"
+    tools_in torch torch==2.16.0 transformers==5.27.1 peft==0.22.0 trl==1.21.0 datasets==5.2.0 \
+        accelerate==1.16.0 timm==1.0.32 torchvision==0.29.2 mpmath==1.3.0 scipy==1.17.1 \
+        numpy pytest expecttest pillow ml_dtypes "$@"
 }
 
 # torch_tests PYTEST_ARGUMENT...: with $tools. A module that Debian's NumPy 1 built cannot run in 2.

@@ -37,6 +37,7 @@ sparse_dim
 
 # The CPU's kernel takes single IEEE operations or integer steps, in a fixed order.
 _SERIAL = """
+_amp_update_scale
 _cummax_helper _cummin_helper _prelu_kernel _prelu_kernel_backward _unique _unique2
 _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d adaptive_max_pool2d
 adaptive_max_pool3d bincount col2im cumprod fmod hardshrink hardshrink_backward hardtanh_backward

@@ -10,7 +10,7 @@ from typing import Literal
 import torch
 
 from .. import _recording, _settings
-from . import arithmetics, children, compiler, guard, ranges, stale, subnormals
+from . import arithmetics, children, compiler, guard, optimizer_forms, ranges, stale, subnormals
 from .overrides import Overrides
 
 Policy = Literal["strict", "lenient", "record"]
@@ -65,6 +65,7 @@ def _follow_requests() -> None:
             _close_fused_paths(_overrides)
             arithmetics.follow_in_backward(_overrides)
             compiler.force_eager(_overrides)
+            optimizer_forms.follow_plain_steps(_overrides)
             subnormals.refuse_flushing(_overrides)
         _installed = wanted
     stale.switch(is_enabled())

@@ -14,6 +14,7 @@ from . import (  # noqa: F401
     moments,
     norm_gradients,
     norms,
+    optimizers,
     products,
     reductions,
     resizing,

@@ -1,0 +1,128 @@
+"""The fused optimisers' operators, which take the steps of the plain ones, and GradScaler's."""
+
+import importlib
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..kernels import float_dtype, require
+from ..registry import Function, replaces
+
+Tensors = list[Tensor]
+
+
+def plain_step(name: str) -> Function:
+    """PyTorch's single-tensor step, from the module of torch.optim that has this name."""
+    module = importlib.import_module(f"torch.optim.{name}")
+    step: Function = getattr(module, f"_single_tensor_{name.removeprefix('_')}")
+    return step
+
+
+def unscale_for_step(grads: Tensors, grad_scale: Tensor | None, found_inf: Tensor | None) -> bool:
+    """Does what GradScaler does before a plain optimiser's step, and says whether to take it."""
+    if found_inf is not None and found_inf.item():
+        return False
+    if grad_scale is not None:
+        inverse = grad_scale.double().reciprocal().float().item()
+        for grad in grads:
+            grad.mul_(inverse)
+    return True
+
+
+@replaces("_amp_foreach_non_finite_check_and_unscale_")
+def check_and_unscale(grads: Tensors, found_inf: Tensor, inv_scale: Tensor) -> None:
+    for number in (found_inf, inv_scale):
+        require(number.numel() == 1 and number.dtype is torch.float32, "single f32 numbers")
+    for grad in grads:
+        float_dtype(grad)
+    inverse = inv_scale.item()
+    for grad in grads:
+        if grad.numel() and not grad.abs().amax().isfinite():
+            found_inf.fill_(1)
+        if inverse != 1:
+            grad.mul_(inverse)
+
+
+def _check(params: Tensors, *others: Tensors) -> None:
+    """Raises, since PyTorch's kernels would read past the end of a smaller tensor."""
+    for tensors in others:
+        if [(x.shape, x.dtype) for x in tensors] != [(x.shape, x.dtype) for x in params]:
+            raise RuntimeError(
+                "a fused optimiser needs a gradient and a state of each parameter's shape and dtype"
+            )
+    for param in params:
+        float_dtype(param)
+
+
+def _before_counting(steps: Tensors) -> Tensors:
+    """A fused operator is given steps that count this one. A plain step does its own counting."""
+    return [step - 1 for step in steps]
+
+
+def _adam(name: str, is_decoupled: bool) -> None:
+    @replaces(name, f"{name}.tensor_lr")
+    @torch.no_grad()
+    def compute(
+        params: Tensors,
+        grads: Tensors,
+        means: Tensors,
+        squares: Tensors,
+        largest_squares: Tensors,
+        steps: Tensors,
+        *,
+        grad_scale: Tensor | None = None,
+        found_inf: Tensor | None = None,
+        **settings: Any,
+    ) -> None:
+        _check(params, grads, means, squares, *[largest_squares] * settings["amsgrad"])
+        if unscale_for_step(grads, grad_scale, found_inf):
+            plain_step("adam")(
+                params, grads, means, squares, largest_squares, _before_counting(steps), None, None,
+                has_complex=False, capturable=False, differentiable=False,
+                decoupled_weight_decay=is_decoupled, **settings,
+            )  # fmt: skip
+
+
+_adam("_fused_adam_", is_decoupled=False)
+_adam("_fused_adamw_", is_decoupled=True)
+
+
+@replaces("_fused_sgd_", "_fused_sgd_.tensor_lr")
+@torch.no_grad()
+def sgd(
+    params: Tensors,
+    grads: Tensors,
+    momenta: Tensors,
+    *,
+    is_first_step: bool,
+    grad_scale: Tensor | None = None,
+    found_inf: Tensor | None = None,
+    **settings: Any,
+) -> None:
+    _check(params, grads, *[momenta] * bool(settings["momentum"]))
+    if unscale_for_step(grads, grad_scale, found_inf):
+        found: list[Any] = [None] * len(momenta) if is_first_step else momenta
+        plain_step("sgd")(params, grads, found, None, None, has_sparse_grad=False, **settings)
+        if is_first_step and settings["momentum"]:
+            torch._foreach_copy_(momenta, found)
+
+
+@replaces("_fused_adagrad_", "_fused_adagrad_.tensor_lr")
+@torch.no_grad()
+def adagrad(
+    params: Tensors,
+    grads: Tensors,
+    sums: Tensors,
+    steps: Tensors,
+    *,
+    grad_scale: Tensor | None = None,
+    found_inf: Tensor | None = None,
+    **settings: Any,
+) -> None:
+    _check(params, grads, sums)
+    if unscale_for_step(grads, grad_scale, found_inf):
+        plain_step("adagrad")(
+            params, grads, sums, _before_counting(steps), None, None,
+            has_sparse_grad=False, differentiable=False, has_complex=False, **settings,
+        )  # fmt: skip
