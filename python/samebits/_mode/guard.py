@@ -11,7 +11,6 @@ class NotReproducibleError(RuntimeError):
     """An operator's bits could vary, and samebits has no kernel for it."""
 
 
-BY_WORKERS = "its order depends on the number of workers; use samebits.torch.tree_sum"
 is_strict = True
 ran_stock: collections.Counter[str] = collections.Counter()
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import torch
 
-from . import forms, guard, interception, passing, recorder, replacements, visible  # noqa: F401
+from . import collectives, forms, guard, interception, passing, recorder, replacements, visible  # noqa: F401
 from .registry import REPLACEMENTS, WHOLES, WRAPPERS, Function, Override
 from .stock import Stock, schema_of
 
@@ -22,7 +22,6 @@ _ELSEWHERE = ("CUDA", "MPS", "XPU", "MTIA", "PrivateUse1", "MkldnnCPU", *(
 ))  # fmt: skip
 # They are registered as compositions of other operators, but compute for themselves.
 _CALL_FBGEMM = ("fbgemm_linear", "quantized_gru", "quantized_lstm", "quantized_rnn")
-_SUM_OVER_WORKERS = ("c10d::allreduce", "c10d::reduce_", "c10d::_reduce_scatter")
 _IN_OUTS_DTYPE = ("cumsum", "mean", "nansum", "prod", "sum")
 _has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 
@@ -115,11 +114,6 @@ def trapped() -> list[tuple[str, str]]:
     return found
 
 
-def _collectives() -> list[str]:
-    names = torch._C._dispatch_get_all_op_names()
-    return [name for name in names if name.startswith(_SUM_OVER_WORKERS)]
-
-
 class Overrides:
     """In force from its making until `remove`."""
 
@@ -133,11 +127,8 @@ class Overrides:
             self._register([(name, "CPU", recorder.kernel_of(Stock(name))) for name in leaves])
             return
         traps = [(name, key, guard.trap(Stock(name, key))) for name, key in trapped()]
-        traps += [
-            (name, "CPU", guard.trap(Stock(name), guard.BY_WORKERS)) for name in _collectives()
-        ]
         visible.define_operators()
-        plain = [*_replacing(), *_out_forms_of_wholes(), *traps]
+        plain = [*_replacing(), *_out_forms_of_wholes(), *collectives.kernels(), *traps]
         plain += [*interception.at_transforms(), *interception.at_vmap()]
         with_keys = [
             *interception.at_autograd(),

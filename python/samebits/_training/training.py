@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn, optim
 
-from .._mode import switch
+from .._mode import collectives, switch
 from .._tensor import digest
 from . import (
     agreement,
@@ -66,6 +66,7 @@ class Training:
             raise ValueError("Training needs an optimiser")
         self.model, self.optimizer, self.seed = model, self.optimizers[0], seed
         self.step = self.position = 0
+        collectives.for_any_workers.add(self)
         self.worker, self.workers = workers.number(), workers.count()
         self._drawing_loops = 0  # of this step: those in which a micro-batch drew a random number
         self._drawing_evaluations = 0  # those of them that ran in eval() mode and gave no gradient
