@@ -7,7 +7,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -c "import numpy; print(numpy.get_i
                 COMMAND_ERROR_IS_FATAL ANY)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/samebits)
 
-file(GLOB native_sources CONFIGURE_DEPENDS native/*.c)
+file(GLOB_RECURSE native_sources CONFIGURE_DEPENDS native/*.c)
 Python_add_library(samebits_python MODULE ${native_sources} $<TARGET_OBJECTS:samebits_io>
                    $<TARGET_OBJECTS:samebits_llm_objects> $<TARGET_OBJECTS:samebits_dist_objects>
                    $<TARGET_OBJECTS:samebits_objects> ${objects})

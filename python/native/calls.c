@@ -1,7 +1,7 @@
 /* Calls and plans. Each starts with an operator's name and a tuple of its inputs, takes the
  * attributes as keywords, and computes without the GIL. */
 #include "core/dtype.h"
-#include "native.h"
+#include "torch/torch.h"
 
 typedef struct request {
     const char *name;
@@ -13,12 +13,6 @@ typedef struct request {
 } request;
 
 static _Thread_local PyObject *current_stream; /* owned; NULL for none */
-
-static struct {
-    int (*parallel_for)(int64_t begin, int64_t end, int64_t grain,
-                        void (*run)(int64_t begin, int64_t end, void *context), void *context);
-    int (*thread_count)(uint32_t *count);
-} torch;
 
 static bool read_request(request *call, PyObject *const *arguments, Py_ssize_t count,
                          Py_ssize_t wanted, PyObject *names) {
@@ -63,33 +57,6 @@ static PyObject *finish(request *call, PyObject *result, bool succeeded) {
         return result;
     Py_XDECREF(result);
     return NULL;
-}
-
-static PyObject *shape_of(const sb_tensor *tensor) {
-    PyObject *shape = PyTuple_New(tensor->rank);
-    for (int axis = 0; shape && axis < tensor->rank; axis++) {
-        PyObject *length = PyLong_FromLongLong(tensor->shape[axis]);
-        if (!length || PyTuple_SetItem(shape, axis, length) != 0)
-            Py_CLEAR(shape);
-    }
-    return shape;
-}
-
-/* The only output, or a tuple of them, from allocate(shape, dtype). */
-static PyObject *allocate_outputs(request *call, PyObject *allocate) {
-    PyObject *all = infer_outputs(call) ? PyTuple_New(call->output_count) : NULL;
-    for (int i = 0; all && i < call->output_count; i++) {
-        PyObject *made = PyObject_CallFunction(allocate, "Ni", shape_of(&call->outputs[i]),
-                                               (int)call->outputs[i].dtype);
-        if (!made || PyTuple_SetItem(all, i, made) != 0 ||
-            !py_add_operand(&call->operands, made, true))
-            Py_CLEAR(all);
-    }
-    if (!all || call->output_count > 1)
-        return all;
-    PyObject *only = Py_NewRef(PyTuple_GetItem(all, 0));
-    Py_DECREF(all);
-    return only;
 }
 
 static PyObject *forward(PyObject *const *arguments, PyObject *names) {
@@ -167,45 +134,44 @@ PyObject *py_call_sharded(PyObject *module, PyObject *const *arguments, Py_ssize
     return made;
 }
 
-typedef struct indexed_task {
-    void (*task)(void *argument, int index);
-    void *argument;
-} indexed_task;
-
-static void run_range(int64_t begin, int64_t end, void *context) {
-    const indexed_task *work = context;
-    for (int64_t index = begin; index < end; index++)
-        work->task(work->argument, (int)index);
+/* `how` is None for the usual dtype, another dtype, or a function of the shape and that dtype. */
+static PyObject *add_new_output(request *call, const sb_tensor *inferred, PyObject *how) {
+    sb_dtype dtype = inferred->dtype;
+    if (how == Py_None || torch_find_dtype(how, &dtype)) {
+        sb_tensor *out = py_add_blank(&call->operands, dtype);
+        out->device = call->operands.tensors[0]->device;
+        torch_broadcast(out, inferred, inferred->rank);
+        torch_lay_out_in_rows(out);
+        return torch_allocate(out);
+    }
+    PyObject *made = PyObject_CallFunction(how, "Ni", py_tuple_of(inferred->shape, inferred->rank),
+                                           (int)inferred->dtype);
+    if (made && !py_add_operand(&call->operands, made, true))
+        Py_CLEAR(made);
+    return made;
 }
 
-/* PyTorch's call fails only if a task throws, and ours cannot. */
-static void on_torch_threads(void *context, int count, void (*task)(void *argument, int index),
-                             void *argument) {
-    (void)context;
-    torch.parallel_for(0, count, 1, run_range, &(indexed_task){task, argument});
-}
-
-static sb_status compute_for_torch(request *call) {
-    uint32_t threads = 1;
-    call->options.device = SB_CPU;
-    sb_status status = sb_options_resolve(&call->options);
-    if (status != SB_OK)
-        return status;
-    torch.thread_count(&threads);
-    if (threads < (uint32_t)call->options.threads)
-        call->options.threads = (int)threads;
-    sb_lend_threads(on_torch_threads, NULL);
-    status = compute(call, NULL);
-    sb_lend_threads(NULL, NULL);
-    return status;
+/* The only output, or a tuple of them. */
+static PyObject *add_new_outputs(request *call, PyObject *how) {
+    if (!infer_outputs(call))
+        return NULL;
+    if (call->output_count == 1)
+        return add_new_output(call, &call->outputs[0], how);
+    PyObject *all = PyTuple_New(call->output_count);
+    for (int i = 0; all && i < call->output_count; i++) {
+        PyObject *made = add_new_output(call, &call->outputs[i], how);
+        if (!made || PyTuple_SetItem(all, i, made) != 0)
+            Py_CLEAR(all);
+    }
+    return all;
 }
 
 PyObject *py_call_for_torch(PyObject *module, PyObject *const *arguments, Py_ssize_t count,
                             PyObject *names) {
     (void)module;
     request call;
-    if (!torch.parallel_for)
-        return PyErr_Format(PyExc_RuntimeError, "use_torch_threads must be called first");
+    if (!py_require_torch())
+        return NULL;
     if (!read_request(&call, arguments, count, 3, names) ||
         !py_add_operands(&call.operands, arguments[1], false))
         return finish(&call, NULL, false);
@@ -219,22 +185,14 @@ PyObject *py_call_for_torch(PyObject *module, PyObject *const *arguments, Py_ssi
             return finish(&call, NULL, false);
     }
     PyObject *out = arguments[2], *result = NULL;
-    if (PyCallable_Check(out))
-        result = allocate_outputs(&call, out);
+    if (out == Py_None || torch_find_dtype(out, &(sb_dtype){0}) || PyCallable_Check(out))
+        result = add_new_outputs(&call, out);
     else if (py_add_operand(&call.operands, out, true) &&
              py_check_torch_address(call.operands.tensors[call.operands.count - 1], out))
         result = Py_NewRef(out);
-    return finish(&call, result, result && py_check(compute_for_torch(&call)));
-}
-
-PyObject *py_use_torch_threads(PyObject *module, PyObject *arguments) {
-    (void)module;
-    unsigned long long addresses[2];
-    _Static_assert(sizeof addresses == sizeof torch, "a function's address has 64 bits");
-    if (!PyArg_ParseTuple(arguments, "KK", &addresses[0], &addresses[1]))
-        return NULL;
-    memcpy(&torch, addresses, sizeof torch);
-    return Py_NewRef(Py_None);
+    return finish(&call, result,
+                  result && py_check(torch_compute(call.name, &call.operands, call.attrs.attrs,
+                                                   call.attrs.count)));
 }
 
 PyObject *py_infer(PyObject *module, PyObject *const *arguments, Py_ssize_t count,

@@ -23,6 +23,16 @@ bool py_check(sb_status status) {
     return status == SB_OK;
 }
 
+PyObject *py_tuple_of(const int64_t *values, int count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++) {
+        PyObject *value = PyLong_FromLongLong(values[i]);
+        if (!value || PyTuple_SetItem(tuple, i, value) != 0)
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
 static PyObject *check(PyObject *module, PyObject *status) {
     (void)module;
     const long value = PyLong_AsLong(status);
@@ -50,13 +60,15 @@ static PyMethodDef methods[] = {
     WITH_KEYWORDS("infer", py_infer),
     WITH_KEYWORDS("plan", py_plan),
     WITH_KEYWORDS("run", py_run),
+    {"arithmetic_to_mark", py_arithmetic_to_mark, METH_NOARGS, NULL},
     {"bind", bind, METH_VARARGS, NULL},
     {"check", check, METH_O, NULL},
     {"current_stream", py_current_stream, METH_NOARGS, NULL},
     {"describe", py_describe, METH_O, NULL},
     {"export", py_export, METH_VARARGS, NULL},
     {"swap_stream", py_swap_stream, METH_O, NULL},
-    {"use_torch_threads", py_use_torch_threads, METH_VARARGS, NULL},
+    {"torch_kernel", py_torch_kernel, METH_VARARGS, NULL},
+    {"use_torch", py_use_torch, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

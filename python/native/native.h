@@ -20,6 +20,8 @@ extern PyObject *py_general_call, *py_export_operand;
 /* Raises what goes with a failure, and the library's message. */
 bool py_check(sb_status status);
 
+PyObject *py_tuple_of(const int64_t *values, int count);
+
 /* ---- operands.c ---- */
 
 typedef struct py_operand {
@@ -43,6 +45,9 @@ double py_scalar(PyObject *value);
 bool py_add_operand(py_operands *operands, PyObject *object, bool is_output);
 bool py_add_operands(py_operands *operands, PyObject *tuple, bool are_outputs);
 void py_release_operands(py_operands *operands);
+
+/* Appends a tensor on the CPU with no axes and no address, for the caller to fill in. */
+sb_tensor *py_add_blank(py_operands *operands, sb_dtype dtype);
 
 /* PyTorch gives a view of storage that was freed the address 0 plus its offset. This refuses it. */
 bool py_check_torch_address(const sb_tensor *view, PyObject *object);
@@ -75,6 +80,12 @@ typedef PyObject *py_method(PyObject *module, PyObject *const *arguments, Py_ssi
 py_method py_apply, py_call, py_call_for_torch, py_call_sharded, py_infer, py_plan, py_run;
 PyObject *py_swap_stream(PyObject *module, PyObject *stream);
 PyObject *py_current_stream(PyObject *module, PyObject *unused);
-PyObject *py_use_torch_threads(PyObject *module, PyObject *arguments);
+
+/* ---- torch/ ---- */
+
+bool py_require_torch(void);
+PyObject *py_use_torch(PyObject *module, PyObject *arguments);
+PyObject *py_torch_kernel(PyObject *module, PyObject *arguments);
+PyObject *py_arithmetic_to_mark(PyObject *module, PyObject *unused);
 
 #endif

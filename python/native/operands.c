@@ -223,6 +223,13 @@ bool py_add_operand(py_operands *operands, PyObject *object, bool is_output) {
     return !(is_output && view->read_only);
 }
 
+sb_tensor *py_add_blank(py_operands *operands, sb_dtype dtype) {
+    py_operand *view = next_view(operands);
+    operands->count++;
+    begin_view(view, NULL, dtype, 0);
+    return &view->tensor;
+}
+
 bool py_add_operands(py_operands *operands, PyObject *tuple, bool are_outputs) {
     const Py_ssize_t count = PyTuple_Size(tuple);
     for (Py_ssize_t i = 0; i < count; i++)

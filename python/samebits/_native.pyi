@@ -11,7 +11,8 @@ def call_sharded(
     name: str, addresses: tuple[int, ...], dtype: int, /, **attrs: Any
 ) -> list[int]: ...
 def call_for_torch(name: str, inputs: tuple[Any, ...], out: Any, /, **attrs: Any) -> Any:
-    """Computes on PyTorch's threads. `out` is a tensor, or makes each as out(shape, dtype)."""
+    """Computes on PyTorch's threads. `out` is a tensor, or says how to make each output: None for
+    the usual dtype, a torch.dtype, or a function of the shape and the usual dtype's number."""
 
 def infer(name: str, inputs: tuple[Any, ...], /, **attrs: Any) -> bytes:
     """The sb_tensor of each output."""
@@ -41,4 +42,27 @@ def export(tensor: object, versioned: bool, /) -> Any:
 
 def current_stream() -> Any: ...
 def swap_stream(stream: Any, /) -> Any: ...
-def use_torch_threads(parallel_for: int, get_num_threads: int, /) -> None: ...
+def use_torch(
+    library: int,
+    tensor: type,
+    parameter: type,
+    dtypes: tuple[Any, ...],
+    empty_strided: Callable[..., Any],
+    /,
+) -> None:
+    """`library` is a handle from dlopen. `empty_strided` takes a shape, strides and a dtype."""
+
+def torch_kernel(
+    recipe: str,
+    operator: str,
+    device: str,
+    argument_names: tuple[str, ...],
+    in_place: bool,
+    in_python: Callable[..., Any],
+    gate: tuple[Any, ...] = ...,
+    /,
+) -> Callable[..., Any]:
+    """A kernel for torch.library, which passes to `in_python` what its recipe does not take."""
+
+def arithmetic_to_mark() -> str:
+    """The one in force. Those kernels note that an autograd node may now be marked with it."""

@@ -22,13 +22,15 @@ static const sb_setting_info settings[] = {SB_CALL_SETTINGS(IN_OPTIONS) SB_OTHER
 static _Thread_local int thread_values[] = {SB_ALL_SETTINGS(INHERITED)};
 static atomic_int process_values[] = {SB_ALL_SETTINGS(INHERITED)};
 
-/* Calls nearly always ask what their thread last asked. An sb_set outdates the answer. */
+/* Calls nearly always ask what their thread last asked. An sb_set outdates the answer. A caller may
+ * resolve its options, adjust them and then pass them, so a question that names the threads is
+ * remembered apart from one that does not. */
 static atomic_uint_fast64_t changes = 1;
-static _Thread_local struct {
+static _Thread_local struct question {
     uint64_t changes;
     sb_options asked;
     sb_settings answer;
-} latest;
+} latest[2];
 
 /* From the environment or the defaults. A bad variable is an error only once it is needed. */
 static struct {
@@ -126,7 +128,7 @@ sb_status sb_set(sb_scope scope, sb_setting setting, int value) {
         SB_TRY(check_value(setting, value));
     if (scope == SB_SCOPE_THREAD) {
         thread_values[setting] = value;
-        latest.changes = 0;
+        latest[0].changes = latest[1].changes = 0;
     } else {
         process_values[setting] = value;
         changes++;
@@ -188,7 +190,7 @@ sb_status sb_resolve_settings(const sb_options *options, sb_settings *resolved) 
     if (options)
         SB_TRY(SB_READ_SIZED(sb_options, device, &asked, options));
     const uint64_t now = changes;
-    __typeof__(latest) *mine = &latest;
+    struct question *mine = &latest[asked.threads != SB_INHERIT];
 #define OR_DIFFERS(constant, name, ...) || asked.name != mine->asked.name
     if (mine->changes != now SB_CALL_SETTINGS(OR_DIFFERS)) {
         SB_TRY(resolve(asked, &mine->answer));

@@ -17,7 +17,7 @@ from torch._C import _any_requires_grad, _current_autograd_node
 from torch.autograd import forward_ad
 from torch.autograd.function import BackwardCFunction
 
-from .. import _settings
+from .. import _native, _settings
 from .._startup._samebits_startup import after_import
 from .guard import NotReproducibleError
 from .kernels import call
@@ -49,7 +49,7 @@ def current() -> str:
     node = _current_autograd_node()
     if node is not None and node is not _thread.settled_node and _MARK in node.metadata:
         return str(node.metadata[_MARK])
-    return _settings.arithmetic_in_force()
+    return _native.arithmetic_to_mark()
 
 
 def is_on_tensor_cores(x: Tensor) -> bool:
@@ -70,7 +70,7 @@ def _run_under(arithmetic: str, function: Function, /, *args: Any, **kwargs: Any
     outer, _thread.settled_node = _thread.settled_node, _current_autograd_node()
     earlier = {}
     try:
-        if arithmetic != _settings.arithmetic_in_force():
+        if arithmetic != _native.arithmetic_to_mark():
             earlier = _settings.change(_settings.THREAD, arithmetic=arithmetic)
         return function(*args, **kwargs)
     finally:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import torch
 
-from . import arithmetics, batching, forms, norm_derivatives, spreads, visible, wholes
+from . import arithmetics, batching, forms, hot, norm_derivatives, spreads, visible, wholes
 from .registry import REPLACEMENTS, WHOLES, Override, composition_of
 from .replacements import einsum, products
 from .stock import Stock
@@ -31,7 +31,8 @@ def at_products() -> Iterator[Override]:
     for short in arithmetics.MULTIPLY_IN_BACKWARD:
         name, replacement = f"aten::{short}", REPLACEMENTS.get(short)
         on_cpu = forms.functional(replacement.compute, Stock(name)) if replacement else None
-        yield name, "AutogradCPU", arithmetics.marking(Stock(name, "AutogradCPU"), on_cpu)
+        kernel = arithmetics.marking(Stock(name, "AutogradCPU"), on_cpu)
+        yield name, "AutogradCPU", hot.above_autograd(short, kernel)
     for key in ("AutogradCPU", "CPU"):
         yield "aten::tensordot", key, products.tensordot
 

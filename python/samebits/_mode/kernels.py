@@ -20,18 +20,28 @@ CPU = torch.device("cpu")
 _DTYPES = tuple(getattr(torch, name) for name in LONG_DTYPES)
 _ROUNDS_TO_F32_INFINITY = 2.0**128 - 2.0**103
 
+
+def _empty_strided(shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> Tensor:
+    return torch.empty_strided(shape, strides, dtype=dtype, device=CPU)
+
+
 # A handle also finds the symbols of the libraries that it needs.
 torch_library = ctypes.CDLL(torch._C.__file__)
-_native.use_torch_threads(
-    *(
-        ctypes.cast(torch_library[name], ctypes.c_void_p).value or 0
-        for name in ("torch_parallel_for", "torch_get_num_threads")
-    )
+_native.use_torch(
+    torch_library._handle,
+    Tensor,
+    torch.nn.Parameter,
+    _DTYPES,
+    # From PyTorch 2.14 on, the stable C interface allocates. Before it, this is the quickest way.
+    getattr(torch._C._dynamo.guards, "_empty_strided_cpu", _empty_strided),
 )
+
+# As `call`'s output: new tensors beside the first input, of the dtypes that the operator gives.
+usual: Any = None
 
 
 def call(name: str, inputs: tuple[Any, ...], out: Any, **attrs: Any) -> Any:
-    """`out` is a tensor, or makes each output from its shape and dtype, as `usual` does."""
+    """`out` is a tensor, `usual`, `new(dtype)`, or makes each output from its shape and dtype."""
     try:
         return _native.call_for_torch(name, inputs, out, **attrs)
     except (TypeError, ValueError) as error:  # the library rejects the operands or attributes
@@ -42,14 +52,11 @@ def call(name: str, inputs: tuple[Any, ...], out: Any, **attrs: Any) -> Any:
     return call(name, tuple(map(aligned, inputs)), out, **attrs)
 
 
-def usual(shape: Sequence[int], dtype: int) -> Tensor:
-    """As `call`'s output: a new tensor of the dtype that the operator usually gives."""
-    return torch.empty(size=shape, dtype=_DTYPES[dtype], device=CPU)  # by name, it parses faster
-
-
 def new(dtype: torch.dtype) -> Any:
-    """As `call`'s output: a new tensor of this dtype."""
-    return lambda shape, _: torch.empty(size=shape, dtype=dtype, device=CPU)
+    """As `call`'s output: a new tensor of this dtype, beside the first input."""
+    if dtype not in _DTYPES:
+        raise Declined(f"{dtype} is not supported")
+    return dtype
 
 
 def require(condition: object, what: str) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import torch
 
-from . import collectives, forms, guard, interception, passing, recorder, replacements, visible  # noqa: F401
+from . import collectives, forms, guard, hot, interception, passing, recorder, replacements, visible  # noqa: F401
 from .registry import REPLACEMENTS, WHOLES, WRAPPERS, Function, Override
 from .stock import Stock, schema_of
 
@@ -57,25 +57,27 @@ def forms_of(name: str) -> list[str]:
     return [name, *(other for other in writers if _inputs(other) == _inputs(name))]
 
 
-def _in_all_forms(name: str, kernel: Function, takes_into: bool) -> Iterator[Override]:
-    yield name, "CPU", kernel
+def _writing_forms(name: str, functional: Function, takes_into: bool) -> Iterator[Override]:
+    short = name.removeprefix("aten::")
     outs = {
         form: [given.name for given in schema_of(form).arguments if given.is_out]
         for form in forms_of(name)[1:]
     }
     in_place = None
     for form in (form for form, names in outs.items() if not names):
-        yield form, "CPU", (in_place := forms.in_place(kernel, takes_into, Stock(form)))
+        in_place = hot.in_place(short, forms.in_place(functional, takes_into, Stock(form)))
+        yield form, "CPU", in_place
     for form in (form for form, names in outs.items() if names):
         options = _stem(name) in _IN_OUTS_DTYPE, in_place if takes_into else None
-        yield form, "CPU", forms.with_out(kernel, outs[form], *options)
+        yield form, "CPU", forms.with_out(functional, outs[form], *options)
 
 
 def _replacing() -> Iterator[Override]:
     for short, replacement in REPLACEMENTS.items():
         if forms_of(name := f"aten::{short}"):
-            kernel = forms.functional(replacement.compute, Stock(name))
-            yield from _in_all_forms(name, kernel, replacement.takes_into)
+            kernel = hot.functional(short, forms.functional(replacement.compute, Stock(name)))
+            yield name, "CPU", kernel
+            yield from _writing_forms(name, kernel, replacement.takes_into)
     for short, wrapper in WRAPPERS.items():
         stock = Stock(name := f"aten::{short}")
         yield name, "CPU", forms.functional(functools.partial(wrapper, stock), stock)
@@ -83,7 +85,7 @@ def _replacing() -> Iterator[Override]:
 
 def _out_forms_of_wholes() -> Iterator[Override]:
     for short in WHOLES:
-        yield from list(_in_all_forms(f"aten::{short}", getattr(torch.ops.aten, short), False))[1:]
+        yield from _writing_forms(f"aten::{short}", getattr(torch.ops.aten, short), False)
 
 
 @functools.cache

@@ -15,7 +15,7 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad, profiler
 from torch.autograd.function import _SingleLevelFunction
 
-from . import derivatives, dtensors, guard, visible
+from . import derivatives, dtensors, guard, hot, visible
 from .registry import Declined, Function, Whole
 from .stock import Stock
 from .visible import WATCHING_KEYS
@@ -91,7 +91,7 @@ def _watched(whole: Whole, name: str, args: tuple[Any, ...], kwargs: dict[str, A
 
 def kernel_of(whole: Whole, name: str, stock: Stock) -> Function:
     """For the dispatch keys of autograd and of the CPU."""
-    compute, is_profiled = whole.compute, name in _HAVE_PROFILED_FLOPS
+    compute, is_profiled = hot.functional(name, whole.compute), name in _HAVE_PROFILED_FLOPS
 
     def kernel(keys: DispatchKeySet, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -114,7 +114,7 @@ def kernel_of(whole: Whole, name: str, stock: Stock) -> Function:
             return whole.composed(*args, **kwargs)
         return guard.declined(stock, reason, args, kwargs)
 
-    return kernel
+    return hot.above_autograd(name, kernel, is_profiled=is_profiled)
 
 
 def decomposition_of(whole: Whole, name: str, earlier: Function) -> Function:

@@ -90,7 +90,7 @@ def negation(x: Tensor) -> Tensor:
     if x.is_complex():
         return torch.complex(-x.real, -x.imag)
     float_dtype(x)
-    return unary("neg", x)
+    return unary("neg", x.resolve_neg())  # PyTorch leaves a lazy negation to neg_ itself
 
 
 @replaces("sgn")
