@@ -19,7 +19,7 @@ from torch.utils import _pytree
 
 # Their results are uninitialised, or come from the random generators, which the mode replaces.
 UNPREDICTABLE = ("empty", "rand", "dropout", "normal", "uniform", "bernoulli", "multinomial",
-                 "exponential", "resize_", "rrelu", "fractional_max_pool",
+                 "exponential", "cauchy", "geometric", "resize_", "rrelu", "fractional_max_pool",
                  "multi_head_attention_forward")  # fmt: skip
 TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-4, torch.bfloat16: 4e-2, torch.float16: 5e-3}
 reached = collections.Counter()

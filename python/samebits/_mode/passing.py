@@ -24,7 +24,7 @@ __ilshift__ __irshift__ __lshift__ __rshift__ _is_all_true _is_any_true all any 
 bitwise_and bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor bucketize ceil
 copysign count_nonzero eq equal floor frac frexp ge gt heaviside isin isinf isnan isneginf isposinf
 le logical_and logical_not logical_or logical_xor lt nan_to_num ne nextafter searchsorted sign
-signbit threshold threshold_backward trunc
+hash_tensor signbit threshold threshold_backward trunc
 
 _assert_async _assert_scalar _assert_tensor_metadata _functional_assert_async
 _functional_assert_scalar _has_same_storage_numel _linalg_check_errors _make_dep_token _print
@@ -45,7 +45,7 @@ histc kthvalue leaky_relu leaky_relu_backward max max_pool2d_with_indices
 max_pool2d_with_indices_backward max_pool3d_with_indices max_pool3d_with_indices_backward median min
 mode nanmedian random randperm remainder round scatter softshrink_backward
 unfold_backward unique_consecutive unique_dim unique_dim_consecutive upsample_nearest1d
-upsample_nearest2d upsample_nearest3d
+upsample_nearest2d upsample_nearest3d segment_reduce _segment_reduce_backward
 """
 
 # The CPU's kernel only calls other operators, each of which meets the mode in its turn.
@@ -56,7 +56,7 @@ allclose avg_pool1d bartlett_window binary_cross_entropy_with_logits blackman_wi
 cummin deg2rad dist embedding_renorm fft_fftfreq fft_rfftfreq hamming_window hann_window hardtanh
 index_put ldexp log_softmax logsumexp native_dropout native_dropout_backward normal_functional
 rad2deg rand rand_like randint randint_like randn randn_like rsub soft_margin_loss
-soft_margin_loss_backward softmax
+soft_margin_loss_backward softmax _histogramdd_bin_edges logcumsumexp
 """
 
 _EXACT_NAMES = frozenset(_EXACT.split())

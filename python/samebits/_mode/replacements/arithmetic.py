@@ -177,6 +177,17 @@ replaces("maximum")(functools.partial(binary, "maximum"))
 replaces("minimum")(functools.partial(binary, "minimum"))
 
 
+def _skipping_nan(theirs: str, ours: str) -> None:
+    @replaces(theirs)
+    def compute(a: Tensor, b: Tensor) -> Tensor:
+        found = binary(ours, a, b)
+        return torch.where(a.isnan(), b, torch.where(b.isnan(), a, found)).to(found.dtype)
+
+
+_skipping_nan("fmax", "maximum")
+_skipping_nan("fmin", "minimum")
+
+
 @replaces("clamp", "clamp.Tensor", "clamp_min", "clamp_min.Tensor", takes_into=True)
 def clamp(
     x: Tensor, low: Operand = None, high: Operand = None, into: Tensor | None = None

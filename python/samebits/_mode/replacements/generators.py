@@ -10,7 +10,7 @@ from ..kernels import CPU, call, float_dtype, require, widened, working_dtype
 from ..registry import Function, replaces, wraps_stock
 
 
-def _draw(name: str, out: Tensor, generator: Any, **attrs: float) -> Tensor:
+def draw(name: str, out: Tensor, generator: Any, **attrs: float) -> Tensor:
     """PyTorch's generator gives the seed, so its seeding, saving and forking work as ever."""
     float_dtype(out)
     seed = int(torch.randint(2**53, (), generator=generator, device=CPU))
@@ -18,14 +18,14 @@ def _draw(name: str, out: Tensor, generator: Any, **attrs: float) -> Tensor:
     return out
 
 
-def _fractions(like: Tensor, generator: Any, dtype: torch.dtype = torch.float64) -> Tensor:
-    return _draw("uniform", like.new_empty(like.shape, dtype=dtype), generator)
+def fractions(like: Tensor, generator: Any, dtype: torch.dtype = torch.float64) -> Tensor:
+    return draw("uniform", like.new_empty(like.shape, dtype=dtype), generator)
 
 
 @replaces("uniform_")
 def uniform(x: Tensor, low: float = 0, high: float = 1, *, generator: Any = None) -> Tensor:
     require(0 <= high - low <= torch.finfo(float_dtype(x)).max, "a range that the dtype holds")
-    _draw("uniform", x, generator, low=low, high=high)
+    draw("uniform", x, generator, low=low, high=high)
     # Rounding can reach the upper bound, which PyTorch's range leaves out.
     return x if (low, high) == (0, 1) else x.masked_fill_(x == high, low)
 
@@ -34,22 +34,22 @@ def uniform(x: Tensor, low: float = 0, high: float = 1, *, generator: Any = None
 def normal(x: Tensor, mean: float = 0, std: float = 1, *, generator: Any = None) -> Tensor:
     require(std >= 0, "a deviation of 0 or more")
     if x.is_complex():
-        _draw("normal", torch.view_as_real(x), generator, mean=mean, std=std / math.sqrt(2))
+        draw("normal", torch.view_as_real(x), generator, mean=mean, std=std / math.sqrt(2))
         return x
-    return _draw("normal", x, generator, mean=mean, std=std)
+    return draw("normal", x, generator, mean=mean, std=std)
 
 
 @replaces("normal.Tensor_float", "normal.float_Tensor", "normal.Tensor_Tensor")
 def normal_around(mean: Any, std: Any = 1.0, *, generator: Any = None) -> Tensor:
     require(torch.as_tensor(std >= 0).all(), "deviations of 0 or more")
     like = torch.broadcast_tensors(*(x for x in (mean, std) if isinstance(x, Tensor)))[0]
-    return _draw("normal", like.new_empty(like.shape), generator).mul_(std).add_(mean)
+    return draw("normal", like.new_empty(like.shape), generator).mul_(std).add_(mean)
 
 
 @replaces("bernoulli_.float", "bernoulli_.Tensor")
 def bernoulli(x: Tensor, p: Any = 0.5, *, generator: Any = None) -> Tensor:
     require(torch.as_tensor((p >= 0) & (p <= 1)).all(), "probabilities from 0 to 1")
-    return x.copy_(_fractions(x, generator, working_dtype(x.dtype)) < p)
+    return x.copy_(fractions(x, generator, working_dtype(x.dtype)) < p)
 
 
 @replaces("bernoulli")
@@ -63,7 +63,7 @@ def exponential(x: Tensor, rate: float = 1, *, generator: Any = None) -> Tensor:
     require(rate > 0, "a positive rate")
     limits = torch.finfo(float_dtype(x))
     least = limits.tiny * limits.eps
-    return x.copy_(_fractions(x, generator).neg_().log1p_().div_(-rate).clamp_(min=least))
+    return x.copy_(fractions(x, generator).neg_().log1p_().div_(-rate).clamp_(min=least))
 
 
 @wraps_stock("multinomial", "multinomial.out")

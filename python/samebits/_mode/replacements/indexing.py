@@ -51,6 +51,18 @@ def scatter_reduce(
     return stock(x, dim, index.contiguous(), *rest, **options)
 
 
+def _along(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    """The indices of the source's slices, on their axis of the source's rank."""
+    shape = list(x.shape) or [1]
+    shape[dim] = index.numel()
+    require(
+        index.dim() <= 1 and list(source.shape) == shape, "a slice of the source for each index"
+    )
+    along = [1] * len(shape)
+    along[dim] = shape[dim]
+    return index.view(along)
+
+
 @replaces("index_add", takes_into=True)
 def index_add(
     x: Tensor,
@@ -63,14 +75,7 @@ def index_add(
 ) -> Tensor:
     float_dtype(x, source)
     source = torch.atleast_1d(source if alpha == 1 else source * alpha)
-    shape = list(x.shape) or [1]
-    shape[dim] = index.numel()
-    require(
-        index.dim() <= 1 and list(source.shape) == shape, "a slice of the source for each index"
-    )
-    along = [1] * len(shape)
-    along[dim] = shape[dim]
-    return _add_at(x, dim, index.view(along), source, into)
+    return _add_at(x, dim, _along(x, dim, index, source), source, into)
 
 
 @wraps_stock("_index_put_impl_", "put_", "index_copy", "index_copy_", "index_copy.out")
@@ -82,3 +87,19 @@ def in_index_order(stock: Function, x: Tensor, *args: Any, **kwargs: Any) -> Ten
         return stock(x, *args, **kwargs)
     finally:
         torch_library.omp_set_num_threads(threads)
+
+
+@replaces("index_reduce")
+def index_reduce(
+    x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    """With the steps of scatter_reduce, which takes a repeated index in order."""
+    float_dtype(x, source)
+    require(reduce in ("prod", "mean", "amax", "amin"), "prod, mean, amax or amin")
+    require(index.dtype in (torch.int32, torch.int64), "integer indices")
+    source = torch.atleast_1d(source)
+    places = _along(x, dim, index, source).long().expand(source.shape)
+    found = torch.atleast_1d(x).scatter_reduce(
+        dim, places, source, reduce, include_self=include_self
+    )
+    return found.view(x.shape)

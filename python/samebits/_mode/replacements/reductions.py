@@ -90,3 +90,16 @@ def norm(
 @replaces("norm.ScalarOpt_dim", "norm.ScalarOpt_dim_dtype")
 def older_norm(x: Tensor, p: Any, dim: Axes, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     return norm(x, 2 if p is None else p, dim, keepdim, dtype=dtype)
+
+
+@replaces("_logcumsumexp")
+def logcumsumexp(x: Tensor, dim: int) -> Tensor:
+    """A scan by doubling, in f64. An element's steps do not depend on those after it."""
+    dtype = float_dtype(x)
+    found = torch.atleast_1d(x).to(torch.float64, memory_format=torch.contiguous_format, copy=True)
+    length, reach = found.size(dim), 1
+    while reach < length:
+        earlier, later = (found.narrow(dim, start, length - reach) for start in (0, reach))
+        later.copy_(torch.logaddexp(earlier, later))
+        reach *= 2
+    return found.view(x.shape).to(dtype)
