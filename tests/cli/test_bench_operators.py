@@ -29,6 +29,7 @@ INPUTS = {
     "paged_append": [TOKENS, TOKENS, CACHE, CACHE, LIST],
     "paged_attention": [TOKENS, CACHE, CACHE, INDICES, LIST],
     "ragged_attention": [TOKENS, TOKENS, TOKENS, LIST],
+    "resample": [SQUARE, LIST, LIST],
     "rope": [SQUARE, LIST],
     "rotary": [SQUARE, {"shape": [3]}, {"shape": [3]}],
     "scatter_add": [SQUARE, INDICES, SQUARE],

@@ -18,6 +18,8 @@ from . import (  # noqa: F401
     norm_gradients,
     norms,
     optimizers,
+    padding,
+    pool_gradients,
     products,
     reductions,
     resizing,

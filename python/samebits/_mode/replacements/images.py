@@ -8,18 +8,15 @@ from torch import Tensor
 
 from ..kernels import call, float_dtype, require, usual
 from ..registry import composition_of, replaces, takes_whole
+from .resampling import layout_of
 
 Lengths = Sequence[int]
 
 
 def laid_out_as(y: Tensor, *models: Tensor) -> Tensor:
-    """Channels stay last, as with PyTorch's kernels: programs take views that rely on it."""
-    layout = {4: torch.channels_last, 5: torch.channels_last_3d}.get(y.dim())
-    if layout and any(
-        x.is_contiguous(memory_format=layout) and not x.is_contiguous() for x in models
-    ):
-        return y.contiguous(memory_format=layout)
-    return y
+    """With its channels last, if a model of its rank has them so."""
+    layout = layout_of(*(x for x in models if x.dim() == y.dim()))
+    return y if layout is torch.contiguous_format else y.contiguous(memory_format=layout)
 
 
 def _pool(name: str, x: Tensor, axes: int, **attrs: Any) -> Tensor:
