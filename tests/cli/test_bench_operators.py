@@ -16,12 +16,15 @@ INDICES, LIST = {**SQUARE, "dtype": "i64"}, {"shape": [6], "dtype": "i32"}
 POOLS = {name: {"kernel": 2} for name in ("max_pool", "max_pool_indices", "avg_pool")}
 POOLS |= {"adaptive_avg_pool": {"size": 3}}
 ATTRIBUTES |= POOLS | {"activation_backward": {"f": "silu"}, "embedding_backward": {"rows": 4}}
+ATTRIBUTES |= {"conv_backward_input": {"size": [5, 4]}, "conv_backward_weight": {"kernel": 1}}
 INPUTS = {
     **{name: [CACHE] for name in POOLS},
     "attention_backward": [CACHE] * 4,
     "cross_entropy_backward": [{"shape": [6]}, SQUARE, LIST],
     "embedding_backward": [SQUARE, LIST],
     "conv": [CACHE, CACHE],
+    "conv_backward_input": [{"shape": [3, 3, 1, 1]}, CACHE],
+    "conv_backward_weight": [CACHE, CACHE],
     "cross_entropy": [SQUARE, LIST],
     "einsum": [SQUARE, SQUARE],
     "embedding": [LIST, SQUARE],

@@ -36,7 +36,7 @@ static double storing_cost(const sb_gemm_problem *problem, int lanes) {
 }
 
 static bool reads_a_in_place(const sb_gemm_problem *problem) {
-    return problem->dtypes[A] == sb_work_dtype(problem->work) && sb_axes_dense(&problem->depth, A);
+    return problem->dtypes[A] == sb_work_dtype(problem->work) && sb_gemm_dense_in_depth(problem, A);
 }
 
 static double tiles_cost(const sb_gemm_problem *problem, int lanes) {
@@ -286,6 +286,7 @@ void sb_gemm_arrange(sb_gemm *gemm) {
     const engine *ways = given.arithmetic == SB_ARITHMETIC_IEEE ? &IEEE_ENGINE : &CHAIN_ENGINE;
     double best = __builtin_inf();
     if (given.packer.pack) {
+        sb_axes_merge(&given.rows);
         sb_axes_merge(&given.columns);
         gemm->problem = given;
         gemm->method = ways->tiles.method;

@@ -16,7 +16,6 @@ static rows_of_a prepare_a(const gemm_task *task, int64_t k, int64_t depth) {
     const sb_gemm *gemm = task->gemm;
     if (gemm->a_in_place)
         return (rows_of_a){(const real *)task->data[A] + task->first_k + k, task->row_places[A], 0};
-    sb_axes_places(&gemm->problem.depth, A, task->first_k + k, depth, depth_places(task, A));
     const sb_gather gather = {.to = (real *)(task->scratch + gemm->scratch.a),
                               .step_pitch = sb_gemm_a_pitch(gemm),
                               .panel_pitch = LINE,
@@ -27,7 +26,12 @@ static rows_of_a prepare_a(const gemm_task *task, int64_t k, int64_t depth) {
                               .neighbour = sb_axes_neighbour(&gemm->problem.depth, A),
                               .steps = task->row_places[A],
                               .step_count = task->rows};
-    SB_KERNEL(sb_gather_block)(&gather);
+    if (sb_gemm_has_packer(&gemm->problem, A)) {
+        call_packer(gemm, &gather, task->first_k + k, task->first_row);
+    } else {
+        sb_axes_places(&gemm->problem.depth, A, task->first_k + k, depth, depth_places(task, A));
+        SB_KERNEL(sb_gather_block)(&gather);
+    }
     return (rows_of_a){gather.to, NULL, gather.step_pitch};
 }
 
@@ -65,24 +69,21 @@ static panels_of_b prepare_b(const gemm_task *task, block at) {
     }
     const int64_t panel_bytes = sb_panel_bytes(REAL_DTYPE, at.depth);
     char *panels = task->scratch + gemm->scratch.b;
-    const sb_gemm_packer *packer = &gemm->problem.packer;
-    if (packer->pack) {
-        packer->pack(packer->context, &(sb_gemm_block){panels, panel_bytes, task->data[B],
-                                                       task->first_column + at.column, at.columns,
-                                                       task->first_k + at.k, at.depth});
-        return (panels_of_b){TILE_REAL, panels, panel_bytes, NULL};
-    }
+    const bool has_packer = sb_gemm_has_packer(&gemm->problem, B);
     const sb_gather gather = {.to = (real *)panels,
                               .step_pitch = LINE,
                               .panel_pitch = panel_bytes / REAL_BYTES,
-                              .from = find_steps_of_b(task, at),
+                              .from = has_packer ? task->data[B] : find_steps_of_b(task, at),
                               .dtype = dtype,
                               .lanes = task->column_places[B] + at.column,
                               .lane_count = at.columns,
                               .neighbour = sb_axes_neighbour(&gemm->problem.columns, B),
                               .steps = depth_places(task, B),
                               .step_count = at.depth};
-    SB_KERNEL(sb_gather_block)(&gather);
+    if (has_packer)
+        call_packer(gemm, &gather, task->first_column + at.column, task->first_k + at.k);
+    else
+        SB_KERNEL(sb_gather_block)(&gather);
     return (panels_of_b){TILE_REAL, panels, panel_bytes, NULL};
 }
 
@@ -100,7 +101,7 @@ static int pair_a(const gemm_task *task, int64_t k, int64_t depth, rows_of_a *pa
     const sb_gemm *gemm = task->gemm;
     real *to = (real *)(task->scratch + gemm->scratch.a_pairs);
     *pairs = (rows_of_a){to, NULL, sb_gemm_pair_pitch(gemm)};
-    if (sb_axes_dense(&gemm->problem.depth, A))
+    if (sb_gemm_dense_in_depth(&gemm->problem, A))
         return pair_rows(to, pairs->pitch, (const uint16_t *)task->data[A] + task->first_k + k,
                          task->row_places[A], task->rows, depth);
     const rows_of_a wide = prepare_a(task, k, depth);
@@ -123,7 +124,7 @@ static int pair_b(const gemm_task *task, block at, panels_of_b *pairs) {
     *pairs = (panels_of_b){TILE_PAIR_DOT, (char *)to, sb_panel_bytes(SB_BF16, at.depth), NULL};
     const int64_t pitch = pairs->panel_bytes / REAL_BYTES;
     const sb_place *columns = task->column_places[B] + at.column;
-    const bool strided = !gemm->problem.packer.pack;
+    const bool strided = !sb_gemm_has_packer(&gemm->problem, B);
     if (strided && sb_axes_dense(&gemm->problem.depth, B))
         return pair_columns(to, pitch, (const uint16_t *)find_steps_of_b(task, at), columns,
                             at.columns, at.depth);

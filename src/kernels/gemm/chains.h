@@ -24,7 +24,7 @@ typedef struct sb_gemm_dots {
     char *scratch;
     const char *factors[2];
     const sb_place *row_places, *column_places[2];
-    int64_t rows, first_column, columns, first_k, depth;
+    int64_t first_row, rows, first_column, columns, first_k, depth;
 } sb_gemm_dots;
 
 #endif

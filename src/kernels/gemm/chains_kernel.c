@@ -30,7 +30,7 @@ static sb_place *depth_places(const sb_gemm_dots *dots, int operand) {
     return (sb_place *)(dots->scratch + dots->gemm->scratch.depth_places[operand]);
 }
 
-static sb_chain_rows prepare_rows(const sb_gemm_dots *dots, int64_t depth) {
+static sb_chain_rows prepare_rows(const sb_gemm_dots *dots, int64_t k, int64_t depth) {
     const sb_gemm *gemm = dots->gemm;
     const sb_chain_rows rows = {floats_at(dots, gemm->scratch.a),
                                 words_at(dots, gemm->scratch.a_exponents),
@@ -45,7 +45,10 @@ static sb_chain_rows prepare_rows(const sb_gemm_dots *dots, int64_t depth) {
                               .neighbour = sb_axes_neighbour(&gemm->problem.depth, A),
                               .steps = dots->row_places,
                               .step_count = dots->rows};
-    SB_KERNEL(sb_gather_block)(&gather);
+    if (sb_gemm_has_packer(&gemm->problem, A))
+        call_packer(gemm, &gather, k, dots->first_row);
+    else
+        SB_KERNEL(sb_gather_block)(&gather);
     SB_KERNEL(sb_chain_prepare_rows)(rows, gather.dtype, dots->rows, depth);
     return rows;
 }
@@ -81,11 +84,6 @@ static sb_chain_columns prepare_columns(const sb_gemm_dots *dots, int operand, c
         sb_gemm_chain_panel_pitch(gemm)};
     if (problem->packed) {
         widen_packed(dots, to, at);
-    } else if (problem->packer.pack) {
-        problem->packer.pack(problem->packer.context,
-                             &(sb_gemm_block){to.values, to.panel_pitch * REAL_BYTES,
-                                              dots->factors[B], dots->first_column + at.column,
-                                              at.columns, at.k, at.depth});
     } else {
         const sb_gather gather = {.to = to.values,
                                   .step_pitch = LINE,
@@ -97,7 +95,10 @@ static sb_chain_columns prepare_columns(const sb_gemm_dots *dots, int operand, c
                                   .neighbour = sb_axes_neighbour(&problem->columns, operand),
                                   .steps = depth_places(dots, operand),
                                   .step_count = at.depth};
-        SB_KERNEL(sb_gather_block)(&gather);
+        if (sb_gemm_has_packer(problem, operand))
+            call_packer(gemm, &gather, dots->first_column + at.column, at.k);
+        else
+            SB_KERNEL(sb_gather_block)(&gather);
     }
     SB_KERNEL(sb_chain_prepare_columns)(to, problem->dtypes[operand], at.columns, at.depth);
     return to;
@@ -109,7 +110,7 @@ static void continue_sums(const sb_gemm_dots *dots, float *sums, int64_t k, int6
     const bool in_tiles = gemm->method == SB_GEMM_CHAIN_TILES;
     for (int operand = A; operand <= B; operand++)
         sb_axes_places(&gemm->problem.depth, operand, k, depth, depth_places(dots, operand));
-    const sb_chain_rows rows = in_tiles ? prepare_rows(dots, depth) : (sb_chain_rows){0};
+    const sb_chain_rows rows = in_tiles ? prepare_rows(dots, k, depth) : (sb_chain_rows){0};
     for (int64_t j = 0; j < dots->columns; j += gemm->block_columns) {
         const chain_block at = {j, sb_min(gemm->block_columns, dots->columns - j), k, depth};
         const sb_chain_columns b = prepare_columns(dots, B, at);
@@ -169,6 +170,7 @@ void SB_KERNEL(sb_gemm_multiply_chains)(const void *context, int64_t index, int 
                             .factors = {task.data[A], task.data[B]},
                             .row_places = task.row_places[A],
                             .column_places = {task.column_places[A], task.column_places[B]},
+                            .first_row = task.first_row,
                             .rows = task.rows,
                             .first_column = task.first_column,
                             .columns = task.columns,

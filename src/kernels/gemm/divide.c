@@ -22,8 +22,7 @@ static int64_t fit_depth(int64_t depth, int64_t wanted) {
 
 /* Pairs come straight from an input that is adjacent along the depth; others are widened first. */
 static bool widens(const sb_gemm *gemm, int operand) {
-    return !gemm->pair_dot || (operand == B && gemm->problem.packer.pack) ||
-           !sb_axes_dense(&gemm->problem.depth, operand);
+    return !gemm->pair_dot || !sb_gemm_dense_in_depth(&gemm->problem, operand);
 }
 
 /* The scratch that one element of a takes. */

@@ -19,19 +19,22 @@ enum { SB_GEMM_A, SB_GEMM_B, SB_GEMM_OUT, SB_GEMM_C };
 enum { SB_TILE_ROWS = 6, SB_TALL_ROWS = 8, SB_TILE_VECTORS = 4 };
 enum { SB_THIN_ROWS = 8, SB_BAND_ROWS = 48, SB_DIRECT_DEPTH = 4096 };
 
-/* Part of b, to be written as the panels of core/packed.h, in the type of sb_gemm_dot_work. */
+/* Part of an input, to be written in the type of sb_gemm_dot_work and in the layout of sb_gather.
+ * For b, the lanes are the columns and the steps are the depth. For a, the lanes are the depth and
+ * the steps are the rows. */
 typedef struct sb_gemm_block {
-    void *panels;
-    int64_t panel_bytes;
-    const void *b; /* at this batch */
-    int64_t column, columns, k, depth;
+    void *to;
+    int64_t step_pitch, panel_pitch;
+    const void *from; /* the input at this batch */
+    int64_t first_lane, lanes, first_step, steps;
 } sb_gemm_block;
 
-/* For a b that strides cannot describe. Its strides along the columns and the depth are then 0,
- * the depth is not empty, and the columns keep their order. */
+/* For an input that strides cannot describe. Its strides are then 0 but along the batch, the depth
+ * is not empty, and the rows and the columns keep their order. */
 typedef struct sb_gemm_packer {
     void (*pack)(const void *context, const sb_gemm_block *block);
     const void *context; /* lives as long as the plan */
+    int operand;         /* SB_GEMM_A or SB_GEMM_B */
 } sb_gemm_packer;
 
 typedef struct sb_gemm_problem {
@@ -43,6 +46,15 @@ typedef struct sb_gemm_problem {
     sb_gemm_packer packer;    /* optional */
     sb_arithmetic arithmetic; /* the one that governs these factors */
 } sb_gemm_problem;
+
+static inline bool sb_gemm_has_packer(const sb_gemm_problem *problem, int operand) {
+    return problem->packer.pack && problem->packer.operand == operand;
+}
+
+/* Whether strides describe the input, and say that it is adjacent along the depth. */
+static inline bool sb_gemm_dense_in_depth(const sb_gemm_problem *problem, int operand) {
+    return !sb_gemm_has_packer(problem, operand) && sb_axes_dense(&problem->depth, operand);
+}
 
 /* The type of the dots. A tensor core's are in f32, whatever type the epilogue works in. */
 static inline sb_work sb_gemm_dot_work(const sb_gemm_problem *problem) {

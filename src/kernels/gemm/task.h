@@ -50,6 +50,15 @@ typedef struct gemm_patch {
 void SB_KERNEL(sb_gemm_finish)(const gemm_task *task, const real *values, int64_t pitch,
                                gemm_patch at);
 
+/* Has the problem's packer write what `gather` would, from these indices on. */
+static inline void call_packer(const sb_gemm *gemm, const sb_gather *gather, int64_t first_lane,
+                               int64_t first_step) {
+    const sb_gemm_packer *packer = &gemm->problem.packer;
+    packer->pack(packer->context,
+                 &(sb_gemm_block){gather->to, gather->step_pitch, gather->panel_pitch, gather->from,
+                                  first_lane, gather->lane_count, first_step, gather->step_count});
+}
+
 sb_task SB_KERNEL(sb_gemm_multiply_tiles);
 sb_task SB_KERNEL(sb_gemm_multiply_thin);
 sb_task SB_KERNEL(sb_gemm_multiply_sweep);

@@ -30,7 +30,9 @@ static void choose_tile(sb_planes *planes) {
     while (planes->fits && (box_positions(planes, tile) > SB_BOX_POSITIONS ||
                             tile[0] * tile[1] * tile[2] > SB_BOX_POSITIONS)) {
         int longest = tile[0] >= tile[1] ? 0 : 1;
-        if (tile[longest] == 1 || tile[2] > ROW_DISCOUNT * tile[longest])
+        if (planes->in_order)
+            longest = tile[0] > 1 ? 0 : tile[1] > 1 ? 1 : 2;
+        else if (tile[longest] == 1 || tile[2] > ROW_DISCOUNT * tile[longest])
             longest = 2;
         tile[longest] = sb_divide_up(tile[longest], 2);
     }

@@ -19,7 +19,8 @@ typedef struct sb_planes {
     /* Set by the operator: */
     sb_window window;
     sb_axes axes;
-    bool pads; /* a box includes the padding, as +0; otherwise it ends where x does */
+    bool pads;     /* a box includes the padding, as +0; otherwise it ends where x does */
+    bool in_order; /* tile after tile, the outputs come in row-major order */
     int lanes;
 
     /* Set by sb_planes_plan: */

@@ -5,6 +5,11 @@
 #include "kernels/strided/convert.h"
 #include "kernels/windows/planes.h"
 
+/* The part of the box that lies in x. */
+typedef struct real_part {
+    int64_t start[SB_WINDOW_AXES], lengths[SB_WINDOW_AXES], positions;
+} real_part;
+
 typedef struct plane_tile {
     const sb_planes *planes;
     void *const *data; /* by the operands of the planes' axes */
@@ -20,6 +25,7 @@ typedef struct plane_tile {
     int64_t origin[SB_WINDOW_AXES], extent[SB_WINDOW_AXES]; /* of the box, within x */
     real *box;          /* a vector for each position, in row-major order */
     sb_place *x_places; /* of the box's real elements within a plane */
+    real_part part;
     char *own;
 } plane_tile;
 
@@ -28,6 +34,14 @@ typedef void plane_body(const void *context, const plane_tile *tile);
 /* Calls `body` for each item, with the box filled if the windows fit. */
 void SB_KERNEL(sb_planes_run)(const sb_planes *planes, void *const data[SB_AXIS_OPERANDS],
                               const sb_launch *launch, plane_body *body, const void *context);
+
+/* The steps of sb_planes_run, for an operator that visits the items in an order of its own. The
+ * first lays a tile over a worker's scratch. The second takes it to a tile of the outputs, by its
+ * row-major number. The third fills its box from the vector of planes that starts at `plane`. */
+plane_tile SB_KERNEL(sb_planes_open)(const sb_planes *planes, void *const data[SB_AXIS_OPERANDS],
+                                     char *scratch);
+void SB_KERNEL(sb_planes_move)(plane_tile *tile, int64_t number);
+void SB_KERNEL(sb_planes_fill)(plane_tile *tile, int64_t plane);
 
 /* Widens a vector of the operand for each of `count` places within a plane. */
 void SB_KERNEL(sb_planes_gather)(const plane_tile *tile, int operand, sb_dtype dtype,

@@ -57,12 +57,7 @@ void SB_KERNEL(sb_planes_store)(const plane_tile *tile) {
         store_as(tile, tile->planes->out_dtype);
 }
 
-/* The part of the box that lies in x. */
-typedef struct real_part {
-    int64_t start[SB_WINDOW_AXES], lengths[SB_WINDOW_AXES], positions;
-} real_part;
-
-static real_part move_tile(plane_tile *tile, int64_t number) {
+void SB_KERNEL(sb_planes_move)(plane_tile *tile, int64_t number) {
     const sb_planes *planes = tile->planes;
     real_part part = {.positions = 1};
     tile->outputs = 1;
@@ -86,8 +81,9 @@ static real_part move_tile(plane_tile *tile, int64_t number) {
     const sb_axes outputs = block_axes(tile->count, planes->out_strides);
     block_places(&outputs, spatial_offset(tile->first, planes->out_strides), 0, tile->outputs,
                  tile->out_places);
+    tile->part = part;
     if (!planes->fits)
-        return part;
+        return;
     if (part.positions) {
         const sb_axes inputs = block_axes(part.lengths, planes->x_strides);
         block_places(&inputs, spatial_offset(part.start, planes->x_strides), 0, part.positions,
@@ -97,10 +93,10 @@ static real_part move_tile(plane_tile *tile, int64_t number) {
     const int64_t positions = tile->extent[0] * tile->extent[1] * tile->extent[2];
     if (part.positions < positions)
         memset(tile->box, 0, (size_t)positions * sizeof(vec));
-    return part;
 }
 
-static void fill_box(const plane_tile *tile, const real_part *part) {
+static void fill_box(const plane_tile *tile) {
+    const real_part *part = &tile->part;
     const sb_dtype dtype = tile->planes->x_dtype;
     const int64_t *extent = tile->extent, *lengths = part->lengths;
     if (part->positions == extent[0] * extent[1] * extent[2]) {
@@ -117,6 +113,27 @@ static void fill_box(const plane_tile *tile, const real_part *part) {
     }
 }
 
+void SB_KERNEL(sb_planes_fill)(plane_tile *tile, int64_t plane) {
+    const sb_planes *planes = tile->planes;
+    tile->lanes = sb_min(LANES, planes->count - plane);
+    for (int operand = 0; operand < SB_AXIS_OPERANDS; operand++)
+        if (tile->data[operand])
+            sb_axes_places(&planes->axes, operand, plane, tile->lanes, tile->lane_places[operand]);
+    if (planes->fits)
+        fill_box(tile);
+}
+
+plane_tile SB_KERNEL(sb_planes_open)(const sb_planes *planes, void *const data[SB_AXIS_OPERANDS],
+                                     char *scratch) {
+    return (plane_tile){.planes = planes,
+                        .data = data,
+                        .out_places = (sb_place *)(scratch + planes->scratch.out_places),
+                        .results = (real *)(scratch + planes->scratch.results),
+                        .box = (real *)(scratch + planes->scratch.box),
+                        .x_places = (sb_place *)(scratch + planes->scratch.x_places),
+                        .own = scratch + planes->scratch.own};
+}
+
 typedef struct job {
     const sb_planes *planes;
     void *const *data;
@@ -128,26 +145,13 @@ static void run_items(const void *context, int64_t first, int64_t end, char *scr
     const job *with = context;
     const sb_planes *planes = with->planes;
     const int64_t vectors = sb_divide_up(planes->count, LANES);
-    plane_tile tile = {.planes = planes,
-                       .data = with->data,
-                       .out_places = (sb_place *)(scratch + planes->scratch.out_places),
-                       .results = (real *)(scratch + planes->scratch.results),
-                       .box = (real *)(scratch + planes->scratch.box),
-                       .x_places = (sb_place *)(scratch + planes->scratch.x_places),
-                       .own = scratch + planes->scratch.own};
-    real_part part = {0};
+    plane_tile tile = SB_KERNEL(sb_planes_open)(planes, with->data, scratch);
     for (int64_t item = first; item < end; item++) {
         const int64_t plane = item % vectors * LANES;
         tile.moved = item == first || plane == 0;
         if (tile.moved)
-            part = move_tile(&tile, item / vectors);
-        tile.lanes = sb_min(LANES, planes->count - plane);
-        for (int operand = 0; operand < SB_AXIS_OPERANDS; operand++)
-            if (with->data[operand])
-                sb_axes_places(&planes->axes, operand, plane, tile.lanes,
-                               tile.lane_places[operand]);
-        if (planes->fits)
-            fill_box(&tile, &part);
+            SB_KERNEL(sb_planes_move)(&tile, item / vectors);
+        SB_KERNEL(sb_planes_fill)(&tile, plane);
         with->body(with->context, &tile);
     }
 }

@@ -1,42 +1,16 @@
 /* out[plane, output] = dot(x[plane] under the window, weight[plane]) + bias[plane], with lanes
  * across planes. The box holds the padding, so every window has the same taps. */
 #include "kernels/tree.h"
-#include "kernels/windows/tile.h"
-#include "ops/conv/conv.h"
+#include "ops/conv/window_places.h"
 
 enum { GROUP = 8 /* independent sums, to hide the latency of an fma */, LEVELS = 5 };
 _Static_assert(SB_LEAF << LEVELS >= SB_BOX_POSITIONS, "the stack holds the leaves of any window");
-
-/* Offsets within the box, in elements. */
-typedef struct window_places {
-    sb_place *taps;    /* from a window's corner */
-    sb_place *corners; /* of each output's window */
-    int64_t tap_count;
-} window_places;
-
-static void find_places(const plane_tile *tile, const window_places *places) {
-    int64_t kernel[SB_WINDOW_AXES], tap_steps[SB_WINDOW_AXES], corner_steps[SB_WINDOW_AXES];
-    int64_t pitch = LANES;
-    for (int i = SB_WINDOW_AXES - 1; i >= 0; i--) {
-        const sb_window_axis *axis = &tile->planes->window.axis[i];
-        kernel[i] = axis->kernel;
-        tap_steps[i] = pitch * axis->dilation;
-        corner_steps[i] = pitch * axis->stride;
-        pitch *= tile->extent[i];
-    }
-    const sb_axes taps = block_axes(kernel, tap_steps),
-                  corners = block_axes(tile->count, corner_steps);
-    sb_axes_places(&taps, 0, 0, places->tap_count, places->taps);
-    sb_axes_places(&corners, 0, 0, tile->outputs, places->corners);
-}
 
 static void gather_weights(const sb_depthwise *plan, const plane_tile *tile, int64_t count,
                            real *weights) {
     sb_place *places = (sb_place *)(tile->own + plan->scratch.weight_places);
     if (tile->moved) {
-        const sb_window_axis *axis = plan->planes.window.axis;
-        const sb_axes taps = block_axes((int64_t[]){axis[0].kernel, axis[1].kernel, axis[2].kernel},
-                                        plan->weight_strides);
+        const sb_axes taps = weight_axes(plan);
         sb_axes_places(&taps, 0, 0, count, places);
     }
     SB_KERNEL(sb_planes_gather)(tile, SB_PLANES_WEIGHT, plan->weight_dtype, places, count, weights);
@@ -70,9 +44,7 @@ SB_INLINE void dots(vec sums[GROUP], const real *const corners[GROUP], const rea
 
 static void convolve_tile(const void *context, const plane_tile *tile) {
     const sb_depthwise *plan = context;
-    const window_places places = {(sb_place *)(tile->own + plan->scratch.taps),
-                                  (sb_place *)(tile->own + plan->scratch.corners),
-                                  sb_window_taps(&plan->planes.window)};
+    const window_places places = places_in_scratch(plan, tile);
     if (tile->moved)
         find_places(tile, &places);
     real *weights = (real *)(tile->own + plan->scratch.weights), biases[LANES] = {0};

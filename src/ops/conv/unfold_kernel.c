@@ -1,11 +1,11 @@
-/* Packs b[(image, position)][(channel, tap)] = x[image, channel, position * stride - padding +
+/* Packs u[(image, position)][(channel, tap)] = x[image, channel, position * stride - padding +
  * tap * dilation], or +0 in the padding, straight from x.
  *
  * Under one tap, a vector of positions reads a few pieces of rows of x. Those are found once and
  * serve every channel. In a dense image a piece is a whole load and a mask; anything else goes
  * through the shared gather. */
 #include "kernels/strided/convert.h"
-#include "ops/conv/conv.h"
+#include "ops/conv/unfold.h"
 
 enum { LAST = SB_WINDOW_AXES - 1 };
 
@@ -191,35 +191,35 @@ SB_INLINE void next_term(const sb_window *window, term *at) {
 SB_INLINE void pack_as(const sb_unfolding *from, const sb_gemm_block *block, sb_dtype dtype,
                        int64_t dense_stride) {
     const sb_window *window = &from->window;
-    cursor position = {block->column, {0}};
-    term first = {block->k, {0}};
+    cursor position = {block->first_lane, {0}};
+    term first = {block->first_step, {0}};
     for (int i = LAST; i >= 0; i--) {
         position.output[i] = position.image % window->axis[i].outputs;
         position.image /= window->axis[i].outputs;
         first.shift[i] = first.channel % window->axis[i].kernel * window->axis[i].dilation;
         first.channel /= window->axis[i].kernel;
     }
-    const int64_t taps = sb_window_taps(window), whole = block->depth / taps,
-                  rest = block->depth % taps;
+    const int64_t taps = sb_window_taps(window), whole = block->steps / taps,
+                  rest = block->steps % taps;
     const int64_t stride = dense_stride ? dense_stride : window->axis[LAST].stride;
-    for (int64_t column = 0; column < block->columns; column += LANES) {
+    for (int64_t column = 0; column < block->lanes; column += LANES) {
         segment segments[LANES];
         const int segment_count =
-            take_segments(from, &position, sb_min(LANES, block->columns - column), segments);
-        real *panel =
-            (real *)((char *)block->panels + column / LINE * block->panel_bytes) + column % LINE;
+            take_segments(from, &position, sb_min(LANES, block->lanes - column), segments);
+        real *panel = (real *)block->to + column / LINE * block->panel_pitch + column % LINE;
         term at = first;
-        for (int64_t k = 0; k < sb_min(taps, block->depth); k++, next_term(window, &at)) {
-            const strip lines = {panel + k * LINE, whole ? taps * LINE : LINE, at.channel,
+        for (int64_t k = 0; k < sb_min(taps, block->steps); k++, next_term(window, &at)) {
+            const strip lines = {panel + k * block->step_pitch,
+                                 (whole ? taps : 1) * block->step_pitch, at.channel,
                                  whole + (k < rest)};
             piece pieces[LANES];
             const int count = find_pieces(from, stride, segments, segment_count, at.shift, pieces);
             if (count == 0)
                 zero_strip(lines);
             else if (dense_stride)
-                load_strip(from, block->b, dtype, dense_stride, pieces, count, lines);
+                load_strip(from, block->from, dtype, dense_stride, pieces, count, lines);
             else
-                gather_strip(from, block->b, pieces, count, lines);
+                gather_strip(from, block->from, pieces, count, lines);
         }
     }
 }
