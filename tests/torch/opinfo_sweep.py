@@ -191,6 +191,7 @@ def further_cases():
         ),
         "bernoulli_": lambda x: x.bernoulli_(x.clone()),
         "clamp_max": lambda x: x.clamp_max(0.5),
+        "conv_tbc": lambda x: torch.conv_tbc(x[0], x[1], x[0, 0, 0], 1),
         "norm": lambda x: aten.norm(x, 3, [1], False, dtype=torch.float64),
         "normal": lambda x: torch.normal(1.0, x),
         "range": lambda x: torch.range(0, 5, 0.1),

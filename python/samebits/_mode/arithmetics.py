@@ -28,7 +28,8 @@ from .visible import WATCHING_KEYS
 # PyTorch's own nodes for these multiply matrices in the dtype of the result.
 MULTIPLY_IN_BACKWARD = """
 mm addmm addmm_ bmm baddbmm baddbmm_ addbmm addbmm_ mv addmv addmv_ addr addr_
-convolution _trilinear _grouped_mm linalg_solve_triangular
+convolution _convolution convolution_backward conv_tbc
+_trilinear _grouped_mm linalg_solve_triangular
 """.split()  # noqa: SIM905
 
 _GOVERNED = (torch.bfloat16, torch.float16)
@@ -97,7 +98,7 @@ def marking(stock: Stock, on_cpu: Function | None) -> Function:
     A call that needs no node goes straight to any `on_cpu`, and so enters Python only once.
     """
 
-    def kernel(keys: DispatchKeySet, *args: Any, **kwargs: Any) -> Tensor:
+    def kernel(keys: DispatchKeySet, *args: Any, **kwargs: Any) -> Any:
         if on_cpu and not (
             keys.raw_repr() & WATCHING_KEYS
             or forward_ad._current_level >= 0
@@ -105,9 +106,12 @@ def marking(stock: Stock, on_cpu: Function | None) -> Function:
         ):
             return on_cpu(*args, **kwargs)
         result = stock.with_keys(keys, *args, **kwargs)
-        if is_grad_enabled() and result.dtype in _GOVERNED:
+        y = result
+        if isinstance(result, tuple):  # its parts share a node, and some may be absent
+            y = next((part for part in result if part is not None), None)
+        if is_grad_enabled() and y is not None and y.dtype in _GOVERNED:
             # The node of a write to a view belongs to its base.
-            node = (result if result._base is None else result._base).grad_fn
+            node = (y if y._base is None else y._base).grad_fn
             if node is not None:
                 node.metadata[_MARK] = arithmetic = current()
                 if arithmetic != "ieee":
