@@ -3,7 +3,7 @@
 import collections
 from typing import Any
 
-from .registry import Function
+from .registry import FOR_COMPLEX, Declined, Function
 from .stock import Stock, tensors_in
 
 
@@ -33,8 +33,17 @@ def _refuse(stock: Stock, reason: str) -> None:
     refuse(stock.name if stock.key == "CPU" else f"{stock.name} on {stock.key}", reason)
 
 
+def _is_complex(value: Any) -> bool:
+    return isinstance(value, complex) or any(t.is_complex() for t in tensors_in(value))
+
+
 def declined(stock: Stock, reason: str, args: Any, kwargs: Any) -> Any:
     """PyTorch runs first, so that a mistake in the call gets the error that programs expect."""
+    if stock.name in FOR_COMPLEX and any(map(_is_complex, args)):
+        try:
+            return FOR_COMPLEX[stock.name](*args, **kwargs)
+        except Declined as error:
+            reason = str(error)
     result = stock(*args, **kwargs)
     if _has_floats((args, result)):
         _refuse(stock, reason)

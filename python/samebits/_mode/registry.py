@@ -47,6 +47,7 @@ class Whole:
 REPLACEMENTS: dict[str, Replacement] = {}
 WHOLES: dict[str, Whole] = {}
 WRAPPERS: dict[str, Function] = {}
+FOR_COMPLEX: dict[str, Function] = {}
 
 
 def composition_of(name: str) -> Function:
@@ -69,6 +70,11 @@ def replaces(*names: str, takes_into: bool = False) -> Callable[[F], F]:
     With `takes_into`, the in-place form offers its tensor as `into`, to hold the result.
     """
     return _entering(REPLACEMENTS, names, lambda function: Replacement(function, takes_into))
+
+
+def replaces_for_complex(*names: str) -> Callable[[F], F]:
+    """For the calls with a complex operand that these overloads' replacements decline."""
+    return _entering(FOR_COMPLEX, tuple(f"aten::{name}" for name in names), lambda f: f)
 
 
 def takes_whole(*names: str, **parts: Function) -> Callable[[F], F]:

@@ -25,4 +25,5 @@ from . import (  # noqa: F401
     resizing,
     signals,
     softmax,
+    special,
 )
