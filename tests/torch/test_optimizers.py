@@ -1,11 +1,13 @@
 """Every form of an optimiser, and of clipping, gives the bits of the plain one."""
 
 import inspect
+import sys
 
 import pytest
 import samebits.torch
 import torch
 from conftest import same
+from samebits._mode.replacements.optimizers import plain_step
 from torch import nn, optim
 
 DTYPES = [torch.float32, torch.float64, torch.bfloat16, torch.float16]
@@ -19,6 +21,7 @@ FUSED = [
     (optim.AdamW, {"eps": 1e-3, "amsgrad": True, "maximize": True, "betas": (0.3, 0.9)}),
     (optim.AdamW, {"eps": 1e-3, "lr": torch.tensor(0.03), "weight_decay": 0.3}),
     (optim.AdamW, {"eps": 1e-3, "betas": (torch.tensor(0.8), torch.tensor(0.9))}),
+    (optim.AdamW, {"eps": 1e-3, "lr": torch.tensor(0.03, dtype=torch.float64)}),
     (optim.Adam, {"eps": 1e-3}),
     (optim.Adam, {"eps": 1e-3, "weight_decay": 0.1, "maximize": True, "betas": (0.0, 0.0)}),
     (optim.Adam, {"eps": 1e-3, "weight_decay": 0.1, "lr": torch.tensor([0.03]), "amsgrad": True}),
@@ -64,8 +67,33 @@ def assert_all_same(ours, plain):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(("kind", "settings"), FUSED)
-def test_a_fused_optimiser_has_the_plain_ones_bits(kind, settings, dtype):
-    assert_all_same(train(kind, dtype, fused=True, **settings), train(kind, dtype, **settings))
+def test_a_fused_optimiser_has_the_plain_ones_bits(kind, settings, dtype, monkeypatch):
+    fused, unfused = (train(kind, dtype, fused=form, **settings) for form in (True, False))
+    # Under the mode, plain Adam takes one pass too, so this puts PyTorch's own steps back.
+    monkeypatch.setattr(sys.modules["torch.optim.adam"], "_single_tensor_adam", plain_step("adam"))
+    plain = train(kind, dtype, **settings)
+    assert_all_same(fused, plain)
+    assert_all_same(unfused, plain)
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_autograd_notices_a_step_between_forward_and_backward(fused):
+    param = parameters(torch.float32)[0]
+    loss, param.grad = param.square().sum(), torch.ones_like(param)
+    optim.AdamW([param], fused=fused).step()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_a_parameter_at_an_odd_address_or_that_is_its_own_gradient_is_stepped_once():
+    values = parameters(torch.float32)[0].detach().flatten()
+    odd = torch.frombuffer(bytearray(1) + values.numpy().tobytes(), dtype=torch.float32, offset=1)
+    params = [nn.Parameter(x) for x in (values.clone(), odd, values.clone())]
+    for param, grad in zip(params, (values, values, params[2].detach()), strict=True):
+        param.grad = grad
+    optim.Adam(params, fused=True).step()
+    assert not same(params[0], values)
+    assert_all_same([param.clone() for param in params[1:]], [params[0]] * 2)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

@@ -1,19 +1,26 @@
 """The fused optimisers' operators, which take the steps of the plain ones, and GradScaler's."""
 
+import functools
 import importlib
+import itertools
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..kernels import float_dtype, require
-from ..registry import Function, replaces
+from ..kernels import call, float_dtype, require
+from ..registry import Declined, Function, replaces
 
 Tensors = list[Tensor]
 
 
+@functools.cache
 def plain_step(name: str) -> Function:
-    """PyTorch's single-tensor step, from the module of torch.optim that has this name."""
+    """PyTorch's single-tensor step, from the module of torch.optim that has this name.
+
+    The first call for a name comes before the mode puts anything in that step's place.
+    """
     module = importlib.import_module(f"torch.optim.{name}")
     step: Function = getattr(module, f"_single_tensor_{name.removeprefix('_')}")
     return step
@@ -60,6 +67,28 @@ def _before_counting(steps: Tensors) -> Tensors:
     return [step - 1 for step in steps]
 
 
+def _adam_coefficients(step: float, is_decoupled: bool, settings: dict[str, Any]) -> Any:
+    """Those of the operator adam_step, by the formulas of PyTorch's plain step."""
+    lr, decay, beta1, beta2 = (settings[name] for name in ("lr", "weight_decay", "beta1", "beta2"))
+    lr = lr.reshape(()) if isinstance(lr, Tensor) else lr
+    shrink, decay = (1 - lr * decay, 0) if is_decoupled and decay else (1, decay)
+    correction, step_size = (1 - beta2**step) ** 0.5, lr / (1 - beta1**step)
+    numbers = (shrink, decay, 1 - beta1, beta2, 1 - beta2, correction, settings["eps"], -step_size)
+    return np.array([float(number) for number in numbers])
+
+
+def _step_in_one_pass(tensors: tuple[Tensor, ...], coefficients: Any, maximize: bool) -> bool:
+    """False, with nothing written, if the operator rejects the tensors, as when they overlap."""
+    param, _, mean, square = tensors
+    outs = itertools.cycle((param, mean, square))
+    try:
+        call("adam_step", (*tensors, coefficients), lambda *_: next(outs), maximize=maximize)
+    except Declined:
+        return False
+    torch.autograd.graph.increment_version((param, mean, square))
+    return True
+
+
 def _adam(name: str, is_decoupled: bool) -> None:
     @replaces(name, f"{name}.tensor_lr")
     @torch.no_grad()
@@ -76,12 +105,25 @@ def _adam(name: str, is_decoupled: bool) -> None:
         **settings: Any,
     ) -> None:
         _check(params, grads, means, squares, *[largest_squares] * settings["amsgrad"])
-        if unscale_for_step(grads, grad_scale, found_inf):
-            plain_step("adam")(
-                params, grads, means, squares, largest_squares, _before_counting(steps), None, None,
-                has_complex=False, capturable=False, differentiable=False,
-                decoupled_weight_decay=is_decoupled, **settings,
-            )  # fmt: skip
+        if not unscale_for_step(grads, grad_scale, found_inf):
+            return
+        coefficients = functools.cache(lambda n: _adam_coefficients(n, is_decoupled, settings))
+        for at, tensors in enumerate(zip(params, grads, means, squares, strict=True)):
+            # Beside a parameter that has no axis, a learning rate in f64 promotes the plain steps.
+            may_promote = isinstance(settings["lr"], Tensor) and not params[at].dim()
+            if (
+                settings["amsgrad"]
+                or may_promote
+                or not _step_in_one_pass(
+                    tensors, coefficients(steps[at].item()), settings["maximize"]
+                )
+            ):
+                plain_step("adam")(
+                    *([x] for x in tensors), largest_squares[at : at + 1],
+                    _before_counting([steps[at]]), None, None,
+                    has_complex=False, capturable=False, differentiable=False,
+                    decoupled_weight_decay=is_decoupled, **settings,
+                )  # fmt: skip
 
 
 _adam("_fused_adam_", is_decoupled=False)
