@@ -1,8 +1,10 @@
 """`samebits run`, on programs that know nothing of samebits."""
 
+import random
 import sys
 from pathlib import Path
 
+import numpy as np
 import samebits as sb
 from conftest import OTHER_MACHINES, RUN, execute
 
@@ -39,6 +41,33 @@ def test_threads_and_children_are_covered(tmp_path):
     x = sb.div(sb.cast([*range(40_000)], dtype="f32").reshape(8, -1), 7)
     printed = execute(*RUN, "--", sys.executable, tmp_path / "family.py").stdout
     assert printed.split() == [sb.linear(x, x).tobytes().hex()] * 5
+
+
+UNSEEDED = """
+import multiprocessing, random, subprocess, sys
+
+def draw():
+    import numpy.random
+    print(random.random(), numpy.random.rand(), flush=True)
+
+if len(sys.argv) == 1:
+    child = multiprocessing.get_context("fork").Process(target=draw)
+    child.start(), child.join()
+    subprocess.run([sys.executable, __file__, "child"], check=True)
+draw()
+"""
+
+
+def test_a_script_is_seeded_by_its_rank_and_its_children_are_not(tmp_path):
+    """test_scripts.py covers PyTorch's generator."""
+    (tmp_path / "unseeded.py").write_text(UNSEEDED)
+    command = [*RUN, "--", sys.executable, tmp_path / "unseeded.py"]
+    drawn = []
+    for seed, variables in ((0, {}), (0, {"RANK": "0"}), (3, {"RANK": "3"})):
+        numbers = [*map(float, execute(*command, **variables).stdout.split())]
+        assert numbers[4:] == [random.Random(seed).random(), np.random.RandomState(seed).rand()]
+        drawn += numbers[:4]
+    assert len({*drawn, *numbers}) == 14
 
 
 SPAWNING = """

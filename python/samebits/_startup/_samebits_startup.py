@@ -1,5 +1,7 @@
 """Turns the PyTorch mode on as soon as torch is imported, in a process under `samebits run`.
 
+It also seeds the global generators, for a script that draws before it seeds them, or never does.
+
 Python loads this as it starts, so it imports nothing of weight, and NumPy least of all: the program
 may yet set the variables that such libraries read once. It also loads in a Python that is too old
 for the package, which then fails only if it imports torch.
@@ -62,7 +64,34 @@ def after_import(name: str, action: Callable[[], None]) -> Callable[[], None]:
     return lambda: sys.meta_path.remove(watcher)
 
 
+def _is_launcher() -> bool:
+    """Whether this is a command that only starts the user's script, in a process of its own."""
+    words = getattr(sys, "orig_argv", [])[1:3]
+    program = words[-1] if words[:1] == ["-m"] else os.path.basename("".join(words[:1]))
+    return program in ("accelerate", "accelerate-launch", "accelerate.commands.launch")
+
+
+def _seed_generators() -> None:
+    """Seeds each as it is imported, with the rank that torchrun gave the process, or with 0.
+
+    Other processes that a script starts are left to chance. A pool of workers would otherwise all
+    draw the same numbers.
+    """
+    rank, process = os.environ.get("RANK", ""), os.getpid()
+    if os.environ.get("SAMEBITS_SEEDED") == f"rank {rank}" or _is_launcher():
+        return
+    os.environ["SAMEBITS_SEEDED"] = f"rank {rank}"
+
+    def seed(module: str, function: str) -> None:
+        if os.getpid() == process:
+            getattr(sys.modules[module], function)(int(rank) if rank.isdecimal() else 0)
+
+    for module, function in ("random", "seed"), ("numpy.random", "seed"), ("torch", "manual_seed"):
+        after_import(module, functools.partial(seed, module, function))
+
+
 @functools.lru_cache(maxsize=1)
 def start() -> None:
     if policy := os.environ.get("SAMEBITS_TORCH"):
         after_import("torch", lambda: _enable(policy))
+        _seed_generators()
