@@ -58,12 +58,15 @@ sb_number sb_row_mean(const sb_row *row, const sb_number *values) {
 
 static sb_number root_of(sb_number x) { return sb_number_of(x.work, sqrt(x.real)); }
 
-static sb_number variance_about(const sb_row *row, sb_number mean) {
+/* Sets the mean and the squares, and returns the variance. */
+static sb_number two_passes(const sb_row *row, bool centres, sb_row_moments *found) {
+    found->mean = centres ? sb_row_mean(row, row->x) : sb_number_of(row->work, 0);
     for (int64_t i = 0; i < row->length; i++) {
-        const sb_number d = sb_number_subtract(row->x[i], mean);
+        const sb_number d = sb_number_subtract(row->x[i], found->mean);
         row->spare[i] = sb_number_multiply(d, d);
     }
-    return sb_row_mean(row, row->spare);
+    found->squares = sb_numbers_sum(row->work, row->spare, row->length);
+    return sb_number_divide(found->squares, sb_number_of(row->work, (double)row->length));
 }
 
 static bool needs_rescaling(sb_number mean, sb_number variance, sb_number eps) {
@@ -73,8 +76,8 @@ static bool needs_rescaling(sb_number mean, sb_number variance, sb_number eps) {
            root_of(variance).real * (is_f32 ? 0x1p12 : 0x1p26) < fabs(mean.real);
 }
 
-/* Replaces row->x by (x - c) * s, and returns s. */
-static sb_number rescale(const sb_row *row, bool centres, sb_number eps) {
+/* Replaces row->x by (x - c) * s, and sets the origin to c and the scale to s. */
+static void rescale(const sb_row *row, bool centres, sb_number eps, sb_row_moments *found) {
     double lowest = INFINITY, highest = -INFINITY, size = root_of(eps).real;
     for (int64_t i = 0; i < row->length; i++) {
         lowest = row->x[i].real < lowest ? row->x[i].real : lowest;
@@ -87,29 +90,33 @@ static sb_number rescale(const sb_row *row, bool centres, sb_number eps) {
     }
     const double least = row->work == SB_WORK_F32 ? 0x1p-126 : 0x1p-1022;
     double power = least;
-    while (power < 1 / least && 2 * power <= size)
+    while (power < 1 / least && !(2 * power > size)) /* the root of a negative eps is NaN */
         power *= 2;
     const sb_number s = sb_number_of(row->work, 1 / power);
     for (int64_t i = 0; i < row->length; i++)
         row->x[i] = sb_number_multiply(row->x[i], s);
-    return s;
+    found->origin = sb_number_of(row->work, c);
+    found->scale = s;
+}
+
+sb_row_moments sb_row_find_moments(const sb_row *row, bool centres, double eps, bool may_rescale) {
+    const sb_number one = sb_number_of(row->work, 1);
+    sb_row_moments found = {.origin = sb_number_of(row->work, 0), .scale = one};
+    sb_number added = sb_number_of(row->work, eps), variance = two_passes(row, centres, &found);
+    if (may_rescale && needs_rescaling(found.mean, variance, added)) {
+        rescale(row, centres, added, &found);
+        added = sb_number_multiply(sb_number_multiply(added, found.scale), found.scale);
+        variance = two_passes(row, centres, &found);
+    }
+    found.factor = sb_number_divide(one, root_of(sb_number_add(variance, added)));
+    return found;
 }
 
 sb_row_factors sb_row_standardize(const sb_row *row, bool centres, double eps) {
-    const sb_number zero = sb_number_of(row->work, 0), one = sb_number_of(row->work, 1);
-    sb_number added = sb_number_of(row->work, eps), s = one;
-    sb_number mean = centres ? sb_row_mean(row, row->x) : zero,
-              variance = variance_about(row, mean);
-    if (needs_rescaling(mean, variance, added)) {
-        s = rescale(row, centres, added);
-        added = sb_number_multiply(sb_number_multiply(added, s), s);
-        mean = centres ? sb_row_mean(row, row->x) : zero;
-        variance = variance_about(row, mean);
-    }
-    const sb_number r = sb_number_divide(one, root_of(sb_number_add(variance, added)));
+    const sb_row_moments found = sb_row_find_moments(row, centres, eps, true);
     for (int64_t i = 0; i < row->length; i++)
-        row->x[i] = sb_number_multiply(sb_number_subtract(row->x[i], mean), r);
-    return (sb_row_factors){r, s};
+        row->x[i] = sb_number_multiply(sb_number_subtract(row->x[i], found.mean), found.factor);
+    return (sb_row_factors){found.factor, found.scale};
 }
 
 static bool is_below(sb_number a, sb_number b) {

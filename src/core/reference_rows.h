@@ -30,6 +30,15 @@ sb_number sb_row_read(const sb_row *row, const sb_tensor *tensor, int64_t i);
 int64_t sb_row_read_integer(const sb_row *row, const sb_tensor *tensor, int64_t i);
 void sb_row_write(const sb_row *row, const sb_tensor *tensor, int64_t i, sb_number value);
 
+/* The moments of (x - origin) * scale, by which row->x is replaced if the row needs rescaling and
+ * may have it. Without `centres`, the mean is 0. It overwrites row->spare. */
+typedef struct sb_row_moments {
+    sb_number origin, scale;
+    sb_number mean, squares; /* the sum of the squared deviations */
+    sb_number factor;        /* 1 / sqrt(variance + eps), with eps rescaled too */
+} sb_row_moments;
+sb_row_moments sb_row_find_moments(const sb_row *row, bool centres, double eps, bool may_rescale);
+
 /* Replaces row->x by (x - mean) * r, the first steps of a norm, after any rescaling. Without
  * `centres`, the mean is 0. It overwrites row->spare. */
 typedef struct sb_row_factors {

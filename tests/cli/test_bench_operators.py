@@ -22,6 +22,7 @@ INPUTS = {
     "attention_backward": [CACHE] * 4,
     "cross_entropy_backward": [{"shape": [6]}, SQUARE, LIST],
     "embedding_backward": [SQUARE, LIST],
+    "batch_norm_backward": [SQUARE, SQUARE, {"shape": [6]}, {"shape": [6]}],
     "conv": [CACHE, CACHE],
     "conv_backward_input": [{"shape": [3, 3, 1, 1]}, CACHE],
     "conv_backward_weight": [CACHE, CACHE],

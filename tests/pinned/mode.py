@@ -18,6 +18,17 @@ def batch_norm(x, weight, bias):
     return F.batch_norm(x, mean, variance, weight, bias, training=True), mean, variance
 
 
+def frozen_batch_norm(x, weight, bias):
+    return F.batch_norm(x, weight.detach(), bias.detach().abs(), weight, bias)
+
+
+def harden(x):
+    """Channels that are constant, far from 0, huge and tiny, beside ordinary ones."""
+    limits = torch.finfo(x.dtype)
+    scales = x.new_tensor([0, 1, limits.max / 4, limits.tiny, 1, 1])
+    return x * scales.view(6, 1, 1) + x.new_tensor([3.3, 30_000, 0, 0, 0, 40]).view(6, 1, 1)
+
+
 def hide(x, mask):
     return attend(x, x, x, mask.detach().masked_fill(~SEEN, torch.finfo(x.dtype).min))
 
@@ -74,6 +85,14 @@ DIFFERENTIABLE = {
     "rms_norm": (lambda x, weight: F.rms_norm(x, (150,), weight, 1e-6), ROWS, (150,)),
     "group_norm": (lambda x, *p: F.group_norm(x, 2, *p), IMAGE, (6,), (6,)),
     "batch_norm": (batch_norm, IMAGE, (6,), (6,)),
+    "batch_norm of hard channels": (lambda x, *p: batch_norm(harden(x), *p), IMAGE, (6,), (6,)),
+    "batch_norm in eval": (frozen_batch_norm, IMAGE, (6,), (6,)),
+    "group_norm of hard channels": (lambda x: F.group_norm(harden(x), 6), IMAGE),
+    "hard activations": (
+        lambda x: (F.hardswish(x * 4), F.hardsigmoid(x * 4), F.relu6(x * 8)),
+        ROWS,
+    ),
+    "max_pool": (lambda x: F.max_pool2d(x, 3, 2, 1), IMAGE),
     "cross_entropy": (lambda x: F.cross_entropy(x, TARGETS), ROWS),
     "smoothed cross_entropy": (lambda x: F.cross_entropy(x, TARGETS, label_smoothing=0.1), ROWS),
     "mse_loss": (F.mse_loss, ROWS, ROWS),

@@ -51,12 +51,14 @@ upsample_nearest2d upsample_nearest3d segment_reduce _segment_reduce_backward
 
 # The CPU's kernel only calls other operators, each of which meets the mode in its turn.
 _COMPOSED = """
+_batch_norm_with_update_functional _native_batch_norm_legit_functional
 _grouped_mm _native_batch_norm_legit_no_training _safe_softmax _trilinear _unsafe_index_put
 _unsafe_masked_index_put_accumulate adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d
 allclose avg_pool1d bartlett_window binary_cross_entropy_with_logits blackman_window celu cummax
-cummin deg2rad dist embedding_renorm fft_fftfreq fft_rfftfreq hamming_window hann_window hardtanh
+cummin deg2rad dist embedding_renorm fft_fftfreq fft_rfftfreq hamming_window hann_window
 index_put ldexp log_softmax logsumexp native_dropout native_dropout_backward normal_functional
-rad2deg rand rand_like randint randint_like randn randn_like rsub soft_margin_loss
+rad2deg rand rand_like randint randint_like randn randn_like rsub
+glu_backward_jvp rrelu_with_noise_backward rrelu_with_noise_functional soft_margin_loss
 soft_margin_loss_backward softmax _histogramdd_bin_edges logcumsumexp
 """
 

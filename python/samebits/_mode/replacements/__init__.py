@@ -1,8 +1,10 @@
 """The replacements. Importing a module enters its functions in the registry."""
 
 from . import (  # noqa: F401
+    activations,
     arithmetic,
     attention,
+    channel_norms,
     convolution,
     decomposed,
     distribution_gradients,

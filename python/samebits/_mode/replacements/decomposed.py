@@ -9,10 +9,10 @@ from ..kernels import float_dtype
 from ..registry import replaces
 
 NAMES = """
-elu glu hardsigmoid hardswish log_sigmoid_forward logit mish logaddexp xlogy.Tensor addr renorm
+elu glu log_sigmoid_forward logit mish logaddexp xlogy.Tensor addr renorm
 _weight_norm_interface
 binary_cross_entropy huber_loss mse_loss nll_loss_forward nll_loss2d_forward smooth_l1_loss
-elu_backward glu_backward hardsigmoid_backward hardswish_backward logit_backward
+elu_backward glu_backward logit_backward
 log_sigmoid_backward mish_backward softplus_backward
 binary_cross_entropy_backward huber_loss_backward mse_loss_backward nll_loss_backward
 nll_loss2d_backward smooth_l1_loss_backward

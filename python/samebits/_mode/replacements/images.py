@@ -1,14 +1,15 @@
 """Pooling."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..kernels import call, float_dtype, require, usual
-from ..registry import composition_of, replaces, takes_whole
-from .resampling import layout_of
+from ..kernels import FLOATS, call, float_dtype, require, usual
+from ..registry import Declined, Function, composition_of, replaces, takes_whole, wraps_stock
+from .layouts import empty, layout_of
 
 Lengths = Sequence[int]
 
@@ -24,7 +25,10 @@ def _pool(name: str, x: Tensor, axes: int, **attrs: Any) -> Tensor:
     if x.dim() == axes + 1:
         return call(name, (x[None],), usual, **attrs)[0]
     require(x.dim() == axes + 2, f"{axes} spatial axes")
-    return laid_out_as(call(name, (x,), usual, **attrs), x)
+    layout, dtype = layout_of(x), torch.int64 if name == "max_pool_indices" else x.dtype
+    if layout is torch.contiguous_format:
+        return call(name, (x,), usual, **attrs)
+    return call(name, (x,), lambda shape, _: empty(x, shape, dtype, layout), **attrs)
 
 
 def _pools(axes: int) -> None:
@@ -36,9 +40,22 @@ def _pools(axes: int) -> None:
         padding: Any = 0,
         dilation: Any = 1,
         ceil_mode: bool = False,
+        *,
+        name: str = "max_pool",
     ) -> Tensor:
         window = {"kernel": kernel, "stride": stride or None, "padding": padding}
-        return _pool("max_pool", x, axes, dilation=dilation, ceil_mode=ceil_mode, **window)
+        return _pool(name, x, axes, dilation=dilation, ceil_mode=ceil_mode, **window)
+
+    @wraps_stock(f"max_pool{axes}d_with_indices")
+    def largest_with_indices(stock: Function, x: Tensor, *window: Any) -> tuple[Tensor, Tensor]:
+        """PyTorch's kernel is exact too, but slow unless the channels are last. It alone takes the
+        last NaN of a window, integers, and a window of nothing but padding."""
+        if x.dtype in FLOATS and layout_of(x) is torch.contiguous_format:
+            with contextlib.suppress(Declined):
+                values = largest(x, *window)
+                if not values.sum().isnan():
+                    return values, largest(x, *window, name="max_pool_indices")
+        return tuple(stock(x, *window))
 
     @replaces(f"avg_pool{axes}d")
     def average(

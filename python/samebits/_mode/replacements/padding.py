@@ -9,7 +9,8 @@ from torch import Tensor
 
 from ..kernels import float_dtype, require
 from ..registry import replaces
-from .resampling import Taps, layout_of, resample
+from .layouts import layout_of
+from .resampling import Taps, resample
 
 
 @functools.lru_cache(maxsize=64)

@@ -11,7 +11,8 @@ from torch import Tensor
 from ..kernels import call, float_dtype, require, working_dtype
 from ..registry import replaces
 from .images import Lengths, laid_out_as
-from .resampling import Array, Taps, layout_of, resample
+from .layouts import layout_of
+from .resampling import Array, Taps, resample
 
 # Along one axis: the map from the outputs to the elements under them, and each window's count.
 Windows = tuple[Taps, Array]

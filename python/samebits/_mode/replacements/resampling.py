@@ -1,6 +1,6 @@
 """Sparse linear maps along the axes of an image, which the `resample` operator applies."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..kernels import call, working_dtype
+from .layouts import empty
 
 Array = npt.NDArray[Any]
 
@@ -46,32 +47,19 @@ class Taps(NamedTuple):
         return Taps(starts, outputs[order], None if self.weights is None else self.weights[order])
 
 
-def layout_of(*models: Tensor) -> torch.memory_format:
-    """Channels stay last, as with PyTorch's kernels: programs take views that rely on it."""
-    for x in models:
-        layout = {4: torch.channels_last, 5: torch.channels_last_3d}.get(x.dim())
-        if layout and x.is_contiguous(memory_format=layout) and not x.is_contiguous():
-            return layout
-    return torch.contiguous_format
-
-
-def _empty(x: Tensor, shape: Sequence[int], dtype: torch.dtype, layout: Any) -> Tensor:
-    return torch.empty(shape, dtype=dtype, device=x.device, memory_format=layout)
-
-
 def resample(
     x: Tensor, passes: Iterable[tuple[int, Taps]], dtype: torch.dtype, layout: torch.memory_format
 ) -> Tensor:
     """Each pass has an axis and its map. Only the last is rounded to `dtype`."""
     work, left = working_dtype(dtype), list(passes)
     if not left:
-        return _empty(x, x.shape, dtype, layout).copy_(x)
+        return empty(x, x.shape, dtype, layout).copy_(x)
     while left:
         axis, taps = left.pop(0)
         shape, operands = list(x.shape), [x, taps.starts, taps.indices]
         shape[axis] = len(taps.starts) - 1
         if taps.weights is not None:
             operands.append(taps.weights.astype(np.float32 if work is torch.float32 else float))
-        out = _empty(x, shape, work if left else dtype, layout)
+        out = empty(x, shape, work if left else dtype, layout)
         x = call("resample", tuple(operands), out, axis=axis)
     return x

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from ..kernels import call, float_dtype, require, usual
 from ..registry import replaces
-from .resampling import Array, Taps, layout_of, resample
+from .layouts import layout_of
+from .resampling import Array, Taps, resample
 
 # From an axis's length, its new length, align_corners and any scale factor. None leaves it alone.
 Method = Callable[[int, int, bool, float | None], Taps | None]

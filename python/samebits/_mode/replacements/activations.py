@@ -1,0 +1,84 @@
+"""The activations that are made of straight pieces, and the gated linear unit's tangents."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..kernels import call, float_dtype, require, widened
+from ..registry import replaces
+from .arithmetic import clamp
+
+
+def _hard(name: str) -> None:
+    @replaces(name, takes_into=True)
+    def forward(x: Tensor, into: Tensor | None = None) -> Tensor:
+        float_dtype(x)
+        return call(name, (x,), torch.empty_like(x) if into is None else into)
+
+    @replaces(f"{name}_backward")
+    def backward(grad: Tensor, x: Tensor) -> Tensor:
+        dtype = torch.promote_types(float_dtype(grad), float_dtype(x))
+        grad, x = torch.broadcast_tensors(grad, x)
+        return call(f"{name}_backward", (grad, x), torch.empty_like(x, dtype=dtype))
+
+
+_hard("hardsigmoid")
+_hard("hardswish")
+
+
+@replaces("hardtanh", takes_into=True)
+def hardtanh(x: Tensor, low: float = -1, high: float = 1, into: Tensor | None = None) -> Tensor:
+    """PyTorch's own steps would clamp into a second tensor, and copy that."""
+    float_dtype(x)
+    return clamp(x, low, high, into)
+
+
+@replaces("softshrink")
+def softshrink(x: Tensor, width: float = 0.5) -> Tensor:
+    dtype = float_dtype(x)
+    require(0 <= width <= torch.finfo(dtype).max, "a width that the dtype holds")
+    x = widened(x)
+    return (x - x.clamp(-width, width)).to(dtype)
+
+
+@replaces("rrelu_with_noise")
+def rrelu(
+    x: Tensor,
+    noise: Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    generator: Any = None,
+) -> Tensor:
+    """Every element has a draw of its own, so its slope does not depend on the others' signs."""
+    float_dtype(x, noise)
+    require(noise.shape == x.shape, "noise of the input's shape")
+    if not training:
+        return torch.nn.functional.leaky_relu(x, (lower + upper) / 2)
+    slopes = x.new_empty(x.shape).uniform_(lower, upper, generator=generator)
+    return x * noise.copy_(slopes.where(x <= 0, 1))
+
+
+@replaces("rrelu_with_noise_")
+def rrelu_in_place(x: Tensor, *args: Any, **options: Any) -> Tensor:
+    return x.copy_(rrelu(x, *args, **options))
+
+
+@replaces("rrelu_with_noise.out")
+def rrelu_into(x: Tensor, *args: Any, out: Tensor, **options: Any) -> Tensor:
+    float_dtype(x, out)
+    y = rrelu(x, *args, **options)
+    return out.resize_(y.shape).copy_(y)
+
+
+def _halves(x: Tensor, dim: int) -> tuple[Tensor, ...]:
+    require(x.dim() and x.shape[dim] % 2 == 0, "an axis of even length")
+    return tuple(widened(x).tensor_split(2, dim))
+
+
+@replaces("glu_jvp")
+def glu_tangent(y: Tensor, x: Tensor, tangent: Tensor, dim: int) -> Tensor:
+    dtype, gate = float_dtype(y, x, tangent), _halves(x, dim)[1].sigmoid()
+    of_value, of_gate = _halves(tangent, dim)
+    return (of_value * gate + widened(y) * of_gate * (1 - gate)).to(dtype)
