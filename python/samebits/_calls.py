@@ -34,7 +34,7 @@ class Spread(abc.ABC):
 
 def optional(operator: str, **inputs: Any) -> tuple[Any, ...]:
     """The optional inputs that are given. The library knows them only by their places."""
-    if operator == "attention" and inputs["mask"] is None:
+    if operator in ("attention", "attention_with_sinks") and inputs["mask"] is None:
         del inputs["mask"]  # it tells lengths from a mask by their dtype
     if operator == "layer_norm" and inputs["weight"] is None and inputs["bias"] is not None:
         inputs["weight"] = 1.0

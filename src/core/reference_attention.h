@@ -10,23 +10,23 @@ typedef struct sb_numbered_key {
     int64_t key; /* its place in the sequence */
     bool is_visible;
     float score; /* t, if it is visible */
+    float slope; /* of the soft cap at that score, or 1 */
 } sb_numbered_key;
 
 typedef struct sb_online_softmax {
-    float top, total;
+    float top, total, sink_weight;
     bool sees_a_key, is_nan;
 } sb_online_softmax;
 
-/* t, from chain(q, k). A bias of +0 stands for none, since no later step sees a zero's sign. */
-static inline float sb_reference_score(float dot, double scale, float bias) {
-    const float in_base_2 = bias * SB_LOG2_E_F32;
-    return dot * sb_scale_in_base_2(scale) +
-           (in_base_2 < SB_LEAST_BIAS ? SB_LEAST_BIAS : in_base_2);
+/* Of a bias or a sink. */
+static inline float sb_reference_in_base_2(float x) {
+    const float product = x * SB_LOG2_E_F32;
+    return product < SB_LEAST_BIAS ? SB_LEAST_BIAS : product;
 }
 
-/* Writes the result's `width` columns to `out`. The values are [key][width]. */
+/* Writes the result's `width` columns to `out`. The values are [key][width]. `sink` may be NULL. */
 sb_online_softmax sb_reference_attend(sb_chain_rule rule, const sb_numbered_key *keys,
                                       int64_t count, const float *values, int64_t width,
-                                      float *out);
+                                      const float *sink, float *out);
 
 #endif

@@ -164,7 +164,6 @@ def rotary(cli, x, cos, sin, positions=None, interleaved=0, num_heads=0, rotary_
 def attention(cli, q, k, v, mask=None, past_k=None, past_v=None, lengths=None, **given):
     left, right = given.get("left_window_size", -1), given.get("right_window_size", -1)
     causal = int(given.get("is_causal") or right == 0)
-    require(not given.get("softcap"), "attention has no soft cap")
     require(causal or left == right == -1, "a window is causal here")
     k, v = (split_heads(each, given.get("kv_num_heads")) for each in (k, v))
     offset = 0 if lengths is None else None
@@ -177,7 +176,8 @@ def attention(cli, q, k, v, mask=None, past_k=None, past_v=None, lengths=None, *
         mask = np.concatenate([mask, hidden], -1)
     rule = {"causal": 1, "offset": offset, "window": left + 1} if causal else {}
     queries = split_heads(q, given.get("q_num_heads"))
-    y = run(cli, "attention", queries, k, v, mask, lengths, scale=given.get("scale"), **rule)
+    rule |= {"scale": given.get("scale"), "softcap": given.get("softcap")}
+    y = run(cli, "attention", queries, k, v, mask, lengths, **rule)
     return [join_heads(y, q)] + ([] if past_k is None else [k, v])
 
 

@@ -13,6 +13,7 @@ ATTRIBUTES |= {"ternary": {"inner": "add", "outer": "mul"}, "topk": {"k": 2}}
 ATTRIBUTES |= {name: {"shape": [6, 6]} for name in ("uniform", "normal")}
 SQUARE, TOKENS, CACHE = {"shape": [6, 6]}, {"shape": [6, 2, 4]}, {"shape": [3, 2, 5, 4]}
 INDICES, LIST = {**SQUARE, "dtype": "i64"}, {"shape": [6], "dtype": "i32"}
+SINKS = {"shape": [2]}
 POOLS = {name: {"kernel": 2} for name in ("max_pool", "max_pool_indices", "avg_pool")}
 POOLS |= {"adaptive_avg_pool": {"size": 3}}
 ATTRIBUTES |= POOLS | {"activation_backward": {"f": "silu"}, "embedding_backward": {"rows": 4}}
@@ -20,6 +21,8 @@ ATTRIBUTES |= {"conv_backward_input": {"size": [5, 4]}, "conv_backward_weight": 
 INPUTS = {
     **{name: [CACHE] for name in POOLS},
     "attention_backward": [CACHE] * 4,
+    "attention_with_sinks": [CACHE, CACHE, CACHE, SINKS],
+    "attention_with_sinks_backward": [CACHE, CACHE, CACHE, CACHE, SINKS],
     "cross_entropy_backward": [{"shape": [6]}, SQUARE, LIST],
     "embedding_backward": [SQUARE, LIST],
     "batch_norm_backward": [SQUARE, SQUARE, {"shape": [6]}, {"shape": [6]}],
@@ -32,8 +35,10 @@ INPUTS = {
     "gather": [SQUARE, INDICES],
     "paged_append": [TOKENS, TOKENS, CACHE, CACHE, LIST],
     "paged_attention": [TOKENS, CACHE, CACHE, INDICES, LIST],
+    "paged_attention_with_sinks": [TOKENS, CACHE, CACHE, SINKS, INDICES, LIST],
     "ragged_attention": [TOKENS, TOKENS, TOKENS, LIST],
     "resample": [SQUARE, LIST, LIST],
+    "ragged_attention_with_sinks": [TOKENS, TOKENS, TOKENS, SINKS, LIST],
     "rope": [SQUARE, LIST],
     "rotary": [SQUARE, {"shape": [3]}, {"shape": [3]}],
     "scatter_add": [SQUARE, INDICES, SQUARE],

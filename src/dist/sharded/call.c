@@ -27,7 +27,9 @@ static void ungroup_heads(dist_call *call, sb_tensor *wholes) {
     call->group = 1;
     if (!strstr(call->name, "attention") || wholes[0].rank < 3)
         return;
-    const int dim = call->head_dim = strcmp(call->name, "attention") ? 1 : wholes[0].rank - 3;
+    const bool is_dense =
+        !strcmp(call->name, "attention") || !strcmp(call->name, "attention_with_sinks");
+    const int dim = call->head_dim = is_dense ? wholes[0].rank - 3 : 1;
     if (wholes[1].shape[dim] < 2 || !wholes[0].shape[dim])
         return;
     call->group = wholes[0].shape[dim] / wholes[1].shape[dim];

@@ -29,7 +29,7 @@ SB_INLINE chain_rule chain_rule_of(int arithmetic, int dtype) {
 }
 
 /* 2^exponent, for an exponent of at most 127. It is +0 below -126. */
-SB_INLINE float power_of_two(int exponent) {
+SB_INLINE float two_to_the(int exponent) {
     return as_float((uint32_t)(exponent < -126 ? 0 : exponent + 127) << 23);
 }
 
@@ -48,7 +48,7 @@ SB_INLINE factor split_float(float x, int least_exponent) {
     const int exponent = encoded < least_exponent ? least_exponent : encoded;
     factor made = {x, x == 0 ? ZERO_EXPONENT : NONFINITE_EXPONENT};
     if (x != 0 && encoded < 128) { /* 2^-127 is not normal, so the scaling takes two factors */
-        made.significand = x * power_of_two(1 - exponent) * 0.5f;
+        made.significand = x * two_to_the(1 - exponent) * 0.5f;
         made.exponent = exponent;
     }
     return made;
@@ -89,14 +89,14 @@ SB_INLINE float chain_step(chain_rule rule, const factor *a, const factor *b, in
 
     /* Each conversion to an integer is the cut toward zero. Eight terms fit in 32 bits. */
     const int unit = top - rule.fraction_bits;
-    int64_t units = (int)(sum.significand * power_of_two(sum.exponent - unit));
+    int64_t units = (int)(sum.significand * two_to_the(sum.exponent - unit));
     SB_UNROLL
     for (int first = 0; first < terms; first += 8) {
         int eight = 0;
         SB_UNROLL
         for (int k = first; k < first + 8; k++)
             eight += (int)(a[k].significand * b[k].significand *
-                           power_of_two(a[k].exponent + b[k].exponent - unit));
+                           two_to_the(a[k].exponent + b[k].exponent - unit));
         units += eight;
     }
     return round_toward_zero(units, unit);
@@ -169,7 +169,7 @@ SB_INLINE float softmax_weight(int dtype, float x) {
 }
 
 /* The contract's fade(x), for a whole x <= 0, which may be -inf. */
-SB_INLINE float softmax_fade(float x) { return power_of_two((int)fmax(x, -127.0f)); }
+SB_INLINE float softmax_fade(float x) { return two_to_the((int)fmax(x, -127.0f)); }
 
 #endif
 

@@ -24,6 +24,12 @@ const real *SB_KERNEL(sb_query_row)(const tile *of, int64_t row, real *buffer) {
     return buffer;
 }
 
+real SB_KERNEL(sb_row_sink)(const tile *of, int64_t row) {
+    if (!of->rows.data[SB_SINKS])
+        return -INFINITY;
+    return real_load_as(sb_sink_start(&of->rows, row), of->plan->call.views[SB_SINKS].dtype);
+}
+
 void SB_KERNEL(sb_write_row)(const tile *of, int64_t row, const real *values) {
     const sb_dtype dtype = of->plan->call.views[SB_ATTENDED].dtype;
     const int64_t stride = strides_of(of, SB_ATTENDED)[2], count = of->plan->call.value_depth;

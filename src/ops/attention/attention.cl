@@ -9,7 +9,7 @@
 #include "ops/attention/gpu_sequences.h"
 
 #ifndef SB_IN_I64
-#include "simd/elementary/exp.h"
+#include "ops/attention/gpu_scores.h"
 
 enum { DEPTH_LEVELS = 10, KEY_LEVELS = 40 };
 
@@ -56,14 +56,16 @@ SB_INLINE void score_keys(const call *c, const tile *t, LOCAL const int64_t *q_s
             c->visible[place] = key;
     }
     if (is_seen)
-        EACH_ROW(r) c->strips[r * p->strip + place] = (sums[r] + 0) * c->scale + bias;
+        EACH_ROW(r)
+    c->strips[r * p->strip + place] = cap_score((sums[r] + 0) * c->scale, c->softcap).score + bias;
 }
 
-/* Turns each row's scores into e, and returns the sum to the threads of its group. */
+/* Turns each row's scores into e, and returns the total to the threads of its group. A sink of -inf
+ * changes nothing. */
 SB_INLINE real weigh(LOCAL real *scratch, GLOBAL real *strip, int64_t count, int64_t most_keys,
-                     int group) {
+                     int group, real sink) {
     const int64_t tiles = (most_keys + group * SB_GPU_HELD - 1) / (group * SB_GPU_HELD);
-    real stack[KEY_LEVELS], largest = LOWEST, total = 0;
+    real stack[KEY_LEVELS], largest = sink, total = 0;
     for (int64_t i = THREAD & (group - 1); i < count; i += group)
         largest = maximum(largest, strip[i]);
     largest = join_threads(GPU_MAX, scratch, largest, 1, group);
@@ -77,7 +79,7 @@ SB_INLINE real weigh(LOCAL real *scratch, GLOBAL real *strip, int64_t count, int
         }
         total = carry(GPU_SUM, stack, n, n + 1 >= tiles, join_tile(GPU_SUM, scratch, e, group));
     }
-    return total;
+    return total + vec_exp_not_positive(sink - largest);
 }
 
 /* One column of every row's output. A row skips the keys past its count, whatever they hold. */
@@ -140,7 +142,8 @@ SB_INLINE void attend(const call *c, LOCAL block_memory *shared, int64_t number,
                most_keys, &count, rows);
     BARRIER();
     most_keys = rows == 1 ? count : most_keys;
-    const real total = weigh(shared->scratch, c->strips + r * p->strip, count, most_keys, group);
+    const real total = weigh(shared->scratch, c->strips + r * p->strip, count, most_keys, group,
+                             load_sink(c->workspace, &p->sinks, own.head));
     if (THREAD % group == 0) {
         shared->totals[r] = total;
         shared->counts[r] = count;
@@ -155,9 +158,14 @@ SB_INLINE void attend(const call *c, LOCAL block_memory *shared, int64_t number,
     KERNEL(name, attention_arguments) {                                                            \
         SHARED block_memory shared;                                                                \
         FIXED attention_arguments *p = ARGUMENTS;                                                  \
-        GLOBAL real *strips = (GLOBAL real *)(BUFFER(7) + BLOCK * p->block_bytes);                 \
-        const call c = {CALL_BUFFERS, strips, (GLOBAL int64_t *)(strips + p->strip),               \
-                        is_nan(SCALAR(0)) ? (real)p->usual_scale : SCALAR(0)};                     \
+        GLOBAL real *strips =                                                                      \
+            (GLOBAL real *)(BUFFER(7) + p->strips_place + BLOCK * p->block_bytes);                 \
+        const call c = {CALL_BUFFERS,                                                              \
+                        strips,                                                                    \
+                        (GLOBAL int64_t *)(strips + p->strip),                                     \
+                        BUFFER(7),                                                                 \
+                        is_nan(SCALAR(0)) ? (real)p->usual_scale : SCALAR(0),                      \
+                        SCALAR(1)};                                                                \
         EACH_ROUND(n, quotient(p->tiles - BLOCK + p->blocks - 1, p->blocks))                       \
         attend(&c, &shared, BLOCK + n * p->blocks, rows);                                          \
     }

@@ -7,7 +7,7 @@
 #include "gpu/kernels/chain.h"
 #include "gpu/trees.h"
 #include "ops/attention/gpu_mask.h"
-#include "ops/attention/gpu_rows.h"
+#include "ops/attention/gpu_scores.h"
 #include "ops/attention/gpu_sequences.h"
 
 #define EACH_SHARED(i, count) for (int64_t i = THREAD; i < (count); i += SB_GPU_THREADS)
@@ -83,7 +83,8 @@ SB_INLINE float score(const call *c, const query *of, int64_t key) {
     const float dot = chain_in_memory(
         of->rule, c->q, row_offset(q, of->t.at.of[AT_Q], &of->t, of->own), q->column, c->k,
         key_offset(c, k, of->t.at.of[AT_K], &of->t, key), k->column, p->depth, 0);
-    return dot * c->scale + (p->mask.input < 0 ? 0 : bias_in_base_2(mask_at(c, of, key).bias));
+    return cap_score(dot * c->scale, c->softcap).score +
+           (p->mask.input < 0 ? 0 : bias_in_base_2(mask_at(c, of, key).bias));
 }
 
 /* Turns the strip into the weights e, and returns the last top. */
@@ -137,6 +138,16 @@ SB_INLINE float sum_column(const call *c, const query *of, int64_t column) {
     return sum;
 }
 
+/* Joins the query's sink to its softmax, and returns the factor for its sums. */
+SB_INLINE float add_sink(const call *c, const query *of, attention_statistics *softmax) {
+    const int dtype = of->rule.dtype;
+    const float sink = bias_in_base_2(load_sink(c->workspace, &c->p->sinks, of->own.head));
+    const float top = maximum(softmax->top, ceil(sink)), fade = softmax_fade(softmax->top - top);
+    softmax->total = softmax->total * fade + rounded_to(dtype, softmax_weight(dtype, sink - top));
+    softmax->top = top;
+    return fade;
+}
+
 SB_INLINE void attend(const call *c, GLOBAL char *workspace, LOCAL int64_t *counts,
                       int64_t number) {
     FIXED attention_arguments *p = c->p;
@@ -149,16 +160,17 @@ SB_INLINE void attend(const call *c, GLOBAL char *workspace, LOCAL int64_t *coun
     BARRIER();
     EACH_SHARED(column, p->value_depth + 1) own.sums[column] = sum_column(c, &own, column);
     BARRIER();
-    const float total = top < HIGHEST ? own.sums[p->value_depth] : nan;
+    attention_statistics ended = {top, own.sums[p->value_depth]};
+    const float fade = p->sinks.are_given && sees_any ? add_sink(c, &own, &ended) : 1;
+    if (!(ended.top < HIGHEST))
+        ended.top = ended.total = nan;
     const int64_t start = row_offset(out, own.t.at.of[AT_OUT], &own.t, own.own);
     EACH_SHARED(column, p->value_depth) {
         store(c->out, (int)out->dtype, start + column * out->column,
-              sees_any ? own.sums[column] * (1 / total) : 0);
+              sees_any ? own.sums[column] * fade * (1 / ended.total) : 0);
     }
-    if (THREAD == 0 && p->statistics_place >= 0) {
-        const attention_statistics ended = {top < HIGHEST ? top : nan, total};
+    if (THREAD == 0 && p->statistics_place >= 0)
         ((GLOBAL attention_statistics *)(workspace + p->statistics_place))[number] = ended;
-    }
 }
 
 /* A block's workspace is its list of keys, if there is a mask, and then its strip. */
@@ -168,8 +180,12 @@ SB_INLINE void attend(const call *c, GLOBAL char *workspace, LOCAL int64_t *coun
         (GLOBAL int64_t *)(BUFFER(7) + p->strips_place + BLOCK * p->block_bytes);                  \
     const double scale =                                                                           \
         values.scalars[0] == values.scalars[0] ? values.scalars[0] : p->usual_scale;               \
-    const call name = {CALL_BUFFERS, (GLOBAL float *)(list + (p->mask.input < 0 ? 0 : p->strip)),  \
-                       list, scale_in_base_2(scale)}
+    const call name = {CALL_BUFFERS,                                                               \
+                       (GLOBAL float *)(list + (p->mask.input < 0 ? 0 : p->strip)),                \
+                       list,                                                                       \
+                       BUFFER(7),                                                                  \
+                       scale_in_base_2(scale),                                                     \
+                       scale_in_base_2(values.scalars[1])}
 
 KERNEL_FOR(1, attend_plain, attention_arguments) {
     SHARED int64_t counts[SB_GPU_THREADS];

@@ -9,17 +9,19 @@ static sb_status assign_roles(const sb_problem *problem, sb_attention *call) {
         [SB_DENSE] = {SB_MASK, SB_KEY_LENGTHS, SB_QUERY_LENGTHS},
         [SB_RAGGED] = {SB_QUERY_STARTS, SB_KEY_STARTS},
         [SB_PAGED] = {SB_BLOCK_TABLE, SB_KEY_LENGTHS, SB_QUERY_STARTS}};
-    const int no_mask = call->layout == SB_DENSE && problem->input_count > 3 &&
-                        sb_is_integer(problem->operands[3]->dtype);
+    static const sb_role first[] = {SB_Q, SB_K, SB_V, SB_SINKS};
+    const int first_count = problem->op->variant & SB_WITH_SINKS ? 4 : 3,
+              later_count = problem->input_count - first_count;
+    const sb_dtype next_dtype = later_count ? problem->operands[first_count]->dtype : SB_BOOL;
+    const int no_mask = call->layout == SB_DENSE && sb_is_integer(next_dtype);
     /* Masks are often kept in bytes, and lengths never are. */
-    if (no_mask &&
-        (problem->input_count == 6 || sb_element_bytes(problem->operands[3]->dtype) == 1))
-        return SB_INVALID("the mask must be bool or a float, not %s",
-                          sb_dtype_name(problem->operands[3]->dtype));
+    if (no_mask && (later_count == SB_COUNT(*later) || sb_element_bytes(next_dtype) == 1))
+        return SB_INVALID("the mask must be bool or a float, not %s", sb_dtype_name(next_dtype));
     for (int role = 0; role < SB_ROLE_COUNT; role++)
         call->operands[role] = -1;
     for (int i = 0; i < problem->input_count; i++) {
-        const sb_role role = i < 3 ? (sb_role)i : later[call->layout][i - 3 + no_mask];
+        const sb_role role =
+            i < first_count ? first[i] : later[call->layout][i - first_count + no_mask];
         call->operands[role] = i;
         call->views[role] = *problem->operands[i];
     }
@@ -156,7 +158,7 @@ static sb_status read_rule(const sb_problem *problem, sb_attention *call) {
 }
 
 sb_status sb_read_attention(const sb_problem *problem, bool with_output, sb_attention *call) {
-    *call = (sb_attention){.layout = (sb_attention_layout)problem->op->variant};
+    *call = (sb_attention){.layout = (sb_attention_layout)(problem->op->variant & ~SB_WITH_SINKS)};
     SB_TRY(assign_roles(problem, call));
     if (with_output) {
         call->operands[SB_ATTENDED] = problem->input_count;
@@ -164,6 +166,8 @@ sb_status sb_read_attention(const sb_problem *problem, bool with_output, sb_atte
     }
     SB_TRY(arrange_views(problem, call));
     SB_TRY(read_sizes(problem, call));
+    if (sb_has_role(call, SB_SINKS))
+        SB_TRY(sb_check_sinks(&call->views[SB_SINKS], call->heads));
     SB_TRY(call->layout == SB_DENSE    ? read_dense(problem, call)
            : call->layout == SB_RAGGED ? read_ragged(call)
                                        : read_paged(call));
@@ -173,6 +177,24 @@ sb_status sb_read_attention(const sb_problem *problem, bool with_output, sb_atte
         for (int axis = 0; axis < call->views[role].rank; axis++)
             call->views[role].strides[axis] *= call->views[role].shape[axis] != 1;
     return read_rule(problem, call);
+}
+
+sb_status sb_check_sinks(const sb_tensor *sinks, int64_t heads) {
+    if (sinks->rank == 1 && sinks->shape[0] == heads)
+        return SB_OK;
+    return SB_INVALID("the shape of sinks is %s, but the heads of q need [%" PRId64 "]",
+                      sb_shape_of(sinks).text, heads);
+}
+
+const sb_attr_info sb_softcap_attr = {"softcap", SB_ATTR_SCALAR, false, 0,
+                                      "a score s becomes softcap * tanh(s / softcap); 0 for none"};
+
+/* The bounds keep the cap a normal number in every working type. */
+sb_status sb_check_softcap(const double *scalars) {
+    const double cap = scalars[SB_SCALAR_SOFTCAP];
+    if (cap == 0 || (cap >= 0x1p-100 && cap <= 0x1p100))
+        return SB_OK;
+    return SB_INVALID("softcap is %g, but must be 0 for none, or from 2^-100 to 2^100", cap);
 }
 
 double sb_attention_scale(const sb_attention *call, double given) {

@@ -12,10 +12,11 @@ typedef struct chain_worker {
     const sb_chain_attention *plan;
     char *scratch;
     sb_dtype dtype; /* of every factor */
-    float scale2;
+    float scale2, softcap2;
     sb_chain_rows queries; /* the tile's rows of q */
     sb_chain_rows weights; /* a row of scores for each, which turn into weights */
     float *sums;           /* rows of the plan's pitch */
+    float *slopes;         /* of a soft cap at each score, if the gradients want them */
 } chain_worker;
 
 /* Some rows of an operand, each of them one head of one token. */
@@ -27,9 +28,9 @@ typedef struct token_list {
     sb_place places[SB_ROW_BLOCK];
 } token_list;
 
-/* `scale` is the scalar attribute, as it was given. */
+/* `scalars` are the launch's. */
 chain_worker SB_KERNEL(sb_chain_worker)(const sb_chain_attention *plan, char *workspace, int worker,
-                                        double scale);
+                                        const double *scalars);
 
 /* Over sb_factor_bytes(pitch) of a worker's scratch. */
 SB_INLINE sb_chain_rows factor_at(char *scratch, int64_t pitch) {

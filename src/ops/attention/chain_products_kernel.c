@@ -11,15 +11,17 @@ _Static_assert((int)SB_CHAIN_PANEL == LINE, "sb_gather_block writes a factor's p
 enum { BAND_ROWS = 16 };
 
 chain_worker SB_KERNEL(sb_chain_worker)(const sb_chain_attention *plan, char *workspace, int worker,
-                                        double scale) {
+                                        const double *scalars) {
     char *scratch = workspace + worker * plan->scratch_bytes;
-    return (chain_worker){.plan = plan,
-                          .scratch = scratch,
-                          .dtype = plan->call.views[SB_Q].dtype,
-                          .scale2 = sb_scale_in_base_2(sb_attention_scale(&plan->call, scale)),
-                          .queries = factor_at(scratch + plan->scratch.queries, plan->pitch),
-                          .weights = factor_at(scratch + plan->scratch.weights, SB_KEY_BLOCK),
-                          .sums = (float *)(scratch + plan->scratch.sums)};
+    return (chain_worker){
+        .plan = plan,
+        .scratch = scratch,
+        .dtype = plan->call.views[SB_Q].dtype,
+        .scale2 = sb_scale_in_base_2(sb_attention_scale(&plan->call, scalars[SB_SCALAR_SCALE])),
+        .softcap2 = sb_scale_in_base_2(scalars[SB_SCALAR_SOFTCAP]),
+        .queries = factor_at(scratch + plan->scratch.queries, plan->pitch),
+        .weights = factor_at(scratch + plan->scratch.weights, SB_KEY_BLOCK),
+        .sums = (float *)(scratch + plan->scratch.sums)};
 }
 
 /* ---- Finding, reading and writing tokens ---- */

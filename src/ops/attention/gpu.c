@@ -2,6 +2,7 @@
 #include "ops/attention/gpu.h"
 
 #include "core/arithmetic.h"
+#include "gpu/kernels/kernels.h"
 #include "ops/attention/gpu_plan.h"
 #include "ops/attention/gpu_tiles.h"
 
@@ -32,7 +33,7 @@ static void describe_batch(const sb_attention *call, attention_arguments *p) {
     sb_axes batch = {0}, of_lists = {0};
     for (int axis = call->batch_rank - 1; axis >= 0; axis--) {
         sb_axis tensors = {.length = call->views[SB_Q].shape[axis]}, lists = tensors;
-        for (int role = SB_Q; role < SB_ROLE_COUNT; role++) {
+        for (int role = SB_Q; role < SB_SINKS; role++) {
             if (role <= SB_ATTENDED)
                 tensors.strides[role] = call->views[role].strides[axis];
             else if (sb_has_role(call, (sb_role)role))
@@ -79,7 +80,7 @@ static attention_arguments describe(const sb_attention *call) {
 
 void sb_attention_bind(sb_gpu_step *step, const sb_attention *call,
                        const sb_attention_buffers *buffers) {
-    for (int role = 0; role < SB_ROLE_COUNT; role++)
+    for (int role = 0; role < SB_SINKS; role++)
         if (sb_has_role(call, (sb_role)role))
             step->buffers[sb_attention_buffer_of((sb_role)role)] = buffers->of[role];
     step->buffers[AT_WORKSPACE] = (sb_gpu_place){.kind = SB_GPU_WORKSPACE};
@@ -100,8 +101,21 @@ static sb_status add_ieee(sb_planner *planner, const sb_attention *call,
     sb_gpu_step step = {&sb_program_attention, work, together ? "attend_together" : "attend_alone",
                         .blocks = p.blocks};
     sb_attention_bind(&step, call, buffers);
-    step.buffers[AT_WORKSPACE] = sb_gpu_scratch(planner, p.blocks * p.block_bytes);
+    p.strips_place = sb_gpu_scratch(planner, p.blocks * p.block_bytes).offset;
+    p.sinks = buffers->sinks;
     return sb_gpu_add(planner, &step, &p, sizeof p);
+}
+
+sb_status sb_attention_gpu_sinks(sb_planner *planner, const sb_tensor *given, sb_gpu_place place,
+                                 attention_sinks *sinks) {
+    sb_tensor copied;
+    SB_TRY(sb_tensor_init(&copied, NULL, given->dtype, 1, given->shape));
+    const sb_gpu_place scratch =
+        sb_gpu_scratch(planner, sb_tensor_count(&copied) * sb_element_bytes(copied.dtype));
+    *sinks = (attention_sinks){true, scratch.offset, copied.dtype};
+    sb_copy copy;
+    sb_copy_init(&copy, &copied, given, NULL, 0);
+    return sb_gpu_move(planner, &copy, (sb_gpu_step){.buffers = {scratch, place}});
 }
 
 sb_status sb_attention_gpu_runs(sb_planner *planner, const sb_attention *call, sb_gpu_place mask,
@@ -156,6 +170,7 @@ static attention_arguments describe_plain(sb_planner *planner, const sb_attentio
                     sb_round_up(p.strip + tops + sums, 2) * (int)sizeof(float);
     p.blocks = sb_gpu_looping_blocks(sb_min(p.tiles, most_blocks), p.block_bytes);
     p.strips_place = sb_gpu_scratch(planner, p.blocks * p.block_bytes).offset;
+    p.sinks = buffers->sinks;
     p.statistics_place = sb_attention_statistics_place(buffers);
     return p;
 }
@@ -175,15 +190,16 @@ sb_status sb_attention_gpu_forward(sb_planner *planner, const sb_attention *call
         return sb_gpu_add(planner, &plain, &p, sizeof p);
     }
 
-    /* The plain kernel follows for the rows that the others mark, and stands in for them if a run's
-     * operands are not aligned. Both are rare, so it gets few strips. */
+    /* The plain kernel follows for the rows that the others mark, and stands in for them if a run
+     * has a soft cap, or operands that are not aligned. It gets few strips, since most runs need
+     * none. */
     attention_arguments p = describe_plain(planner, call, buffers, tiles.multiprocessors);
     p.redo_place = tiles.prefill || has_mask ? sb_gpu_scratch(planner, p.tiles).offset : -1;
     SB_TRY(sb_attention_add_tiles(planner, call, buffers, &tiles, p.redo_place));
     plain.blocks = p.blocks;
     sb_gpu_step marked = plain;
     marked.kernel = "attend_marked";
-    marked.when = plain.unless = sb_attention_is_aligned;
+    marked.when = plain.unless = sb_attention_launch_fits;
     if (p.redo_place >= 0)
         SB_TRY(sb_gpu_add(planner, &marked, &p, sizeof p));
     return sb_gpu_add(planner, &plain, &p, sizeof p);
@@ -193,6 +209,9 @@ sb_status sb_attention_gpu_plan(const sb_problem *problem, sb_planner *planner) 
     sb_attention call;
     SB_TRY(sb_read_attention(problem, true, &call));
     sb_attention_buffers buffers = sb_attention_operands(&call);
+    if (sb_has_role(&call, SB_SINKS))
+        SB_TRY(sb_attention_gpu_sinks(planner, &call.views[SB_SINKS], buffers.of[SB_SINKS],
+                                      &buffers.sinks));
     if (sb_arithmetic_for_all(&planner->settings, problem->operands, 3) == SB_ARITHMETIC_IEEE)
         return add_ieee(planner, &call, &buffers,
                         sb_working_type(problem->operands, problem->input_count + 1));

@@ -3,6 +3,7 @@
 #define SB_OPS_ATTENTION_GPU_ARGUMENTS_H
 
 #include "gpu/arguments.h"
+#include "ops/attention/gpu_rows.h"
 
 /* The buffers of every attention kernel. The first four are the operands of `batch`, and the next
  * three those of `batch_of_lists`. */
@@ -36,6 +37,7 @@ typedef struct attention_arguments {
     int64_t kv_heads, group, depth, value_depth;
     int64_t causal, has_offset, offset, window;
     double usual_scale, lowest_bias;
+    attention_sinks sinks;
 
     /* A tile is some rows, which count through a sequence's queries and each query's heads. */
     int64_t tiles_of_head; /* in one dense batch, or in the whole of another call */
@@ -43,8 +45,10 @@ typedef struct attention_arguments {
     int64_t strip, block_bytes; /* a row's scores, padded; and a block's workspace */
     int64_t columns;            /* the threads that lie along a value: a power of two */
 
+    int64_t strips_place; /* in the workspace */
+
     /* Only for attention_plain.cl. The places are offsets in the workspace, or -1. */
-    int64_t arithmetic, strips_place, statistics_place, redo_place;
+    int64_t arithmetic, statistics_place, redo_place;
 
     sb_gpu_axes batch, batch_of_lists;
 } attention_arguments;

@@ -25,4 +25,9 @@ typedef struct attention_runs {
     int64_t offset, batch, head, query;
 } attention_runs;
 
+/* A kernel has no buffer to spare for the sinks, so it reads a copy in the workspace. */
+typedef struct attention_sinks {
+    int64_t are_given, offset, dtype;
+} attention_sinks;
+
 #endif

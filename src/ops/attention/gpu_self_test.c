@@ -45,7 +45,8 @@ static sb_status run_case(attention_case *c, const sb_op *op, sb_dtype out_dtype
     sb_problem problem = {.op = op,
                           .input_count = c->count,
                           .operands = operands,
-                          .scalars = {c->trial->scalars[0] = 0.2},
+                          .scalars = {c->trial->scalars[SB_SCALAR_SCALE] = 0.2,
+                                      c->trial->scalars[SB_SCALAR_SOFTCAP] = 0},
                           .settings = &planner->settings};
     for (int i = 0; i <= c->count; i++)
         operands[i] = &c->tensors[i];

@@ -10,7 +10,8 @@ typedef struct call {
     GLOBAL char *q, *k, *v, *out, *lists[3];
     GLOBAL real *strips;     /* this block's, for scores */
     GLOBAL int64_t *visible; /* and for a list of keys */
-    real scale;
+    GLOBAL const char *workspace;
+    real scale, softcap;
 } call;
 
 /* A call's first fields, within a kernel. */

@@ -185,8 +185,9 @@ bool sb_attention_choose_tiles(const sb_planner *planner, const sb_attention *ca
     *tiles = (sb_attention_tiles){.multiprocessors =
                                       (int)sb_min(facts->multiprocessors, sb_gpu_blocks_wanted)};
     if ((int)facts->arithmetic != planner->settings.arithmetic || width > 256 || !call->keys ||
-        !sb_attention_row_count(call) || (out_dtype != dtype && out_dtype != SB_F32) ||
-        !has_small_counts(call) || !join_batch_axes(call, &batch) || !describe(call, &batch, p))
+        sb_has_role(call, SB_SINKS) || !sb_attention_row_count(call) ||
+        (out_dtype != dtype && out_dtype != SB_F32) || !has_small_counts(call) ||
+        !join_batch_axes(call, &batch) || !describe(call, &batch, p))
         return false;
     tiles->instance = (dtype == SB_F16 ? SB_TILE_WIDTHS : 0) + (width > 64) + (width > 128);
     tiles->maps[0] = map_of(call, &batch, SB_K, p);
@@ -208,11 +209,11 @@ bool sb_attention_choose_tiles(const sb_planner *planner, const sb_attention *ca
 
 /* ---- Adding the steps ---- */
 
-bool sb_attention_is_aligned(const sb_gpu_launch *launch) {
+bool sb_attention_launch_fits(const sb_gpu_launch *launch) {
     uintptr_t bits = 0;
     for (int buffer = AT_Q; buffer <= AT_OUT; buffer++)
         bits |= sb_gpu_address(launch, buffer);
-    return bits % 16 == 0;
+    return bits % 16 == 0 && !sb_launch_has_softcap(launch);
 }
 
 #define KERNEL_NAME(name, dtype, suffix, width) #name "_" #suffix "_" #width,
@@ -226,7 +227,7 @@ static sb_gpu_step step_for(sb_attention_method method, int instance, const sb_a
                             const sb_attention_buffers *buffers) {
     sb_gpu_step step = {.work = SB_WORK_F32,
                         .kernel = kernel_names[method][instance],
-                        .when = sb_attention_is_aligned,
+                        .when = sb_attention_launch_fits,
                         .threads = TILE_THREADS,
                         .self_test = sb_attention_self_test,
                         .variant = (int)method * SB_TILE_INSTANCES + instance};

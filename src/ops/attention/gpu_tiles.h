@@ -35,8 +35,9 @@ static inline sb_dtype sb_dtype_of_instance(int instance) {
 bool sb_attention_choose_tiles(const sb_planner *planner, const sb_attention *call,
                                sb_attention_tiles *tiles);
 
-/* Whether a run's q, k, v and output are aligned to 16 bytes. The steps are taken only then. */
-sb_gpu_test sb_attention_is_aligned;
+/* Whether a run's q, k, v and output are aligned to 16 bytes, and it has no soft cap. The steps are
+ * taken only then. */
+sb_gpu_test sb_attention_launch_fits;
 
 /* `redo_place` is the workspace's offset of a byte for each row, which marks those that the plain
  * kernel must compute again. It may be -1 for decoding without a mask, which marks none. */

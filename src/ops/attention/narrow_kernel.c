@@ -50,6 +50,22 @@ SB_INLINE void score_leaf(const tile *unit, int heads, const real *const *querie
     }
 }
 
+void SB_KERNEL(sb_cap_scores)(const tile *of, real *scores, int64_t count) {
+    const vec cap = vec_splat(of->softcap);
+    for (int64_t i = 0; i < count; i += LANES)
+        vec_store(scores + i, vec_tanh(vec_load(scores + i) / cap) * cap);
+}
+
+/* A soft cap comes before the biases, so `score_leaf` has left those out. */
+static void cap_leaf(const tile *unit, int count, const real *biases, real *to) {
+    for (int head = 0; head < unit->rows.heads; head++) {
+        real *scores = to + head * unit->plan->key_pitch;
+        SB_KERNEL(sb_cap_scores)(unit, scores, count);
+        for (int key = 0; biases && key < count; key += LANES)
+            vec_store(scores + key, vec_load(scores + key) + vec_load(biases + key));
+    }
+}
+
 void SB_KERNEL(sb_unit_scores)(const tile *unit, const key_list *keys, int64_t first, int64_t end,
                                real *strip, real *largest) {
     const sb_attention_tiling *plan = unit->plan;
@@ -63,13 +79,19 @@ void SB_KERNEL(sb_unit_scores)(const tile *unit, const key_list *keys, int64_t f
     for (int64_t at = first; at < end; at += SB_LEAF) {
         SB_KERNEL(sb_next_leaf)(unit, SB_K, keys, at, at == first, &held);
         const real *biases = keys->biases ? keys->biases + at : NULL;
+        const bool is_capped = unit->softcap != 0;
         if (unit->rows.heads == 1)
-            score_leaf(unit, 1, queries, &held, biases, strip + at);
+            score_leaf(unit, 1, queries, &held, is_capped ? NULL : biases, strip + at);
         else
-            score_leaf(unit, SB_UNIT_HEADS, queries, &held, biases, strip + at);
+            score_leaf(unit, SB_UNIT_HEADS, queries, &held, is_capped ? NULL : biases, strip + at);
+        if (is_capped)
+            cap_leaf(unit, held.count, biases, strip + at);
     }
-    for (int head = 0; head < unit->rows.heads; head++)
-        largest[head] = largest_of(strip + head * plan->key_pitch + first, end - first);
+    for (int head = 0; head < unit->rows.heads; head++) {
+        const real of_keys = largest_of(strip + head * plan->key_pitch + first, end - first),
+                   sink = SB_KERNEL(sb_row_sink)(unit, head);
+        largest[head] = sink > of_keys ? sink : of_keys;
+    }
 }
 
 SB_INLINE void dot_columns(const tile *unit, int heads, int vectors, const leaf *values,
@@ -147,7 +169,8 @@ void SB_KERNEL(sb_unit_values)(const tile *unit, const key_list *keys, int64_t f
         result[(head + 1) * plan->result_pitch - 1] = totals[head];
 }
 
-void SB_KERNEL(sb_unit_finish)(const tile *unit, real *results, int64_t count) {
+void SB_KERNEL(sb_unit_finish)(const tile *unit, real *results, int64_t count,
+                               const real *largest) {
     const int64_t pitch = unit->plan->result_pitch;
     real *joined = NULL;
     for (int64_t item = 0; item < count; item++)
@@ -155,6 +178,9 @@ void SB_KERNEL(sb_unit_finish)(const tile *unit, real *results, int64_t count) {
                      item + 1 == count);
     for (int head = 0; head < unit->rows.heads; head++) {
         real *row = joined ? joined + head * pitch : NULL;
+        if (row && unit->rows.data[SB_SINKS])
+            row[pitch - 1] += vec_first_lane(vec_exp_not_positive(
+                vec_splat(SB_KERNEL(sb_row_sink)(unit, head) - largest[head])));
         for (int64_t at = 0; row && at < unit->plan->call.value_depth; at += LANES)
             vec_store(row + at,
                       vec_canonical((vec_load(row + at) + vec_zero()) / vec_splat(row[pitch - 1])));

@@ -11,6 +11,7 @@ typedef struct softmax_state {
     uint64_t rows; /* those that saw any key */
     float tops[SB_ROW_BLOCK];
     float reciprocals[SB_ROW_BLOCK]; /* of the totals; NaN after a score of NaN or +inf */
+    float sink_weights[SB_ROW_BLOCK];
 } softmax_state;
 
 /* Loads the tile's rows of q as the worker's queries. */

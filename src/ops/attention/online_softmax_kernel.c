@@ -6,11 +6,28 @@ const sb_chain_attention_kernel SB_KERNEL(sb_chain_attention_kernels) = {0};
 #else
 #include "base/parallel.h"
 #include "ops/attention/online_softmax.h"
+#include "simd/elementary/exp.h"
 
 void SB_KERNEL(sb_load_queries)(const chain_worker *worker, const sb_query_tile *tile) {
     token_list queries;
     SB_KERNEL(sb_list_rows)(&queries, tile, &tile->call->views[SB_Q], tile->data[SB_Q]);
     SB_KERNEL(sb_load_tokens)(worker, worker->queries, &queries);
+}
+
+/* Of biases, or of a sink. */
+SB_INLINE vec in_base_2(vec x) {
+    const vec product = x * vec_splat(SB_LOG2_E_F32), least = vec_splat(SB_LEAST_BIAS);
+    return vec_select(is_less(product, least), least, product);
+}
+
+static void cap_scores(const chain_worker *worker, int row) {
+    const vec cap = vec_splat(worker->softcap2);
+    for (int at = row * SB_KEY_BLOCK; at < (row + 1) * SB_KEY_BLOCK; at += LANES) {
+        const vec h = vec_tanh(vec_load(worker->weights.values + at) / cap);
+        vec_store(worker->weights.values + at, h * cap);
+        if (worker->slopes)
+            vec_store(worker->slopes + at, vec_splat(1) - h * h);
+    }
 }
 
 static void add_biases(float *scores, const sb_query_tile *tile, int row,
@@ -27,12 +44,8 @@ static void add_biases(float *scores, const sb_query_tile *tile, int row,
     for (int key = 0; !adjacent && key < block->count; key++)
         biases[key] =
             real_load_as(sb_offset(mask, view->dtype, positions[key] * stride), view->dtype);
-    for (int key = 0; key < SB_KEY_BLOCK; key += LANES) {
-        const vec bias = vec_load(biases + key) * vec_splat(SB_LOG2_E_F32),
-                  least = vec_splat(SB_LEAST_BIAS);
-        vec_store(scores + key,
-                  vec_load(scores + key) + vec_select(is_less(bias, least), least, bias));
-    }
+    for (int key = 0; key < SB_KEY_BLOCK; key += LANES)
+        vec_store(scores + key, vec_load(scores + key) + in_base_2(vec_load(biases + key)));
 }
 
 void SB_KERNEL(sb_score_block)(const chain_worker *worker, const sb_query_tile *tile,
@@ -46,6 +59,8 @@ void SB_KERNEL(sb_score_block)(const chain_worker *worker, const sb_query_tile *
         const int row = sb_first_member(rows);
         float *scores = worker->weights.values + row * SB_KEY_BLOCK;
         scale_row(scores, SB_KEY_BLOCK, worker->scale2, SB_F32);
+        if (worker->softcap2 != 0)
+            cap_scores(worker, row);
         if (biased)
             add_biases(scores, tile, row, block);
         fill_unseen(scores, block->seen[row], -INFINITY);
@@ -69,19 +84,40 @@ static float fade(float x) {
     return sb_bits_float((uint32_t)((int)x + FLT_MAX_EXP - 1) << (FLT_MANT_DIG - 1));
 }
 
-/* Raises a row's top, rescales its sums, and turns its scores into weights. Returns false, having
- * done nothing, if a score is NaN or +inf. */
-static bool weigh_row(const chain_worker *worker, int row, float *top) {
+/* Raises a row's top to at least `wanted`, and rescales its sums. Returns false, having done
+ * nothing, if that is NaN or +inf. */
+SB_INLINE bool raise_top(const chain_worker *worker, int row, float *top, float wanted) {
     const sb_chain_attention *plan = worker->plan;
-    float *scores = worker->weights.values + row * SB_KEY_BLOCK;
-    const float block_top = top_of(scores);
-    if (!(block_top < INFINITY))
+    if (!(wanted < INFINITY))
         return false;
-    if (block_top > *top) {
-        scale_row(worker->sums + row * plan->pitch, plan->call.value_depth + 1,
-                  fade(*top - block_top), SB_F32);
-        *top = block_top;
+    if (wanted > *top) {
+        scale_row(worker->sums + row * plan->pitch, plan->call.value_depth + 1, fade(*top - wanted),
+                  SB_F32);
+        *top = wanted;
     }
+    return true;
+}
+
+/* Adds the weight of a row's sink to its total. Returns false if the sink is NaN or +inf. */
+static bool add_sink(const chain_worker *worker, const sb_query_tile *tile, int row,
+                     softmax_state *state) {
+    const vec sink = in_base_2(
+        vec_splat(real_load_as(sb_sink_start(tile, row), tile->call->views[SB_SINKS].dtype)));
+    state->sink_weights[row] = NAN;
+    if (!raise_top(worker, row, &state->tops[row], vec_first_lane(vec_ceil(sink))))
+        return false;
+    state->sink_weights[row] =
+        vec_first_lane(vec_rounded_weight(sink - vec_splat(state->tops[row]), worker->dtype));
+    worker->sums[row * worker->plan->pitch + tile->call->value_depth] += state->sink_weights[row];
+    return true;
+}
+
+/* Raises a row's top, and turns its scores into weights. Returns false, having done nothing, if a
+ * score is NaN or +inf. */
+static bool weigh_row(const chain_worker *worker, int row, float *top) {
+    float *scores = worker->weights.values + row * SB_KEY_BLOCK;
+    if (!raise_top(worker, row, top, top_of(scores)))
+        return false;
     const vec tops = vec_splat(*top);
     for (int key = 0; key < SB_KEY_BLOCK; key += LANES)
         vec_store(scores + key, vec_rounded_weight(vec_load(scores + key) - tops, worker->dtype));
@@ -120,6 +156,8 @@ void SB_KERNEL(sb_online_softmax)(const chain_worker *worker, const sb_query_til
     for (uint64_t left = state->rows; left; left &= left - 1) {
         const int row = sb_first_member(left);
         float *sums = worker->sums + row * pitch;
+        if (tile->data[SB_SINKS])
+            not_a_number |= (uint64_t)!add_sink(worker, tile, row, state) << row;
         state->reciprocals[row] = not_a_number >> row & 1 ? NAN : 1 / sums[width];
         scale_row(sums, width, state->reciprocals[row], SB_F32);
     }
@@ -135,7 +173,7 @@ static void attend_tile(const void *context, int64_t task, int worker_number) {
     const sb_chain_attention *plan = with->plan;
     const sb_launch *launch = with->launch;
     const chain_worker worker =
-        SB_KERNEL(sb_chain_worker)(plan, launch->workspace, worker_number, launch->scalars[0]);
+        SB_KERNEL(sb_chain_worker)(plan, launch->workspace, worker_number, launch->scalars);
     sb_query_tile rest = sb_open_tile(&plan->call, plan->shape, launch->data, task);
     while (rest.queries) {
         const sb_query_tile tile = sb_take_sequence(&rest);

@@ -44,6 +44,8 @@ static bool dense_row_axes(const sb_problem *problem, const sb_attention *call, 
         axes[call->operands[role]] =
             own >= 0 && own < lengths->rank && lengths->shape[own] != 1 ? 1U << own : 0;
     }
+    if (sb_has_role(call, SB_SINKS))
+        axes[call->operands[SB_SINKS]] = axis == rank - 3;
     if (axis == rank - 2) {
         axes[SB_K] = axes[SB_V] = 0;
         return !call->causal && !sb_has_role(call, SB_QUERY_LENGTHS);
@@ -63,6 +65,8 @@ static bool row_axes(const sb_problem *problem, int axis, uint32_t *axes) {
         return dense_row_axes(problem, &call, axis, axes);
     axes[SB_Q] = 1U << axis;
     if (axis == 1) {
+        if (sb_has_role(&call, SB_SINKS))
+            axes[call.operands[SB_SINKS]] = 1;
         axes[SB_K] = axes[SB_V] = call.kv_heads == 1 ? 0 : 1U << axis;
         return call.kv_heads == 1 || call.kv_heads == call.heads;
     }
@@ -82,8 +86,9 @@ static const sb_attr_info
               "the first query's position; if not given, the last query is at the last key"},
     window = {"window", SB_ATTR_INT, false, 0,
               "a query sees only this many keys, its own included; 0 for all"};
-static const sb_attr_info *const attrs[] = {&scale, &causal, &offset, &window};
-static const sb_attr_info *const paged_attrs[] = {&scale, &usually_causal, &offset, &window};
+static const sb_attr_info *const attrs[] = {&scale, &causal, &offset, &window, &sb_softcap_attr};
+static const sb_attr_info *const paged_attrs[] = {&scale, &usually_causal, &offset, &window,
+                                                  &sb_softcap_attr};
 
 static const char *const dense_cases[] = {
     "[2,3] [0,3] [0,4]",
@@ -99,20 +104,45 @@ static const char *const dense_cases[] = {
     "bf16[1,4,1,256] bf16[1,2,70,256] bf16[1,2,70,256] ->f32",
     "bf16[2,1,64] bf16[1,1024,64] bf16[1,1024,64] ->f32",
     "bf16[2,9,64] bf16[1,70,64] bf16[1,70,64] bool[9,70] ->f32",
+    "[2,35,8] [1,70,8] [1,70,9] [35,70] causal=1 softcap=1.5",
+    "[5,1,16] [1,150,16] [1,150,24] [150] softcap=0.3",
+    "bf16[1,2,20,64] bf16[1,1,70,64] bf16[1,1,70,64] causal=1 softcap=2 ->f32",
     NULL};
 static const char *const ragged_cases[] = {
-    "[3,1,4] [3,1,4] [3,1,4] i64[1]", "[40,2,8] [40,1,8] [40,1,5] i32[4] causal=1",
+    "[3,1,4] [3,1,4] [3,1,4] i64[1]",
+    "[40,2,8] [40,1,8] [40,1,5] i32[4] causal=1",
     "[7,2,5] [150,2,5] [150,2,5] i64[3] i64[3]",
-    "bf16[80,2,64] bf16[80,1,64] bf16[80,1,64] i32[4] causal=1 ->f32", NULL};
+    "bf16[80,2,64] bf16[80,1,64] bf16[80,1,64] i32[4] causal=1 ->f32",
+    "[40,2,8] [40,1,8] [40,1,5] i32[4] causal=1 softcap=1.5",
+    NULL};
 static const char *const paged_cases[] = {
     "[3,4,16] [6,2,16,16] [6,2,16,8] i64[3,9] i64[3]",
     "[30,2,5] [9,1,7,5] [9,1,7,5] i32[2,12] i32[2] i32[3]",
     "[2,1,4] [3,1,4,4] [3,1,4,4] i64[2,5] i64[2] window=3",
     "bf16[3,4,128] bf16[9,1,16,128] bf16[9,1,16,128] i32[3,12] i32[3] ->f32",
     "f16[40,2,64] f16[9,1,16,64] f16[9,1,16,64] i32[2,8] i32[2] i32[3] ->f32",
+    "[3,4,16] [6,2,16,16] [6,2,16,8] i64[3,9] i64[3] softcap=1.5",
     NULL};
 
-#define ATTENTION(op_name, layout, text, input_names, least, most, attr_list, case_list)           \
+static const char *const dense_sink_cases[] = {
+    "[2,3] [0,3] [0,4] [1]",
+    "[2,6,1,16] [2,2,150,16] [2,2,150,24] [6]",
+    "[4,35,8] [2,70,8] [2,70,9] [4] causal=1 softcap=1.5",
+    "[2,2,9,4] [1,2,70,4] [1,2,70,4] f32[2] [2,1,9,70] i32[2] causal=1 offset=-2 window=6",
+    "bf16[1,2,20,64] bf16[1,1,140,64] bf16[1,1,140,64] wide f32[2] bool[20,140] ->f32",
+    "f16[3,5,8] f16[1,9,8] f16[1,9,8] f64[3] scale=2",
+    NULL};
+static const char *const ragged_sink_cases[] = {
+    "[40,2,8] [40,1,8] [40,1,5] [2] i32[4] causal=1",
+    "[7,2,5] [150,2,5] [150,2,5] [2] i64[3] i64[3] softcap=0.5", NULL};
+static const char *const paged_sink_cases[] = {
+    "[3,4,16] [6,2,16,16] [6,2,16,8] [4] i64[3,9] i64[3]",
+    "[30,2,5] [9,1,7,5] [9,1,7,5] [2] i32[2,12] i32[2] i32[3] window=20 softcap=0.5", NULL};
+
+/* The input after v, or after the sinks. Only this and later ones may be other than floats. */
+#define FIRST_LIST(form) ((form)&SB_WITH_SINKS ? SB_V + 2 : SB_V + 1)
+
+#define ATTENTION(op_name, form, text, input_names, least, most, attr_list, case_list)             \
     {                                                                                              \
         .info = {.name = (op_name),                                                                \
                  .summary = (text),                                                                \
@@ -124,7 +154,8 @@ static const char *const paged_cases[] = {
                  .dtypes = SB_FLOAT_DTYPES,                                                        \
                  .level = SB_LEVEL_BATCH,                                                          \
                  .cases = (case_list)},                                                            \
-        .variant = (layout), .own_dtypes = ~0U << 3, .masks = 1U << 3, .infer = infer,             \
+        .variant = (form), .own_dtypes = ~0U << FIRST_LIST(form),                                  \
+        .masks = 1U << (SB_V + 1) | 1U << FIRST_LIST(form), .infer = infer,                        \
         .index_rule = index_rule,                                                                  \
         .kernels = {[SB_CPU] = {sb_attention_plan, sb_attention_run},                              \
                     SB_ON_GPUS(sb_attention_gpu_plan)},                                            \
@@ -141,3 +172,17 @@ const sb_op sb_op_paged_attention = ATTENTION(
     "paged_attention", SB_PAGED, "attention over caches of [blocks, heads, block size, width]",
     "q, k_cache, v_cache, block_table, key_lengths, [query_starts]", 5, 6, paged_attrs,
     paged_cases);
+
+const sb_op sb_op_attention_with_sinks = ATTENTION(
+    "attention_with_sinks", SB_DENSE | SB_WITH_SINKS,
+    "attention in which each head has one more score, its sink, which has no value",
+    "q, k, v, sinks, [mask], [key_lengths], [query_lengths]", 4, 7, attrs, dense_sink_cases);
+const sb_op sb_op_ragged_attention_with_sinks =
+    ATTENTION("ragged_attention_with_sinks", SB_RAGGED | SB_WITH_SINKS,
+              "ragged_attention with a sink for each head",
+              "q, k, v, sinks, query_starts, [key_starts]", 5, 6, attrs, ragged_sink_cases);
+const sb_op sb_op_paged_attention_with_sinks =
+    ATTENTION("paged_attention_with_sinks", SB_PAGED | SB_WITH_SINKS,
+              "paged_attention with a sink for each head",
+              "q, k_cache, v_cache, sinks, block_table, key_lengths, [query_starts]", 6, 7,
+              paged_attrs, paged_sink_cases);

@@ -95,6 +95,7 @@ static sb_status plan_ieee(const sb_attention *call, sb_work work, sb_planner *p
 sb_status sb_attention_plan(const sb_problem *problem, sb_planner *planner) {
     sb_attention call;
     SB_TRY(sb_read_attention(problem, true, &call));
+    planner->check_scalars = sb_check_softcap;
     if (sb_tensor_count(sb_output(problem)) == 0)
         return SB_OK;
     planner->flops = 2 * sb_visible_pairs(&call) * (double)(call.depth + call.value_depth);

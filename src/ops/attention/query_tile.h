@@ -67,6 +67,13 @@ static inline char *sb_row_start(const sb_query_tile *tile, sb_role role, int64_
                : NULL;
 }
 
+/* Where the sink of a row's head lies, in a call that has sinks. */
+static inline const char *sb_sink_start(const sb_query_tile *tile, int64_t row) {
+    const sb_tensor *view = &tile->call->views[SB_SINKS];
+    const int64_t head = tile->first_head + row % tile->heads;
+    return tile->data[SB_SINKS] + head * view->strides[0] * sb_element_bytes(view->dtype);
+}
+
 /* The keys that the sequence's length, `causal` and `window` leave to a row. */
 static inline sb_key_range sb_keys_in_reach(const sb_query_tile *tile, int64_t row) {
     const sb_attention *call = tile->call;

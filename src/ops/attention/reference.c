@@ -1,16 +1,15 @@
 #include "base/host.h"
-#include "core/reference_attention.h"
 #include "core/reference_dot.h"
 #include "core/reference_rows.h"
-#include "kernels/elementary/elementary.h"
 #include "ops/attention/attention.h"
+#include "ops/attention/reference_scores.h"
 
 /* One sequence under one head of the keys. */
 typedef struct sequence {
     const sb_attention *call;
     sb_work work;
     sb_chain_rule rule;
-    double scale;
+    sb_score_rule scoring;
     int64_t batch[SB_MAX_RANK], number;
     int64_t first_query, query_count, first_key, key_count;
 } sequence;
@@ -83,6 +82,10 @@ static sb_number query_element(const sequence *of, int64_t head, int64_t query, 
                            index_of(of, head, of->first_query + query, column).at, of->work);
 }
 
+static sb_number sink_of(const sequence *of, int64_t head) {
+    return sb_element_read(&of->call->views[SB_SINKS], &head, of->work);
+}
+
 static void write_result(const sequence *of, int64_t head, int64_t query, int64_t column,
                          sb_number value) {
     sb_element_write(&of->call->views[SB_ATTENDED],
@@ -107,15 +110,20 @@ static void attend(const sequence *of, const ieee_arrays *in, int64_t head, int6
             continue;
         const sb_number dot =
             sb_numbers_dot(of->work, in->q, in->k + key * call->depth, call->depth);
-        s[n] = sb_number_add(sb_number_multiply(dot, sb_number_of(of->work, of->scale)), bias);
+        s[n] = sb_number_add(sb_reference_capped(of->work, of->scoring, dot).score, bias);
         in->visible[n++].integer = key;
     }
     if (n == 0)
         return;
-    const sb_number largest = sb_numbers_maximum(s, n);
+    sb_number largest = sb_numbers_maximum(s, n);
+    if (sb_has_role(call, SB_SINKS))
+        largest = sb_number_maximum(largest, sink_of(of, head));
     for (int64_t i = 0; i < n; i++)
         in->e[i] = sb_number_function(SB_EXP, sb_number_subtract(s[i], largest));
-    const sb_number total = sb_numbers_sum(of->work, in->e, n);
+    sb_number total = sb_numbers_sum(of->work, in->e, n);
+    if (sb_has_role(call, SB_SINKS))
+        total = sb_number_add(
+            total, sb_number_function(SB_EXP, sb_number_subtract(sink_of(of, head), largest)));
     for (int64_t d = 0; d < call->value_depth; d++) {
         for (int64_t i = 0; i < n; i++)
             in->column[i] = in->v[d * of->key_count + in->visible[i].integer];
@@ -168,11 +176,15 @@ static void attend_in_chains(const sequence *of, const chain_arrays *in, int64_t
         sb_numbered_key *numbered = &in->numbered[n++];
         *numbered = (sb_numbered_key){.key = key, .is_visible = is_in_reach(of, query, key)};
         if (numbered->is_visible)
-            numbered->score = sb_reference_score(
+            sb_reference_score(
+                numbered, of->scoring,
                 sb_reference_chain(of->rule, in->q, in->k + key * call->depth, call->depth, 0),
-                of->scale, (float)bias.real);
+                (float)bias.real);
     }
-    sb_reference_attend(of->rule, in->numbered, n, in->v, call->value_depth, in->out);
+    const bool has_sink = sb_has_role(call, SB_SINKS);
+    const float sink = has_sink ? (float)sink_of(of, head).real : 0;
+    sb_reference_attend(of->rule, in->numbered, n, in->v, call->value_depth,
+                        has_sink ? &sink : NULL, in->out);
     for (int64_t d = 0; d < call->value_depth; d++)
         write_result(of, head, query, d, sb_number_of(SB_WORK_F32, in->out[d]));
 }
@@ -210,7 +222,8 @@ sb_status sb_attention_reference(const sb_problem *problem) {
                    .work = sb_working_type(problem->operands, problem->input_count + 1),
                    .rule = {sb_arithmetic_for_all(problem->settings, problem->operands, SB_V + 1),
                             call.views[SB_Q].dtype},
-                   .scale = sb_attention_scale(&call, problem->scalars[0])};
+                   .scoring = {sb_attention_scale(&call, problem->scalars[SB_SCALAR_SCALE]),
+                               problem->scalars[SB_SCALAR_SOFTCAP]}};
     const sb_tensor *out = sb_output(problem);
     for (int64_t flat = 0, index[SB_MAX_RANK]; flat < sb_tensor_count(out); flat++) {
         sb_unravel(flat, out->rank, out->shape, index);

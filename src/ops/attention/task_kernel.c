@@ -12,13 +12,14 @@ typedef enum step { SCORES, VALUES, FINISH } step;
 typedef struct job {
     const sb_attention_tiling *plan;
     const sb_launch *launch;
-    real scale;
+    real scale, softcap;
     step step;
 } job;
 
 static tile open_tile(const job *with, int64_t number, int worker) {
     const sb_attention_tiling *plan = with->plan;
     return (tile){plan, with->launch->workspace + worker * plan->scratch_bytes, with->scale,
+                  with->softcap,
                   sb_open_tile(&plan->call, plan->shape, with->launch->data, number)};
 }
 
@@ -35,7 +36,7 @@ static void attend_unit(const tile *unit) {
         SB_KERNEL(sb_unit_scores)(unit, &keys, 0, keys.count, strip, largest);
         SB_KERNEL(sb_unit_values)(unit, &keys, 0, keys.count, strip, largest, result);
     }
-    SB_KERNEL(sb_unit_finish)(unit, result, keys.count > 0);
+    SB_KERNEL(sb_unit_finish)(unit, result, keys.count > 0, largest);
 }
 
 static void attend(const tile *of) {
@@ -81,18 +82,18 @@ static void run_piece(const void *context, int64_t task, int worker) {
     real *strip = (real *)(workspace + plan->strips) + number * SB_UNIT_HEADS * plan->key_pitch;
     real *largest = (real *)(workspace + plan->largest) + number * plan->pieces * SB_UNIT_HEADS;
     real *results = (real *)(workspace + plan->results) + number * plan->pieces * result_size;
+    real overall[SB_UNIT_HEADS];
+    for (int head = 0; head < unit.rows.heads && with->step != SCORES; head++) {
+        overall[head] = -INFINITY;
+        for (int64_t i = 0; i < used; i++)
+            if (largest[i * SB_UNIT_HEADS + head] > overall[head])
+                overall[head] = largest[i * SB_UNIT_HEADS + head];
+    }
     if (with->step == FINISH) {
-        SB_KERNEL(sb_unit_finish)(&unit, results, used);
+        SB_KERNEL(sb_unit_finish)(&unit, results, used, overall);
     } else if (piece < used && with->step == SCORES) {
         SB_KERNEL(sb_unit_scores)(&unit, &keys, first, end, strip, largest + piece * SB_UNIT_HEADS);
     } else if (piece < used) {
-        real overall[SB_UNIT_HEADS];
-        for (int head = 0; head < unit.rows.heads; head++) {
-            overall[head] = -INFINITY;
-            for (int64_t i = 0; i < used; i++)
-                if (largest[i * SB_UNIT_HEADS + head] > overall[head])
-                    overall[head] = largest[i * SB_UNIT_HEADS + head];
-        }
         SB_KERNEL(sb_unit_values)
         (&unit, &keys, first, end, strip, overall, results + piece * result_size);
     }
@@ -100,7 +101,9 @@ static void run_piece(const void *context, int64_t task, int worker) {
 
 static void run(const sb_attention_tiling *plan, const sb_launch *launch) {
     const int workers = (int)sb_min(plan->workers, launch->threads);
-    job with = {plan, launch, (real)sb_attention_scale(&plan->call, launch->scalars[0]), SCORES};
+    job with = {plan, launch,
+                (real)sb_attention_scale(&plan->call, launch->scalars[SB_SCALAR_SCALE]),
+                (real)launch->scalars[SB_SCALAR_SOFTCAP], SCORES};
     if (plan->pieces == 1) {
         sb_parallel(workers, plan->tiles, run_tile, &with);
         return;

@@ -19,7 +19,7 @@ _Static_assert(SB_LEAF << DEPTH_LEVELS >= SB_MAX_HEAD_WIDTH, "the widest head fi
 typedef struct tile {
     const sb_attention_tiling *plan;
     char *scratch;
-    real scale;
+    real scale, softcap;
     sb_query_tile rows;
 } tile;
 
@@ -50,6 +50,12 @@ void SB_KERNEL(sb_next_leaf)(const tile *of, sb_role role, const key_list *keys,
 /* A row of q, where it lies or in `buffer`. */
 const real *SB_KERNEL(sb_query_row)(const tile *of, int64_t row, real *buffer);
 
+/* The sink of a row's head, or -inf in a call without sinks. */
+real SB_KERNEL(sb_row_sink)(const tile *of, int64_t row);
+
+/* Applies the tile's soft cap to `count` scaled scores, and any others in their vectors. */
+void SB_KERNEL(sb_cap_scores)(const tile *of, real *scores, int64_t count);
+
 /* The values' NaNs are canonical. NULL writes zeros. */
 void SB_KERNEL(sb_write_row)(const tile *of, int64_t row, const real *values);
 
@@ -57,14 +63,16 @@ void SB_KERNEL(sb_write_row)(const tile *of, int64_t row, const real *values);
 bool SB_KERNEL(sb_attend_wide)(const tile *of);
 
 /* The narrow kernel's steps, on a unit's keys from `first` to `end`. The strip has a row of
- * key_pitch for each head, and a result one of result_pitch. */
+ * key_pitch for each head, and a result one of result_pitch. A head's largest score counts its
+ * sink. */
 void SB_KERNEL(sb_unit_scores)(const tile *unit, const key_list *keys, int64_t first, int64_t end,
                                real *strip, real *largest);
 void SB_KERNEL(sb_unit_values)(const tile *unit, const key_list *keys, int64_t first, int64_t end,
                                real *strip, const real *largest, real *result);
 
-/* Joins the results of that many subtrees, divides by the totals and writes the rows. */
-void SB_KERNEL(sb_unit_finish)(const tile *unit, real *results, int64_t count);
+/* Joins the results of that many subtrees, adds the sinks to the totals, divides by those and
+ * writes the rows. */
+void SB_KERNEL(sb_unit_finish)(const tile *unit, real *results, int64_t count, const real *largest);
 
 /* One step of the tree of kernels/tree.h, on `count` vectors. A level of the stack is `pitch` long.
  */

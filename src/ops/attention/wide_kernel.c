@@ -4,7 +4,8 @@
  *     e[key][row]  = exp(s[key][row] - max(s[...][row]))
  *     out[d][row]  = dot(v[...][d], e[...][row]) / sum(e[...][row])
  *
- * The strip of scores is written once and read once. */
+ * A soft cap comes before the bias, and a sink joins the max and the sum. The strip of scores is
+ * written once and read once. */
 #include "ops/attention/plan.h"
 
 #ifndef SB_IN_I64
@@ -19,7 +20,7 @@ typedef struct wide_tile {
     int64_t common;            /* the least of them */
     bool biased;               /* the strip starts out as the biases */
     real *strip;
-    vec largest[TILE_VECTORS];
+    vec sinks[TILE_VECTORS], largest[TILE_VECTORS];
 } wide_tile;
 
 static bool start_alike(const key_list *a, const key_list *b) {
@@ -156,17 +157,26 @@ static void settle_leaf(wide_tile *work, int64_t at, int count, const real *scor
     }
 }
 
+/* Each row's largest score starts as its sink. */
+static void load_sinks(wide_tile *work) {
+    const tile *of = work->of;
+    real sinks[TILE_ROWS];
+    for (int row = 0; row < TILE_ROWS; row++)
+        sinks[row] = of->rows.data[SB_SINKS] ? SB_KERNEL(sb_row_sink)(of, row) : -INFINITY;
+    for (int i = 0; i < TILE_VECTORS; i++)
+        work->largest[i] = work->sinks[i] = vec_load(sinks + i * LANES);
+}
+
 static void find_scores(wide_tile *work) {
     const tile *of = work->of;
     real *queries = scratch_at(of, of->plan->scratch.queries);
     _Alignas(SB_CACHE_LINE) real unsettled[SB_LEAF * TILE_ROWS];
     transpose_queries(of, queries);
-    for (int i = 0; i < TILE_VECTORS; i++)
-        work->largest[i] = vec_splat(-INFINITY);
+    load_sinks(work);
     leaf keys;
     for (int64_t at = 0; at < work->keys.count; at += SB_LEAF) {
         SB_KERNEL(sb_next_leaf)(of, SB_K, &work->keys, at, at == 0, &keys);
-        const bool plain = !work->biased && at + SB_LEAF <= work->common;
+        const bool plain = !work->biased && of->softcap == 0 && at + SB_LEAF <= work->common;
         real *to = plain ? work->strip + at * TILE_ROWS : unsettled;
         for (int key = 0; key < keys.count; key += TILE_STEP) {
             vec sums[SUMS];
@@ -181,6 +191,8 @@ static void find_scores(wide_tile *work) {
             for (int i = 0; plain && i < TILE_VECTORS; i++)
                 work->largest[i] = vec_at_least(sums[SUMS - TILE_VECTORS + i], work->largest[i]);
         }
+        if (of->softcap != 0)
+            SB_KERNEL(sb_cap_scores)(of, unsettled, keys.count * TILE_ROWS);
         if (!plain)
             settle_leaf(work, at, keys.count, unsettled);
     }
@@ -264,6 +276,8 @@ static void weigh_values(const wide_tile *work, real *result) {
                                            &limits[i]);
         }
         carry(totals, TILE_VECTORS, stack + pitch - TILE_ROWS, pitch, at / SB_LEAF, last);
+        for (int i = 0; last && work->of->rows.data[SB_SINKS] && i < TILE_VECTORS; i++)
+            totals[i] += vec_exp_not_positive(work->sinks[i] - work->largest[i]);
         for (int64_t column = 0; column < plan->call.value_depth; column += TILE_STEP) {
             vec sums[SUMS];
             dot_values(sums, &values, column, e, shared, limits);

@@ -9,6 +9,7 @@
 #include "gpu/trees.h"
 
 #ifdef SB_IN_F32
+#include "ops/attention/gpu_scores.h"
 #include "ops/attention_backward/gpu_operands.h"
 
 SB_INLINE chain_rule rule_of(FIXED gradient_arguments *p) {
@@ -68,13 +69,14 @@ SB_INLINE chained_pair find_pair(const gradient_call *c, query_head of, int64_t 
     const float total =
         IN_WORKSPACE_AT(attention_statistics, c, statistics_at)[of.number * p->queries + query]
             .total;
-    const float t =
-        chain_rows(c, of, IN_Q, query, IN_K, key, p->width) * scale_in_base_2(c->scale) +
-        bias_in_base_2(bias);
+    const capped_score capped =
+        cap_score(chain_rows(c, of, IN_Q, query, IN_K, key, p->width) * scale_in_base_2(c->scale),
+                  scale_in_base_2(c->softcap));
+    const float t = capped.score + bias_in_base_2(bias);
     const float u = chain_rows(c, of, IN_GRAD, query, IN_V, key, p->value_width);
     const float probability = rounded_to(dtype, softmax_weight(dtype, t - terms.top)) * (1 / total);
     made.p = rounded_to(dtype, probability);
-    made.d = rounded_to(dtype, probability * (u - terms.delta));
+    made.d = rounded_to(dtype, probability * (u - terms.delta) * capped.slope);
     made.kind = PAIR_VISIBLE;
     return made;
 }
@@ -122,6 +124,21 @@ SB_INLINE void write_column(const gradient_call *c, query_head of, int64_t token
           of_keys ? as_share((int)out->dtype, scaled) : scaled);
 }
 
+SB_INLINE float sink_term(const gradient_call *c, query_head of, int64_t query) {
+    FIXED gradient_arguments *p = c->p;
+    const int dtype = (int)p->views[IN_Q].dtype;
+    const query_terms terms =
+        IN_WORKSPACE_AT(query_terms, c, terms_at)[of.number * p->query_pitch + query];
+    if (terms.is_idle)
+        return 0;
+    const float total =
+        IN_WORKSPACE_AT(attention_statistics, c, statistics_at)[of.number * p->queries + query]
+            .total;
+    const float sink = bias_in_base_2(load_sink(c->buffers[IN_WORKSPACE], &p->sinks, of.head));
+    return 0 -
+           rounded_to(dtype, softmax_weight(dtype, sink - terms.top)) * (1 / total) * terms.delta;
+}
+
 /* Only CUDA has tensor-core kernels to follow, and PoCL is slow to build what this adds. */
 #ifdef __CUDACC__
 SB_INLINE bool holds_nan(const gradient_call *c, int output, query_head of, int64_t token,
@@ -145,6 +162,8 @@ SB_INLINE void differentiate_row(const gradient_call *c, int64_t row, bool of_ke
         !(of_keys && holds_nan(c, SECOND_OUTPUT, of, token, p->value_width)))
         return;
 #endif
+    if (!of_keys && p->sinks.are_given && THREAD == 0)
+        store_sink_term(c, of, token, sink_term(c, of, token));
     BARRIER();
     EACH_SHARED_OUT(i, count)
     ((GLOBAL chained_pair *)c->strip)[i] =

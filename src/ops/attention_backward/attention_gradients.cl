@@ -4,21 +4,22 @@
  *
  * A block takes one row of a gradient at a time. Its threads first lie across the pairs of that
  * row, and leave p and d in the block's strip. They then lie across the columns, and take one dot
- * each. The rows of q's gradient go first and record each query's three sums, from which the rows
+ * each. The rows of q's gradient go first and record each query's sums, from which the rows
  * of k's and v's compute their pairs again. So memory is linear in the length. */
 #include "core/arithmetic_list.h"
 #include "gpu/trees.h"
 
 #ifndef SB_IN_I64
+#include "ops/attention/gpu_scores.h"
 #include "ops/attention_backward/gpu_operands.h"
-#include "simd/elementary/exp.h"
 
 typedef struct query_sums {
     real largest, reciprocal, expected; /* max(s), 1 / sum(e) and sum(p*u) */
+    real sink_weight;
 } query_sums;
 
 typedef struct ieee_pair {
-    real p, d;
+    real p, d, slope;
     real is_visible;
 } ieee_pair;
 
@@ -78,12 +79,14 @@ SB_RARE real dot_of(line a, line b, int64_t count) {
 /* The score in p, and u in d. A hidden pair is all +0. */
 SB_INLINE ieee_pair score_pair(const gradient_call *c, query_head of, int64_t query, int64_t key) {
     FIXED gradient_arguments *p = c->p;
-    ieee_pair made = {0, 0, 0};
+    ieee_pair made = {0, 0, 0, 0};
     real bias;
     if (key >= first_key_of(p, query) && key < end_key_of(p, query) &&
         mask_shows(p, c->buffers[IN_MASK], of, query, key, &bias)) {
         const real dot = dot_of(row_of(c, IN_Q, of, query), row_of(c, IN_K, of, key), p->width);
-        made.p = dot * (real)c->scale + bias;
+        const capped_score capped = cap_score(dot * (real)c->scale, (real)c->softcap);
+        made.p = capped.score + bias;
+        made.slope = capped.slope;
         made.d = dot_of(row_of(c, IN_GRAD, of, query), row_of(c, IN_V, of, key), p->value_width);
         made.is_visible = 1;
     }
@@ -93,7 +96,7 @@ SB_INLINE ieee_pair score_pair(const gradient_call *c, query_head of, int64_t qu
 SB_INLINE ieee_pair finish_pair(const gradient_call *c, ieee_pair scored, query_sums sums) {
     if (scored.is_visible != 0) {
         scored.p = vec_exp_not_positive(scored.p - sums.largest) * sums.reciprocal;
-        scored.d = scored.p * (scored.d - sums.expected) * (real)c->scale;
+        scored.d = scored.p * (scored.d - sums.expected) * scored.slope * (real)c->scale;
     }
     return scored;
 }
@@ -121,21 +124,29 @@ SB_INLINE void differentiate_query(const gradient_call *c, LOCAL real *scratch, 
     const int64_t first = least(THREAD * share, p->keys), count = least(share, p->keys - first);
     GLOBAL ieee_pair *own = (GLOBAL ieee_pair *)c->strip + first;
 
-    query_sums sums = {LOWEST, 0, 0};
+    const real sink = load_sink(c->buffers[IN_WORKSPACE], &p->sinks, of.head);
+    query_sums sums = {sink, 0, 0, 0};
     BARRIER();
     for (int64_t i = 0; i < count; i++) {
         own[i] = score_pair(c, of, query, first + i);
         sums.largest = maximum(sums.largest, own[i].is_visible != 0 ? own[i].p : LOWEST);
     }
     sums.largest = join_threads(GPU_MAX, scratch, sums.largest, 1, SB_GPU_THREADS);
-    sums.reciprocal = 1 / join_threads(GPU_SUM, scratch, sum_of_pairs(own, count, sums, false), 1,
-                                       SB_GPU_THREADS);
+    sums.sink_weight = p->sinks.are_given ? vec_exp_not_positive(sink - sums.largest) : 0;
+    sums.reciprocal = 1 / (join_threads(GPU_SUM, scratch, sum_of_pairs(own, count, sums, false), 1,
+                                        SB_GPU_THREADS) +
+                           sums.sink_weight);
     sums.expected =
         join_threads(GPU_SUM, scratch, sum_of_pairs(own, count, sums, true), 1, SB_GPU_THREADS) + 0;
     for (int64_t i = 0; i < count; i++)
         own[i] = finish_pair(c, own[i], sums);
     if (THREAD == 0)
         IN_WORKSPACE_AT(query_sums, c, terms_at)[row] = sums;
+    /* With no visible key, sum(p*u) is +0, and so is the term, whatever the sink. */
+    if (THREAD == 0 && p->sinks.are_given)
+        store_sink_term(
+            c, of, query,
+            sums.expected == 0 ? 0 : 0 - sums.sink_weight * sums.reciprocal * sums.expected);
     BARRIER();
 
     FIXED gradient_view *out = &p->views[FIRST_OUTPUT];

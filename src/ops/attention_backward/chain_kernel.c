@@ -8,6 +8,7 @@ const sb_chain_backward_kernel SB_KERNEL(sb_chain_backward_kernels) = {0};
 #include "base/parallel.h"
 #include "kernels/tree.h"
 #include "ops/attention/online_softmax.h"
+#include "ops/attention_backward/attention_backward.h"
 
 typedef struct job {
     const sb_chain_backward *plan;
@@ -26,15 +27,17 @@ typedef struct backward_worker {
 
 static backward_worker start_worker(const job *with, int number, int64_t batch) {
     const sb_chain_backward *plan = with->plan;
-    const double scale = with->launch->scalars[0];
-    const chain_worker forward =
-        SB_KERNEL(sb_chain_worker)(&plan->forward, with->launch->workspace, number, scale);
+    const double *scalars = with->launch->scalars;
+    chain_worker forward =
+        SB_KERNEL(sb_chain_worker)(&plan->forward, with->launch->workspace, number, scalars);
+    if (forward.softcap2 != 0)
+        forward.slopes = (float *)(forward.scratch + plan->scratch.slopes);
     return (backward_worker){
         .forward = forward,
         .plan = plan,
         .launch = with->launch,
         .batch = batch,
-        .scale = (float)sb_attention_scale(&plan->forward.call, scale),
+        .scale = (float)sb_attention_scale(&plan->forward.call, scalars[SB_SCALAR_SCALE]),
         .grad = factor_at(forward.scratch + plan->scratch.grad, plan->forward.pitch),
         .score_gradients =
             factor_at(forward.scratch + plan->scratch.score_gradients, SB_KEY_BLOCK)};
@@ -53,13 +56,14 @@ static void list_input_rows(token_list *list, const sb_query_tile *tile, sb_role
     SB_KERNEL(sb_list_rows)(list, tile, &tile->call->views[role], tile->data[role]);
 }
 
-/* Writes the gradient of q, k or v, for the tokens that are the tile's rows. */
-static void store_gradient(const backward_worker *worker, sb_role role, const sb_query_tile *tile,
+/* Writes an output, for the tokens that are the tile's rows. The gradients of q, k and v are
+ * numbered as their roles are. */
+static void store_gradient(const backward_worker *worker, int output, const sb_query_tile *tile,
                            const float *sums) {
-    const sb_tensor *view = &worker->plan->outputs[role];
+    const sb_tensor *view = &worker->plan->outputs[output];
     if (sb_tensor_count(view) == 0)
         return;
-    char *data = worker->launch->data[worker->plan->first_output + (int)role];
+    char *data = worker->launch->data[worker->plan->first_output + output];
     token_list rows;
     SB_KERNEL(sb_list_rows)
     (&rows, tile, view, data + worker->batch * view->strides[0] * sb_element_bytes(view->dtype));
@@ -86,7 +90,10 @@ static void differentiate_scores(const backward_worker *worker, const sb_query_t
             const vec p =
                 vec_rounded_weight(t - vec_splat(query.top), dtype) * vec_splat(query.reciprocal);
             vec_store(scores + key, vec_round_to(p, dtype));
-            vec_store(gradients + key, vec_round_to(p * (u - vec_splat(query.delta)), dtype));
+            vec d = p * (u - vec_splat(query.delta));
+            if (forward->slopes)
+                d *= vec_load(forward->slopes + row * SB_KEY_BLOCK + key);
+            vec_store(gradients + key, vec_round_to(d, dtype));
         }
     }
 }
@@ -136,6 +143,17 @@ static void note_statistics(const backward_worker *worker, const sb_query_tile *
                 : (sb_query_statistics){.idle = true};
 }
 
+static void store_sink_terms(const backward_worker *worker, const sb_query_tile *tile,
+                             const softmax_state *softmax) {
+    float *terms = worker->forward.sums;
+    for (int row = 0; row < sb_tile_rows(tile); row++) {
+        const sb_query_statistics query = *statistics_of(worker, tile, row);
+        terms[row * worker->plan->forward.pitch] =
+            query.idle ? 0 : 0 - softmax->sink_weights[row] * query.reciprocal * query.delta;
+    }
+    store_gradient(worker, SB_SINK_TERMS - SB_GRADIENT_OF_Q, tile, terms);
+}
+
 static void run_query_tile(const void *context, int64_t task, int worker_number) {
     const job *with = context;
     const sb_chain_attention *plan = &with->plan->forward;
@@ -151,6 +169,8 @@ static void run_query_tile(const void *context, int64_t task, int worker_number)
     SB_KERNEL(sb_load_tokens)(forward, worker.grad, &tokens);
     SB_KERNEL(sb_online_softmax)(forward, &tile, rows_with_grad(&worker, &tile), &softmax);
     note_statistics(&worker, &tile, &softmax);
+    if (tile.data[SB_SINKS])
+        store_sink_terms(&worker, &tile, &softmax);
 
     sb_key_walk walk;
     sb_start_key_walk(&walk, &tile, softmax.rows);

@@ -30,13 +30,16 @@ sb_attention sb_forward_call(const sb_problem *problem) {
                                     [SB_BIAS] = SB_MASK};
     for (int role = 0; role < SB_ROLE_COUNT; role++)
         call.operands[role] = -1;
-    for (int input = 0; input < problem->input_count; input++) {
+    for (int input = 0; input <= SB_BIAS && sb_backward_tensor(problem, input); input++) {
         sb_tensor *view = &call.views[roles[input]];
-        call.operands[roles[input]] = input;
-        *view = sb_with_rank(problem->operands[input], 4);
+        call.operands[roles[input]] = sb_backward_position(problem, input);
+        *view = sb_with_rank(sb_backward_tensor(problem, input), 4);
         for (int axis = 0; axis < view->rank; axis++)
             view->strides[axis] *= view->shape[axis] != 1;
     }
+    call.operands[SB_SINKS] = sb_backward_position(problem, SB_SINK_SCORES);
+    if (sb_has_role(&call, SB_SINKS))
+        call.views[SB_SINKS] = *problem->operands[call.operands[SB_SINKS]];
     return call;
 }
 
@@ -47,6 +50,7 @@ static void reserve_workspace(sb_chain_backward *plan, sb_planner *planner) {
     int64_t *used = &plan->forward.scratch_bytes;
     plan->scratch.grad = sb_reserve(used, sb_factor_bytes(pitch));
     plan->scratch.score_gradients = sb_reserve(used, sb_factor_bytes(SB_KEY_BLOCK));
+    plan->scratch.slopes = sb_reserve(used, sb_sums_bytes(SB_KEY_BLOCK));
     plan->scratch.transposed = sb_reserve(used, sb_factor_bytes(SB_ROW_BLOCK));
     plan->scratch.value_sums = sb_reserve(used, sb_sums_bytes(pitch));
     plan->scratch.key_stack = sb_reserve(used, stack_bytes);
@@ -75,7 +79,7 @@ sb_status sb_plan_chain_backward(const sb_problem *problem, sb_arithmetic arithm
     planner->flops = 2 * sb_visible_pairs(&call) * (double)(3 * call.depth + 2 * call.value_depth);
     sb_divide_chain_attention(&plan->forward, &call, arithmetic, planner);
     plan->first_output = problem->input_count;
-    for (int i = 0; i < SB_COUNT(plan->outputs); i++)
+    for (int i = 0; i < problem->op->info.output_count; i++)
         plan->outputs[i] = *problem->operands[plan->first_output + i];
     plan->key_blocks = call.batches * call.kv_heads * sb_divide_up(call.keys, SB_KEY_BLOCK);
     plan->kernel = sb_chain_backward_kernels[planner->settings.isa][SB_WORK_F32];

@@ -16,10 +16,10 @@ typedef struct sb_query_statistics {
 typedef struct sb_chain_backward {
     sb_chain_attention forward; /* its call has `grad` in the place of the output */
     int first_output;
-    sb_tensor outputs[3]; /* the gradients of q, k and v */
+    sb_tensor outputs[4]; /* the gradients of q, k and v, and any terms of the sinks' */
     int64_t key_blocks;   /* of all the batches and heads */
     struct {
-        int64_t grad, score_gradients, transposed, value_sums, key_stack, value_stack;
+        int64_t grad, score_gradients, slopes, transposed, value_sums, key_stack, value_stack;
     } scratch;          /* offsets into each worker's, after those of the forward pass */
     int64_t statistics; /* in the workspace, as [batch, head, query] */
     const struct sb_chain_backward_kernel *kernel;

@@ -1,11 +1,10 @@
 /* The gradients of attention under a tensor-core arithmetic. */
 #include "base/host.h"
-#include "core/reference_attention.h"
 #include "ops/attention_backward/reference.h"
 
 #include <math.h>
 
-enum { GRAD_Q, GRAD_K, GRAD_V };
+enum { GRAD_Q, GRAD_K, GRAD_V, SINK_TERMS };
 
 /* A query and a key. p is already rounded. */
 typedef struct pair {
@@ -18,7 +17,7 @@ typedef struct head {
     const sb_problem *problem;
     sb_scores scores;
     sb_chain_rule rule;
-    double scale;
+    sb_score_rule scoring;
     int64_t width, value_width;
     int64_t batch, number;
 
@@ -62,9 +61,9 @@ static int64_t number_keys(const head *of, int64_t query) {
             continue;
         const float dot =
             sb_reference_chain(of->rule, q, of->inputs[SB_KEYS] + key * of->width, of->width, 0);
-        of->numbered[count++] =
-            (sb_numbered_key){key, key >= sb_window_start(&of->scores, query),
-                              sb_reference_score(dot, of->scale, (float)bias.real)};
+        of->numbered[count] =
+            (sb_numbered_key){.key = key, .is_visible = key >= sb_window_start(&of->scores, query)};
+        sb_reference_score(&of->numbered[count++], of->scoring, dot, (float)bias.real);
     }
     return count;
 }
@@ -75,11 +74,18 @@ static bool differentiate_query(const head *of, int64_t query) {
     const int64_t count = number_keys(of, query), value_width = of->value_width;
     const float *g = of->inputs[SB_OF_RESULT] + query * value_width, *k = of->inputs[SB_KEYS],
                 *v = of->inputs[SB_KEYS_VALUES];
-    const sb_online_softmax softmax =
-        sb_reference_attend(of->rule, of->numbered, count, v, value_width, of->o);
+    const sb_tensor *sinks = sb_backward_tensor(of->problem, SB_SINK_SCORES);
+    const float sink = sinks ? (float)sb_element_read(sinks, &of->number, SB_WORK_F32).real : 0;
+    const sb_online_softmax softmax = sb_reference_attend(of->rule, of->numbered, count, v,
+                                                          value_width, sinks ? &sink : NULL, of->o);
     for (int64_t column = 0; column < value_width; column++)
         of->o[column] = sb_reference_round(dtype, of->o[column]);
     const float delta = sb_reference_chain(of->rule, g, of->o, value_width, 0);
+    if (sinks) {
+        const float p = softmax.is_nan ? NAN : softmax.sink_weight * (1 / softmax.total);
+        sb_element_write(output(of, SINK_TERMS), (int64_t[]){of->batch, of->number, query, 0},
+                         sb_number_of(SB_WORK_F32, softmax.sees_a_key ? 0 - p * delta : 0));
+    }
 
     pair *pairs = of->pairs + query * of->scores.keys;
     for (int64_t key = 0; key < of->scores.keys; key++)
@@ -94,7 +100,7 @@ static bool differentiate_query(const head *of, int64_t query) {
                                              (1 / softmax.total);
         const float u =
             sb_reference_chain(of->rule, g, v + seen->key * value_width, value_width, 0);
-        of->a[j] = sb_reference_round(dtype, p * (u - delta));
+        of->a[j] = sb_reference_round(dtype, p * (u - delta) * seen->slope);
         pairs[seen->key] = (pair){true, sb_reference_round(dtype, p), of->a[j]};
     }
     for (int64_t column = 0; column < of->width; column++) {
@@ -102,7 +108,7 @@ static bool differentiate_query(const head *of, int64_t query) {
             of->b[j] = of->numbered[j].is_visible ? k[of->numbered[j].key * of->width + column] : 0;
         const float sum = sb_reference_chain(of->rule, of->a, of->b, count, 0);
         sb_element_write(output(of, GRAD_Q), (int64_t[]){of->batch, of->number, query, column},
-                         sb_number_of(SB_WORK_F32, sum * (float)of->scale));
+                         sb_number_of(SB_WORK_F32, sum * (float)of->scoring.scale));
     }
     return !softmax.sees_a_key;
 }
@@ -120,8 +126,8 @@ static void differentiate_keys(const head *of, int which, int64_t first) {
             of->b[i] = seen->is_visible ? rows[(first + i) * width + element % width] : 0;
         }
         const float sum = sb_reference_chain(of->rule, of->a, of->b, count, 0);
-        const float share =
-            sb_reference_round(output(of, which)->dtype, of_k ? sum * (float)of->scale : sum);
+        const float share = sb_reference_round(output(of, which)->dtype,
+                                               of_k ? sum * (float)of->scoring.scale : sum);
         of->of_group[which - GRAD_K][element * group + of->number % group] =
             sb_number_of(SB_WORK_F32, share);
     }
@@ -175,12 +181,12 @@ static size_t lay_out(head *of, char *block) {
 }
 
 sb_status sb_backward_reference_in_chains(const sb_problem *problem, sb_chain_rule rule,
-                                          double scale) {
+                                          sb_score_rule scoring) {
     const int64_t *k = problem->operands[SB_KEYS]->shape;
     head of = {.problem = problem,
                .scores = sb_read_scores(problem),
                .rule = rule,
-               .scale = scale,
+               .scoring = scoring,
                .width = k[3],
                .value_width = problem->operands[SB_KEYS_VALUES]->shape[3]};
     char *block = sb_allocate(lay_out(&of, NULL));

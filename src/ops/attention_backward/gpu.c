@@ -2,6 +2,7 @@
 #include "ops/attention_backward/gpu.h"
 
 #include "core/arithmetic.h"
+#include "ops/attention/gpu.h"
 
 #include <math.h>
 
@@ -11,11 +12,12 @@ _Static_assert((int)IN_GRAD == SB_OF_RESULT && (int)IN_Q == SB_QUERIES && (int)I
                    (int)IN_V == SB_KEYS_VALUES && (int)IN_MASK == SB_BIAS,
                "the inputs are the first buffers");
 
-sb_backward_call sb_read_backward_call(const sb_problem *problem) {
+static sb_backward_call read_call(const sb_problem *problem) {
     sb_backward_call call = {.scores = sb_read_scores(problem)};
-    for (int operand = 0; operand < problem->input_count + 3; operand++) {
-        const int output = operand - problem->input_count;
-        const int at = output < 0 ? operand : SB_GRADIENT_OF_Q + output;
+    for (int at = 0; at < SB_SINK_SCORES; at++) {
+        const int operand = sb_backward_position(problem, at);
+        if (operand < 0)
+            continue;
         call.tensors[at] = sb_with_rank(problem->operands[operand], 4);
         call.places[at] = sb_gpu_operand(operand);
         for (int axis = 0; axis < 4; axis++)
@@ -23,7 +25,7 @@ sb_backward_call sb_read_backward_call(const sb_problem *problem) {
     }
     const sb_scores *scores = &call.scores;
     const int64_t *q = call.tensors[SB_QUERIES].shape, *v = call.tensors[SB_KEYS_VALUES].shape;
-    const bool has_mask = problem->input_count > SB_BIAS;
+    const bool has_mask = sb_backward_position(problem, SB_BIAS) >= 0;
     call.arguments = (gradient_arguments){
         .batches = q[0],
         .heads = q[1],
@@ -42,10 +44,21 @@ sb_backward_call sb_read_backward_call(const sb_problem *problem) {
     return call;
 }
 
+sb_status sb_start_backward_call(const sb_problem *problem, sb_planner *planner,
+                                 sb_backward_call *call) {
+    *call = read_call(problem);
+    const int sinks = sb_backward_position(problem, SB_SINK_SCORES);
+    return sinks < 0 ? SB_OK
+                     : sb_attention_gpu_sinks(planner, problem->operands[sinks],
+                                              sb_gpu_operand(sinks), &call->arguments.sinks);
+}
+
 sb_backward_step sb_backward_step_of(const sb_backward_call *call, bool of_keys) {
     sb_backward_step made = {{.work = SB_WORK_F32}, call->arguments};
-    for (int buffer = 0; buffer <= (of_keys ? SECOND_OUTPUT : FIRST_OUTPUT); buffer++) {
-        const int at = buffer + (buffer >= FIRST_OUTPUT && of_keys);
+    static const int outputs[2][2] = {{SB_GRADIENT_OF_Q, SB_SINK_TERMS},
+                                      {SB_GRADIENT_OF_K, SB_GRADIENT_OF_V}};
+    for (int buffer = 0; buffer <= SECOND_OUTPUT; buffer++) {
+        const int at = buffer < FIRST_OUTPUT ? buffer : outputs[of_keys][buffer - FIRST_OUTPUT];
         const int64_t *strides = call->tensors[at].strides;
         made.step.buffers[buffer] = call->places[at];
         made.arguments.views[buffer] = (gradient_view){call->tensors[at].dtype, strides[0],
@@ -74,12 +87,13 @@ void sb_give_backward_strips(sb_planner *planner, sb_backward_step *made, int64_
     planner->workspace = sb_max(planner->workspace, end);
 }
 
-/* Both a query's sums and a pair are three numbers. */
+/* Both a query's sums and a pair are four numbers. */
 static sb_status plan_ieee(const sb_problem *problem, sb_planner *planner) {
-    sb_backward_call call = sb_read_backward_call(problem);
+    sb_backward_call call;
+    SB_TRY(sb_start_backward_call(problem, planner, &call));
     gradient_arguments *p = &call.arguments;
-    const sb_work work = sb_working_type(problem->operands, problem->input_count + 3);
-    const int64_t record_bytes = 3 * (int64_t)sb_work_bytes(work);
+    const sb_work work = sb_backward_work(problem);
+    const int64_t record_bytes = 4 * (int64_t)sb_work_bytes(work);
     const int64_t rows[] = {p->batches * p->heads * p->queries, p->batches * p->kv_heads * p->keys},
                   pairs[] = {p->keys, p->group * p->queries};
     p->terms_at = sb_gpu_scratch(planner, rows[0] * record_bytes).offset;

@@ -6,10 +6,8 @@
 #include "ops/attention_backward/attention_backward.h"
 #include "ops/attention_backward/gpu_arguments.h"
 
-/* The tensors of a call: the inputs as they are numbered, and then the outputs. */
-enum { SB_GRADIENT_OF_Q = SB_BIAS + 1, SB_GRADIENT_OF_K, SB_GRADIENT_OF_V, SB_BACKWARD_TENSORS };
-
-/* A tensor has four axes, with a stride of 0 on any of length 1. An absent mask has no place. */
+/* A tensor has four axes, with a stride of 0 on any of length 1. An absent one has no place. The
+ * sinks are left out, since the kernels read a copy. */
 typedef struct sb_backward_call {
     sb_tensor tensors[SB_BACKWARD_TENSORS];
     sb_gpu_place places[SB_BACKWARD_TENSORS];
@@ -17,7 +15,9 @@ typedef struct sb_backward_call {
     gradient_arguments arguments; /* what all of its steps share */
 } sb_backward_call;
 
-sb_backward_call sb_read_backward_call(const sb_problem *problem);
+/* Also adds the step that copies any sinks. */
+sb_status sb_start_backward_call(const sb_problem *problem, sb_planner *planner,
+                                 sb_backward_call *call);
 
 /* A step with its arguments. */
 typedef struct sb_backward_step {
@@ -25,7 +25,8 @@ typedef struct sb_backward_step {
     gradient_arguments arguments;
 } sb_backward_step;
 
-/* One that reads the inputs, and writes q's gradient or those of k and v. */
+/* One that reads the inputs, and writes q's gradient and the sinks' terms, or the gradients of k
+ * and v. */
 sb_backward_step sb_backward_step_of(const sb_backward_call *call, bool of_keys);
 
 /* One that finds each query's terms, from `grad` and the workspace. */
@@ -49,8 +50,8 @@ sb_status sb_plan_backward_chains(const sb_problem *problem, sb_planner *planner
 bool sb_backward_suits_tensor_cores(const sb_backward_call *call, const sb_planner *planner);
 bool sb_backward_layout_fits(const sb_tensor *tensor);
 
-/* Whether the addresses in a launch let the tensor-core kernels run. */
-sb_gpu_test sb_backward_is_aligned;
+/* Whether the addresses and scalars in a launch let the tensor-core kernels run. */
+sb_gpu_test sb_backward_launch_fits;
 
 /* Adds the steps that prepare the queries and compute all three gradients on tensor cores. */
 sb_status sb_add_backward_tensor_cores(sb_planner *planner, const sb_backward_call *call);

@@ -5,7 +5,8 @@
 #include "gpu/arguments.h"
 #include "ops/attention/gpu_rows.h"
 
-/* The buffers. A kernel writes q's gradient to the first output, or k's and v's to both. */
+/* The buffers. A kernel's two outputs are q's gradient and any terms of the sinks', or the
+ * gradients of k and v. */
 enum { IN_GRAD, IN_Q, IN_K, IN_V, IN_MASK, FIRST_OUTPUT, SECOND_OUTPUT, IN_WORKSPACE };
 
 /* The strides of [batch, head, token, column], in elements. A mask's columns are the keys. */
@@ -21,6 +22,7 @@ typedef struct gradient_arguments {
     int64_t first_offset, end_offset;
     int64_t has_mask, arithmetic;
     double usual_scale, lowest_bias;
+    attention_sinks sinks;
 
     /* Places in the workspace, in bytes. A head has `query_pitch` terms and reaches, and a summary
      * for each SUMMARY_QUERIES of them. */

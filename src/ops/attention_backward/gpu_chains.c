@@ -62,7 +62,7 @@ static sb_status add_forward(const sb_problem *problem, sb_planner *planner,
         [SB_QUERIES] = SB_Q, [SB_KEYS] = SB_K, [SB_KEYS_VALUES] = SB_V, [SB_BIAS] = SB_MASK};
     gradient_arguments *p = &call->arguments;
     sb_attention forward = sb_forward_call(problem);
-    sb_attention_buffers buffers = {0};
+    sb_attention_buffers buffers = {.sinks = p->sinks};
     for (int at = SB_QUERIES; at < SB_BIAS + p->has_mask; at++) {
         forward.views[roles[at]] = call->tensors[at];
         buffers.of[roles[at]] = call->places[at];
@@ -99,15 +99,15 @@ static void reserve_records(sb_planner *planner, gradient_arguments *p, bool on_
 }
 
 /* What the plain kernels are for. */
-typedef enum plain_duty { ALL_ROWS, ALL_ROWS_IF_UNALIGNED, NAN_ROWS_IF_ALIGNED } plain_duty;
+typedef enum plain_duty { ALL_ROWS, ALL_ROWS_UNLESS_IT_FITS, NAN_ROWS_IF_IT_FITS } plain_duty;
 
 static sb_status add_plain_step(sb_planner *planner, sb_backward_step *made, const char *kernel,
                                 plain_duty duty) {
     made->step.program = &sb_program_attention_gradient_chains;
     made->step.kernel = kernel;
-    made->step.unless = duty == ALL_ROWS_IF_UNALIGNED ? sb_backward_is_aligned : NULL;
-    made->step.when = duty == NAN_ROWS_IF_ALIGNED ? sb_backward_is_aligned : NULL;
-    made->arguments.only_nan_rows = duty == NAN_ROWS_IF_ALIGNED;
+    made->step.unless = duty == ALL_ROWS_UNLESS_IT_FITS ? sb_backward_launch_fits : NULL;
+    made->step.when = duty == NAN_ROWS_IF_IT_FITS ? sb_backward_launch_fits : NULL;
+    made->arguments.only_nan_rows = duty == NAN_ROWS_IF_IT_FITS;
     return sb_add_backward_step(planner, made);
 }
 
@@ -154,7 +154,8 @@ static sb_status add_sum_over_group(sb_planner *planner, sb_backward_call given,
 
 sb_status sb_plan_backward_chains(const sb_problem *problem, sb_planner *planner,
                                   bool redoes_nan_rows) {
-    const sb_backward_call given = sb_read_backward_call(problem);
+    sb_backward_call given;
+    SB_TRY(sb_start_backward_call(problem, planner, &given));
     sb_backward_call call = given;
     const bool on_tensor_cores = sb_backward_suits_tensor_cores(&call, planner);
     const bool has_shares =
@@ -168,13 +169,13 @@ sb_status sb_plan_backward_chains(const sb_problem *problem, sb_planner *planner
     SB_TRY(add_forward(problem, planner, &call));
     reserve_records(planner, &call.arguments, on_tensor_cores);
 
-    const plain_duty duty = on_tensor_cores ? ALL_ROWS_IF_UNALIGNED : ALL_ROWS;
+    const plain_duty duty = on_tensor_cores ? ALL_ROWS_UNLESS_IT_FITS : ALL_ROWS;
     if (on_tensor_cores)
         SB_TRY(sb_add_backward_tensor_cores(planner, &call));
     SB_TRY(add_plain_terms(planner, &call, duty));
     SB_TRY(add_plain_gradients(planner, &call, duty));
     if (on_tensor_cores && redoes_nan_rows)
-        SB_TRY(add_plain_gradients(planner, &call, NAN_ROWS_IF_ALIGNED));
+        SB_TRY(add_plain_gradients(planner, &call, NAN_ROWS_IF_IT_FITS));
 
     if (call.places[SB_GRADIENT_OF_Q].kind == SB_GPU_WORKSPACE)
         SB_TRY(add_copy(planner, &given, &call, SB_GRADIENT_OF_Q));

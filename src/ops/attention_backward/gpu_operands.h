@@ -62,7 +62,7 @@ typedef struct gradient_call {
     FIXED gradient_arguments *p;
     GLOBAL char *buffers[SB_GPU_BUFFERS];
     GLOBAL char *strip; /* this block's */
-    double scale;
+    double scale, softcap;
 } gradient_call;
 
 #define ALL_BUFFERS                                                                                \
@@ -71,11 +71,16 @@ typedef struct gradient_call {
 #define GRADIENT_CALL                                                                              \
     {                                                                                              \
         ARGUMENTS, ALL_BUFFERS, BUFFER(7) + ARGUMENTS->strips_at + BLOCK * ARGUMENTS->strip_bytes, \
-            scale_of(ARGUMENTS, values.scalars[0])                                                 \
+            scale_of(ARGUMENTS, values.scalars[0]), values.scalars[1]                              \
     }
 
 #define IN_WORKSPACE_AT(type, call, place)                                                         \
     ((GLOBAL type *)((call)->buffers[IN_WORKSPACE] + (call)->p->place))
+
+SB_INLINE void store_sink_term(const gradient_call *c, query_head of, int64_t query, real term) {
+    store(c->buffers[SECOND_OUTPUT], (int)c->p->views[SECOND_OUTPUT].dtype,
+          row_start(c->p, SECOND_OUTPUT, of, query), term);
+}
 
 /* The body runs for each of a block's rows, and may hold barriers. */
 #define EACH_OWN_ROW(turn)                                                                         \

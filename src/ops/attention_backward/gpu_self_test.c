@@ -54,7 +54,8 @@ static sb_status run_case(sb_gpu_trial *trial, const test_case *test) {
     sb_tensor tensors[SB_BACKWARD_TENSORS];
     const sb_tensor *operands[SB_BACKWARD_TENSORS];
     sb_problem problem = {&sb_op_attention_backward, SB_BIAS + test->has_mask, operands,
-                          .scalars = {0.11, 1, 1, 1}, .settings = &trial->planner.settings};
+                          .scalars = {[SB_SCALAR_SCALE] = 0.11},
+                          .settings = &trial->planner.settings};
     for (int operand = 0; operand < problem.input_count + 3; operand++) {
         SB_TRY(make_operand(trial, test, operand, &tensors[operand]));
         operands[operand] = &tensors[operand];
@@ -63,7 +64,7 @@ static sb_status run_case(sb_gpu_trial *trial, const test_case *test) {
         set_integer(&problem, "causal", 1);
         set_integer(&problem, "offset", 0);
     }
-    trial->scalars[0] = problem.scalars[0];
+    memcpy(trial->scalars, problem.scalars, sizeof trial->scalars);
     SB_TRY(sb_attention_backward_reference(&problem));
     SB_TRY(sb_plan_backward_chains(&problem, &trial->planner, false));
     return sb_gpu_trial_run(trial);

@@ -1,4 +1,5 @@
 /* The steps of attention's gradients that run on tensor cores. */
+#include "ops/attention/gpu.h"
 #include "ops/attention_backward/gpu.h"
 
 extern sb_gpu_program sb_program_attention_gradient_terms, sb_program_attention_gradients_mma,
@@ -28,9 +29,9 @@ bool sb_backward_suits_tensor_cores(const sb_backward_call *call, const sb_plann
             call->tensors[at].dtype != call->tensors[SB_QUERIES].dtype)
             return false;
     const int64_t longest = sb_max(p->queries, p->keys);
-    return sb_gpu_facts_of(planner)->arithmetic == p->arithmetic && is_fit_width(p->width) &&
-           is_fit_width(p->value_width) && p->batches * p->heads * p->queries > 0 && p->keys > 0 &&
-           longest < MOST_TOKENS &&
+    return sb_gpu_facts_of(planner)->arithmetic == p->arithmetic && !p->sinks.are_given &&
+           is_fit_width(p->width) && is_fit_width(p->value_width) &&
+           p->batches * p->heads * p->queries > 0 && p->keys > 0 && longest < MOST_TOKENS &&
            p->batches * p->heads <= INT32_MAX / sb_divide_up(longest, GROUP_ROWS);
 }
 
@@ -53,11 +54,11 @@ bool sb_backward_layout_fits(const sb_tensor *tensor) {
     return tensor->strides[3] == 1 && sb_gpu_map_fits(&map);
 }
 
-bool sb_backward_is_aligned(const sb_gpu_launch *launch) {
+bool sb_backward_launch_fits(const sb_gpu_launch *launch) {
     for (int buffer = 0; buffer < SB_GPU_BUFFERS; buffer++)
         if (buffer != IN_MASK && sb_gpu_address(launch, buffer) % 16)
             return false;
-    return true;
+    return !sb_launch_has_softcap(launch);
 }
 
 /* The self-tests of the kernels that follow it run this one too. */
@@ -70,7 +71,7 @@ static sb_status add_terms(sb_planner *planner, const sb_backward_call *call) {
     made.step.blocks = p->batches * p->heads * (p->query_pitch / SUMMARY_QUERIES);
     made.step.threads = TERMS_THREADS;
     made.step.shared_bytes = 4 * sizeof(query_summary);
-    made.step.when = sb_backward_is_aligned;
+    made.step.when = sb_backward_launch_fits;
     return sb_add_backward_step(planner, &made);
 }
 
@@ -110,7 +111,7 @@ static sb_status add_gradients(sb_planner *planner, const sb_backward_call *call
     made.step.shared_bytes = GRADIENT_SHARED_BYTES(width, wgmma);
     made.step.maps = wgmma ? maps : NULL;
     made.step.map_count = wgmma ? IN_MASK : 0;
-    made.step.when = sb_backward_is_aligned;
+    made.step.when = sb_backward_launch_fits;
     made.step.self_test = sb_backward_self_test;
     made.step.variant = width + is_f16;
     return sb_add_backward_step(planner, &made);

@@ -3,6 +3,18 @@
 
 #include <math.h>
 
+int sb_backward_position(const sb_problem *problem, int tensor) {
+    const bool has_sinks = problem->op->variant & SB_WITH_SINKS;
+    if (tensor < SB_BIAS)
+        return tensor;
+    if (tensor == SB_BIAS)
+        return problem->input_count > SB_BIAS + has_sinks ? problem->input_count - 1 : -1;
+    if (tensor > SB_GRADIENT_OF_V && !has_sinks)
+        return -1;
+    return tensor == SB_SINK_SCORES ? SB_KEYS_VALUES + 1
+                                    : problem->input_count + tensor - SB_GRADIENT_OF_Q;
+}
+
 sb_scores sb_read_scores(const sb_problem *problem) {
     const int64_t *q = problem->operands[SB_QUERIES]->shape, *k = problem->operands[SB_KEYS]->shape;
     return (sb_scores){k[1] ? q[1] / k[1] : 0,
@@ -38,18 +50,26 @@ static sb_status infer(const sb_problem *problem, sb_tensor *outputs) {
         return SB_INVALID("offset needs causal=1, and to be in range");
     if (scores.window && (!scores.causal || scores.window < 0 || scores.window > SB_MAX_ELEMENTS))
         return SB_INVALID("window needs causal=1, and to be in range");
-    if (problem->input_count > SB_BIAS) {
+    const sb_tensor *mask = sb_backward_tensor(problem, SB_BIAS),
+                    *sinks = sb_backward_tensor(problem, SB_SINK_SCORES);
+    if (mask) {
         sb_tensor shape = *inputs[SB_QUERIES];
         shape.shape[3] = scores.keys;
-        if (sb_is_integer(inputs[SB_BIAS]->dtype))
+        if (sb_is_integer(mask->dtype))
             return SB_INVALID("the mask must be bool or a float, not %s",
-                              sb_dtype_name(inputs[SB_BIAS]->dtype));
-        SB_TRY(sb_check_broadcasts("the mask", inputs[SB_BIAS], &shape));
+                              sb_dtype_name(mask->dtype));
+        SB_TRY(sb_check_broadcasts("the mask", mask, &shape));
     }
     for (int i = 0; i < 3; i++)
         SB_TRY(sb_tensor_init(&outputs[i], NULL, inputs[SB_QUERIES + i]->dtype, 4,
                               inputs[SB_QUERIES + i]->shape));
-    return SB_OK;
+    if (!sinks)
+        return SB_OK;
+    const int64_t *q = inputs[SB_QUERIES]->shape;
+    SB_TRY(sb_check_sinks(sinks, q[1]));
+    return sb_tensor_init(&outputs[SB_SINK_TERMS - SB_GRADIENT_OF_Q], NULL,
+                          sb_work_dtype(sb_working_type(inputs, problem->input_count)), 4,
+                          (int64_t[]){q[0], q[1], q[2], 1});
 }
 
 static bool row_axes(const sb_problem *problem, int axis, uint32_t *axes) {
@@ -65,7 +85,7 @@ static const sb_attr_info
               "the first query's position; if not given, the last query is at the last key"},
     window = {"window", SB_ATTR_INT, false, 0,
               "a query sees only this many keys, up to its own position; 0 for all"};
-static const sb_attr_info *const attrs[] = {&scale, &causal, &offset, &window};
+static const sb_attr_info *const attrs[] = {&scale, &causal, &offset, &window, &sb_softcap_attr};
 
 static const char *const cases[] = {
     "[2,4,19,5] [2,4,19,8] [2,2,19,8] [2,2,19,5] causal=1",
@@ -77,23 +97,43 @@ static const char *const cases[] = {
     "wide bf16[1,2,70,64] bf16[1,2,70,64] bf16[1,1,70,64] wide bf16[1,1,70,64] causal=1",
     "f16[1,1,20,128] f16[1,1,20,128] f16[1,1,70,128] f16[1,1,70,128] causal=1 window=33",
     "bf16[1,1,9,256] bf16[1,1,9,256] bf16[1,1,20,256] bf16[1,1,20,256] ->f32",
+    "[1,2,30,3] [1,2,30,4] [1,1,90,4] [1,1,90,3] [90] causal=1 softcap=0.7",
+    "bf16[1,2,9,64] bf16[1,2,9,64] bf16[1,1,70,64] bf16[1,1,70,64] causal=1 softcap=2 ->f32",
     NULL};
 
-const sb_op sb_op_attention_backward = {
-    .info = {.name = "attention_backward",
-             .summary = "the gradients of attention's q, k and v",
-             .inputs = "grad, q, k, v, [mask]",
-             .min_inputs = 4,
-             .max_inputs = 5,
-             .output_count = 3,
-             SB_ATTRS(attrs),
-             .dtypes = SB_FLOAT_DTYPES,
-             .level = SB_LEVEL_BATCH,
-             .cases = cases},
-    .own_dtypes = 1 << SB_BIAS,
-    .masks = 1 << SB_BIAS,
-    .infer = infer,
-    .kernels = {[SB_CPU] = {sb_attention_backward_plan, sb_attention_backward_run},
-                SB_ON_GPUS(sb_attention_backward_gpu_plan)},
-    .reference = sb_attention_backward_reference,
-    .row_axes = row_axes};
+static const char *const sink_cases[] = {
+    "[2,4,19,5] [2,4,19,8] [2,2,19,8] [2,2,19,5] [4] causal=1",
+    "[1,3,25,2] [1,3,25,3] [1,1,70,3] [1,1,70,2] f32[3] [3,1,70] causal=1 offset=-2 softcap=0.7",
+    "[1,2,3,2] [1,2,3,2] [1,2,0,2] [1,2,0,2] [2]",
+    "[1,2,3,0] [1,2,3,2] [1,2,4,2] [1,2,4,0] [2]",
+    "bf16[1,2,9,64] bf16[1,2,9,64] bf16[1,1,70,64] bf16[1,1,70,64] wide f32[2] bool[9,70] ->f32",
+    "f16[1,3,5,8] f16[1,3,5,8] f16[1,1,9,8] f16[1,1,9,8] f64[3] scale=2",
+    NULL};
+
+/* `sinks` is 1 if the operator takes them, and else 0. They come before the mask. */
+#define GRADIENTS(op_name, sinks, text, input_names, case_list)                                    \
+    {                                                                                              \
+        .info = {.name = (op_name),                                                                \
+                 .summary = (text),                                                                \
+                 .inputs = (input_names),                                                          \
+                 .min_inputs = SB_BIAS + (sinks),                                                  \
+                 .max_inputs = SB_BIAS + (sinks) + 1,                                              \
+                 .output_count = 3 + (sinks),                                                      \
+                 SB_ATTRS(attrs),                                                                  \
+                 .dtypes = SB_FLOAT_DTYPES,                                                        \
+                 .level = SB_LEVEL_BATCH,                                                          \
+                 .cases = (case_list)},                                                            \
+        .variant = (sinks)*SB_WITH_SINKS, .own_dtypes = 1U << (SB_BIAS + (sinks)),                 \
+        .masks = 1U << SB_BIAS | 1U << (SB_BIAS + (sinks)), .infer = infer,                        \
+        .kernels = {[SB_CPU] = {sb_attention_backward_plan, sb_attention_backward_run},            \
+                    SB_ON_GPUS(sb_attention_backward_gpu_plan)},                                   \
+        .reference = sb_attention_backward_reference, .row_axes = row_axes                         \
+    }
+
+const sb_op sb_op_attention_backward =
+    GRADIENTS("attention_backward", 0, "the gradients of attention's q, k and v",
+              "grad, q, k, v, [mask]", cases);
+const sb_op sb_op_attention_with_sinks_backward =
+    GRADIENTS("attention_with_sinks_backward", 1,
+              "the gradients of q, k and v, and each query's term of its sink's gradient",
+              "grad, q, k, v, sinks, [mask]", sink_cases);

@@ -12,8 +12,8 @@ SB_KERNEL_TABLE(sb_scores_kernel, sb_scores_kernels);
 
 enum { SCORES_BYTES_A_THREAD = 1 << 20 };
 
-/* The tensors: the inputs, the mask whether or not there is one, the outputs, and the scores. */
-enum { OF_QUERIES = SB_BIAS + 1, OF_KEYS, OF_VALUES, DOTS, GRADIENTS, TENSORS };
+/* The tensors: those of a call, whether or not it has them, and the scores. */
+enum { DOTS = SB_BACKWARD_TENSORS, GRADIENTS, TENSORS };
 
 /* Their indices. A head of k and v serves a group of q's. */
 enum { HEAD, MEMBER, QUERY, KEY, COLUMN, INDICES };
@@ -28,15 +28,15 @@ static const struct product {
     int a, b, out, rows, columns, depth;
 } products[] = {{SB_QUERIES, SB_KEYS, DOTS, MEMBER, KEY, COLUMN},
                 {SB_OF_RESULT, SB_KEYS_VALUES, GRADIENTS, MEMBER, KEY, COLUMN},
-                {GRADIENTS, SB_KEYS, OF_QUERIES, MEMBER, COLUMN, KEY},
-                {GRADIENTS, SB_QUERIES, OF_KEYS, KEY, COLUMN, MEMBER},
-                {DOTS, SB_OF_RESULT, OF_VALUES, KEY, COLUMN, MEMBER}};
+                {GRADIENTS, SB_KEYS, SB_GRADIENT_OF_Q, MEMBER, COLUMN, KEY},
+                {GRADIENTS, SB_QUERIES, SB_GRADIENT_OF_K, KEY, COLUMN, MEMBER},
+                {DOTS, SB_OF_RESULT, SB_GRADIENT_OF_V, KEY, COLUMN, MEMBER}};
 
 enum { PRODUCTS = SB_COUNT(products), BEFORE_THE_PASS = 2 };
 
 typedef struct backward_plan {
     sb_scores scores;
-    int input_count;
+    int positions[SB_BACKWARD_TENSORS];
     int64_t batches, kv_heads, heads_at_once, width, pitch, offsets[2];
     indexed tensors[TENSORS];
     sb_lines mask_lines;
@@ -91,9 +91,16 @@ static void index_all(backward_plan *plan, const sb_problem *problem, sb_work wo
     const int64_t member = scores->queries * plan->pitch;
     for (int i = 0; i < SB_BIAS; i++)
         plan->tensors[i] = index_operand(plan, problem->operands[i], i >= SB_KEYS);
-    for (int i = 0; i < 3; i++)
-        plan->tensors[OF_QUERIES + i] =
-            index_operand(plan, problem->operands[plan->input_count + i], i > 0);
+    for (int i = SB_GRADIENT_OF_Q; i <= SB_GRADIENT_OF_V; i++)
+        plan->tensors[i] =
+            index_operand(plan, sb_backward_tensor(problem, i), i > SB_GRADIENT_OF_Q);
+    const sb_tensor *sinks = sb_backward_tensor(problem, SB_SINK_SCORES);
+    if (sinks) {
+        const sb_tensor of_queries = {.dtype = sinks->dtype, .strides = {0, sinks->strides[0]}};
+        plan->tensors[SB_SINK_SCORES] = index_operand(plan, &of_queries, false);
+        plan->tensors[SB_SINK_TERMS] =
+            index_operand(plan, sb_backward_tensor(problem, SB_SINK_TERMS), false);
+    }
     plan->tensors[DOTS] = plan->tensors[GRADIENTS] =
         (indexed){sb_work_dtype(work),
                   0,
@@ -101,8 +108,8 @@ static void index_all(backward_plan *plan, const sb_problem *problem, sb_work wo
                   {scores->group * member, member, plan->pitch, 1}};
     sb_tensor mask = {
         .rank = 3, .shape = {plan->heads_at_once * scores->group, scores->queries, scores->keys}};
-    if (plan->input_count > SB_BIAS) {
-        const sb_tensor *given = problem->operands[SB_BIAS];
+    const sb_tensor *given = sb_backward_tensor(problem, SB_BIAS);
+    if (given) {
         for (int axis = 0; axis < 3; axis++)
             mask.strides[axis] = sb_broadcast_stride(given, 4, axis + 1);
         plan->tensors[SB_BIAS] =
@@ -115,15 +122,17 @@ static void index_all(backward_plan *plan, const sb_problem *problem, sb_work wo
 sb_status sb_attention_backward_plan(const sb_problem *problem, sb_planner *planner) {
     const sb_arithmetic arithmetic =
         sb_arithmetic_for_all(&planner->settings, problem->operands, SB_BIAS);
+    planner->check_scalars = sb_check_softcap;
     if (arithmetic != SB_ARITHMETIC_IEEE)
         return sb_plan_chain_backward(problem, arithmetic, planner);
     backward_plan *plan = sb_plan_state(planner, sizeof *plan);
     if (!plan)
         return SB_ERROR_MEMORY;
     const sb_tensor *k = problem->operands[SB_KEYS];
-    const sb_work work = sb_working_type(problem->operands, problem->input_count + 3);
+    const sb_work work = sb_backward_work(problem);
     const sb_scores scores = plan->scores = sb_read_scores(problem);
-    plan->input_count = problem->input_count;
+    for (int i = 0; i < SB_BACKWARD_TENSORS; i++)
+        plan->positions[i] = sb_backward_position(problem, i);
     plan->batches = k->shape[0], plan->kv_heads = k->shape[1], plan->width = k->shape[3];
     plan->pitch = sb_round_up(scores.keys, 32) + 16;
     const int64_t row_bytes = plan->pitch * sb_work_bytes(work),
@@ -139,7 +148,7 @@ sb_status sb_attention_backward_plan(const sb_problem *problem, sb_planner *plan
     index_all(plan, problem, work);
     plan->kernel = sb_scores_kernels[planner->settings.isa][work];
     plan->shares = sb_share_out(plan->heads_at_once * rows, 100 + 0.4 * (double)row_bytes,
-                                3 * row_bytes + 4 * SB_CACHE_LINE, planner);
+                                SB_SCORES_ARRAYS * row_bytes + 4 * SB_CACHE_LINE, planner);
     SB_TRY(plan_products(plan, work, planner));
     planner->workspace = sb_round_up(planner->workspace, SB_CACHE_LINE);
     for (int i = 0; i < 2; i++)
@@ -149,12 +158,24 @@ sb_status sb_attention_backward_plan(const sb_problem *problem, sb_planner *plan
     return SB_OK;
 }
 
+static sb_query_values values_of(const backward_plan *plan, void *const *data, int tensor) {
+    const indexed *of = &plan->tensors[tensor];
+    return (sb_query_values){data[tensor], of->dtype, of->strides[MEMBER], of->strides[QUERY]};
+}
+
 static void run_heads(const backward_plan *plan, const sb_launch *launch, void *const *data) {
-    const double scale =
-        isnan(launch->scalars[0]) ? 1 / sqrt((double)plan->width) : launch->scalars[0];
-    const sb_scores_job job = {&plan->scores, &plan->mask_lines, {data[SB_BIAS]},
-                               data[DOTS],    data[GRADIENTS],   plan->pitch,
-                               scale};
+    const double given = launch->scalars[SB_SCALAR_SCALE],
+                 scale = isnan(given) ? 1 / sqrt((double)plan->width) : given;
+    const sb_scores_job job = {&plan->scores,
+                               &plan->mask_lines,
+                               {data[SB_BIAS]},
+                               data[DOTS],
+                               data[GRADIENTS],
+                               plan->pitch,
+                               scale,
+                               launch->scalars[SB_SCALAR_SOFTCAP],
+                               values_of(plan, data, SB_SINK_SCORES),
+                               values_of(plan, data, SB_SINK_TERMS)};
     for (int i = 0; i < PRODUCTS; i++) {
         const struct product *of = &products[i];
         if (i == BEFORE_THE_PASS)
@@ -170,15 +191,12 @@ sb_status sb_attention_backward_run(const void *state, const sb_launch *launch) 
     void *data[TENSORS] = {[DOTS] = launch->workspace + plan->offsets[0],
                            launch->workspace + plan->offsets[1]};
     for (int64_t at = 0; at < plan->batches * plan->kv_heads; at += plan->heads_at_once) {
-        for (int operand = 0; operand < plan->input_count + 3; operand++) {
-            const int i =
-                operand < plan->input_count ? operand : OF_QUERIES + operand - plan->input_count;
+        for (int i = 0; i < SB_BACKWARD_TENSORS; i++) {
+            char *start = plan->positions[i] < 0 ? NULL : launch->data[plan->positions[i]];
             const indexed *tensor = &plan->tensors[i];
             const int64_t offset = at / plan->kv_heads * tensor->batch_stride +
                                    at % plan->kv_heads * tensor->strides[HEAD];
-            data[i] = launch->data[operand]
-                          ? (char *)launch->data[operand] + offset * sb_element_bytes(tensor->dtype)
-                          : NULL;
+            data[i] = start ? start + offset * sb_element_bytes(tensor->dtype) : NULL;
         }
         run_heads(plan, launch, data);
     }

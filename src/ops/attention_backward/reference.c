@@ -2,7 +2,6 @@
 
 #include "base/host.h"
 #include "core/reference_dot.h"
-#include "kernels/elementary/elementary.h"
 
 #include <math.h>
 
@@ -11,10 +10,10 @@ typedef struct head {
     const sb_problem *problem;
     sb_scores scores;
     sb_work work;
-    sb_number scale;
+    sb_score_rule scoring;
     int64_t batch, number, rows;
     sb_number *p, *d; /* [row][key] */
-    sb_number *a, *b;
+    sb_number *a, *b, *slopes;
 } head;
 
 static sb_index index_in(const head *of, bool is_row, int64_t at, int64_t column) {
@@ -41,9 +40,10 @@ static sb_number dot_across(const head *of, int of_rows, int64_t row, int of_key
 bool sb_backward_mask_shows(const sb_problem *problem, sb_work work, sb_index score,
                             sb_number *bias) {
     *bias = sb_number_of(work, 0);
-    if (problem->input_count <= SB_BIAS)
+    const sb_tensor *given = sb_backward_tensor(problem, SB_BIAS);
+    if (!given)
         return true;
-    const sb_tensor mask = sb_with_rank(problem->operands[SB_BIAS], 4);
+    const sb_tensor mask = sb_with_rank(given, 4);
     const sb_number value = sb_element_read(&mask, score.at, work);
     *bias = mask.dtype == SB_BOOL ? *bias : value;
     return !(value.real <= sb_lowest_finite(mask.dtype));
@@ -59,13 +59,20 @@ static bool shows(const head *of, int64_t row, int64_t key, sb_number *bias) {
 static void fill_row(const head *of, int64_t row) {
     const int64_t keys = of->scores.keys;
     const sb_number zero = sb_number_of(of->work, 0);
-    sb_number *p = of->p + row * keys, *d = of->d + row * keys,
-              largest = sb_number_of(of->work, -INFINITY), bias;
+    const sb_tensor *sinks = sb_backward_tensor(of->problem, SB_SINK_SCORES);
+    const sb_index place = index_in(of, true, row, 0);
+    const sb_number sink =
+        sinks ? sb_element_read(sinks, &place.at[1], of->work) : sb_number_of(of->work, -INFINITY);
+    sb_number *p = of->p + row * keys, *d = of->d + row * keys, largest = sink, bias;
+    bool sees_a_key = false;
     for (int64_t key = 0; key < keys; key++) {
         if (!shows(of, row, key, &bias))
             continue;
-        p[key] = sb_number_add(
-            sb_number_multiply(dot_across(of, SB_QUERIES, row, SB_KEYS, key), of->scale), bias);
+        const sb_capped_score capped = sb_reference_capped(
+            of->work, of->scoring, dot_across(of, SB_QUERIES, row, SB_KEYS, key));
+        sees_a_key = true;
+        of->slopes[key] = capped.slope;
+        p[key] = sb_number_add(capped.score, bias);
         d[key] = dot_across(of, SB_OF_RESULT, row, SB_KEYS_VALUES, key);
         largest = sb_number_maximum(largest, p[key]);
     }
@@ -73,18 +80,29 @@ static void fill_row(const head *of, int64_t row) {
         p[key] = shows(of, row, key, &bias)
                      ? sb_number_function(SB_EXP, sb_number_subtract(p[key], largest))
                      : zero;
-    const sb_number reciprocal =
-        sb_number_divide(sb_number_of(of->work, 1), sb_numbers_sum(of->work, p, keys));
+    const sb_number sink_weight =
+        sinks ? sb_number_function(SB_EXP, sb_number_subtract(sink, largest)) : zero;
+    const sb_number reciprocal = sb_number_divide(
+        sb_number_of(of->work, 1), sb_number_add(sb_numbers_sum(of->work, p, keys), sink_weight));
     for (int64_t key = 0; key < keys; key++) {
         p[key] = shows(of, row, key, &bias) ? sb_number_multiply(p[key], reciprocal) : zero;
         of->a[key] = shows(of, row, key, &bias) ? sb_number_multiply(p[key], d[key]) : zero;
     }
     const sb_number total = sb_numbers_sum(of->work, of->a, keys);
-    for (int64_t key = 0; key < keys; key++)
-        d[key] = shows(of, row, key, &bias)
-                     ? sb_number_multiply(
-                           sb_number_multiply(p[key], sb_number_subtract(d[key], total)), of->scale)
-                     : zero;
+    for (int64_t key = 0; key < keys; key++) {
+        if (!shows(of, row, key, &bias)) {
+            d[key] = zero;
+            continue;
+        }
+        const sb_number of_score = sb_number_multiply(p[key], sb_number_subtract(d[key], total));
+        d[key] = sb_number_multiply(sb_number_multiply(of_score, of->slopes[key]),
+                                    sb_number_of(of->work, of->scoring.scale));
+    }
+    if (!sinks)
+        return;
+    const sb_number taken = sb_number_multiply(sb_number_multiply(sink_weight, reciprocal), total);
+    sb_element_write(sb_backward_tensor(of->problem, SB_SINK_TERMS), place.at,
+                     sees_a_key ? sb_number_subtract(zero, taken) : zero);
 }
 
 /* Output 0 sums over the keys, and the others over the rows. */
@@ -105,21 +123,22 @@ static void write_output(const head *of, int output, const sb_number *factors, i
 
 sb_status sb_attention_backward_reference(const sb_problem *problem) {
     const int64_t *k = problem->operands[SB_KEYS]->shape;
-    const double scale = isnan(problem->scalars[0]) ? 1 / sqrt((double)k[3]) : problem->scalars[0];
+    const double scale = problem->scalars[SB_SCALAR_SCALE];
+    const sb_score_rule scoring = {isnan(scale) ? 1 / sqrt((double)k[3]) : scale,
+                                   problem->scalars[SB_SCALAR_SOFTCAP]};
     const sb_chain_rule rule = {
         sb_arithmetic_for_all(problem->settings, problem->operands, SB_BIAS),
         problem->operands[SB_KEYS]->dtype};
     if (rule.arithmetic != SB_ARITHMETIC_IEEE)
-        return sb_backward_reference_in_chains(problem, rule, scale);
-    head of = {problem, sb_read_scores(problem),
-               .work = sb_working_type(problem->operands, problem->input_count + 3)};
-    of.scale = sb_number_of(of.work, scale);
+        return sb_backward_reference_in_chains(problem, rule, scoring);
+    head of = {problem, sb_read_scores(problem), .work = sb_backward_work(problem),
+               .scoring = scoring};
     of.rows = of.scores.group * of.scores.queries;
     const int64_t scores = of.rows * k[2],
                   longest = of.rows + k[2] + k[3] + problem->operands[SB_KEYS_VALUES]->shape[3];
-    if (!(of.p = sb_allocate_numbers(2 * (scores + longest))))
+    if (!(of.p = sb_allocate_numbers(2 * (scores + longest) + k[2])))
         return SB_ERROR_MEMORY;
-    of.d = of.p + scores, of.a = of.d + scores, of.b = of.a + longest;
+    of.d = of.p + scores, of.a = of.d + scores, of.b = of.a + longest, of.slopes = of.b + longest;
     for (; of.batch < k[0]; of.batch++) {
         for (of.number = 0; of.number < k[1]; of.number++) {
             for (int64_t row = 0; row < of.rows; row++)

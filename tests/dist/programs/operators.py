@@ -120,6 +120,7 @@ def cases(rng):
         q, k, w = v(2, 9, 5, 8), v(2, kv_heads, 30, 8), v(2, kv_heads, 30, 4)
         yield "attention", [q, k, w], {"causal": 1}
         yield "attention", [q, k, w, v(9, 1, 30)], {}
+        yield "attention_with_sinks", [q, k, w, v(9)], {"softcap": 2.0}
     yield "ragged_attention", [v(7, 6, 8), v(7, 2, 8), v(7, 2, 8), np.array([0, 3, 7])], {}
     yield "cumsum", [v(9, 70)], {"axis": 1}
     yield "topk", [v(9, 70)], {"k": 3}
