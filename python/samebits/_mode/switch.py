@@ -11,6 +11,7 @@ import torch
 
 from .. import _recording, _settings
 from . import arithmetics, children, compiler, guard, optimizer_forms, ranges, stale, subnormals
+from .eager import interface
 from .overrides import Overrides
 
 Policy = Literal["strict", "lenient", "record"]
@@ -65,6 +66,7 @@ def _follow_requests() -> None:
             _close_fused_paths(_overrides)
             arithmetics.follow_in_backward(_overrides)
             compiler.force_eager(_overrides)
+            interface.take_over(_overrides)
             optimizer_forms.follow_plain_steps(_overrides)
             subnormals.refuse_flushing(_overrides)
         _installed = wanted

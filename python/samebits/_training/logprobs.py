@@ -36,6 +36,14 @@ def _exact_rope(model: Any) -> Iterator[None]:
         yield
 
 
+def _as_bias(mask: Tensor) -> Tensor:
+    """Eager attention adds its mask to the scores."""
+    if mask.dtype is not torch.bool:
+        return mask
+    lowest = torch.finfo(torch.bfloat16).min
+    return torch.zeros_like(mask, dtype=torch.bfloat16).masked_fill_(~mask, lowest)
+
+
 def _masks_for(model: Any, mask: Tensor) -> Tensor | dict[str, Tensor]:
     """The runner passes a Qwen's sliding window as attention's `window`. transformers' plain mask
     would give other bits on tensor cores, so the model is handed one that stands for the window."""
@@ -44,14 +52,17 @@ def _masks_for(model: Any, mask: Tensor) -> Tensor | dict[str, Tensor]:
         config is None
         or arithmetics.current() == "ieee"
         or config.model_type not in ("qwen2", "qwen3")
-        or config._attn_implementation != "sdpa"
+        or config._attn_implementation not in ("sdpa", "eager")
         or "sliding_attention" not in config.layer_types
     ):
         return mask
-    return {
+    masks = {
         "full_attention": windows.causal_mask(mask.bool()),
         "sliding_attention": windows.causal_mask(mask.bool(), config.sliding_window),
     }
+    if config._attn_implementation == "eager":
+        return {kind: _as_bias(each) for kind, each in masks.items()}
+    return masks
 
 
 def token_logprobs(

@@ -106,7 +106,7 @@ def _gradient_covers(
     return (*needed[:3], *(False,) * (len(needed) - 3))
 
 
-def _hiding(mask: Maybe, is_causal: bool) -> tuple[tuple[Tensor, ...], dict[str, Any]]:
+def hiding_by(mask: Maybe, is_causal: bool = False) -> tuple[tuple[Tensor, ...], dict[str, Any]]:
     """The operands after v, and the attributes, with which the kernels hide keys."""
     attrs = {"causal": is_causal, "offset": 0 if is_causal else None}
     if mask is None:
@@ -124,7 +124,7 @@ def _for_each_head(x: Tensor, heads: int) -> Tensor:
 def _gradient_in_usual_shapes(
     grad: Tensor, q: Tensor, k: Tensor, v: Tensor, mask: Maybe, is_causal: bool, scale: float | None
 ) -> list[Tensor]:
-    masks, attrs = _hiding(mask, is_causal)
+    masks, attrs = hiding_by(mask, is_causal)
     attrs["scale"] = scale
     of_q, of_k, of_v = call("attention_backward", (grad, q, k, v, *masks), usual, **attrs)
     # The kernel multiplies a hidden key by 0, so one that is not finite spoils the gradient of
@@ -228,7 +228,7 @@ def attention(
         q, k, v = (x.expand(*batch, *x.shape[-own:]) for x in (q, k, v))
     if mask is not None:
         require(mask.dtype is torch.bool or mask.dtype in FLOATS, "a bool or float mask")
-    masks, attrs = _hiding(mask, is_causal)
+    masks, attrs = hiding_by(mask, is_causal)
     return call(
         "attention",
         (q, k, v, *masks),
