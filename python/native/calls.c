@@ -166,18 +166,18 @@ static PyObject *add_new_outputs(request *call, PyObject *how) {
     return all;
 }
 
-PyObject *py_call_for_torch(PyObject *module, PyObject *const *arguments, Py_ssize_t count,
-                            PyObject *names) {
-    (void)module;
+static PyObject *call_for_torch(PyObject *const *arguments, Py_ssize_t count, PyObject *names,
+                                bool takes_complex) {
     request call;
     if (!py_require_torch())
         return NULL;
     if (!read_request(&call, arguments, count, 3, names) ||
         !py_add_operands(&call.operands, arguments[1], false))
         return finish(&call, NULL, false);
-    /* PyTorch conjugates lazily, which DLPack does not show. The mode works on the parts. */
+    /* PyTorch conjugates lazily, which DLPack does not show. A caller that passes complex
+     * tensors must have resolved that. */
     for (int i = 0; i < call.operands.count; i++) {
-        if (sb_is_complex(call.operands.tensors[i]->dtype)) {
+        if (!takes_complex && sb_is_complex(call.operands.tensors[i]->dtype)) {
             PyErr_SetString(PyExc_TypeError, "a complex dtype is not supported");
             return finish(&call, NULL, false);
         }
@@ -193,6 +193,18 @@ PyObject *py_call_for_torch(PyObject *module, PyObject *const *arguments, Py_ssi
     return finish(&call, result,
                   result && py_check(torch_compute(call.name, &call.operands, call.attrs.attrs,
                                                    call.attrs.count)));
+}
+
+PyObject *py_call_for_torch(PyObject *module, PyObject *const *arguments, Py_ssize_t count,
+                            PyObject *names) {
+    (void)module;
+    return call_for_torch(arguments, count, names, false);
+}
+
+PyObject *py_call_complex_for_torch(PyObject *module, PyObject *const *arguments, Py_ssize_t count,
+                                    PyObject *names) {
+    (void)module;
+    return call_for_torch(arguments, count, names, true);
 }
 
 PyObject *py_infer(PyObject *module, PyObject *const *arguments, Py_ssize_t count,

@@ -55,6 +55,7 @@ static PyObject *bind(PyObject *module, PyObject *arguments) {
 static PyMethodDef methods[] = {
     WITH_KEYWORDS("apply", py_apply),
     WITH_KEYWORDS("call", py_call),
+    WITH_KEYWORDS("call_complex_for_torch", py_call_complex_for_torch),
     WITH_KEYWORDS("call_for_torch", py_call_for_torch),
     WITH_KEYWORDS("call_sharded", py_call_sharded),
     WITH_KEYWORDS("infer", py_infer),

@@ -77,7 +77,8 @@ bool py_read_attrs(py_attrs *attrs, PyObject *names, PyObject *const *values);
 typedef PyObject *py_method(PyObject *module, PyObject *const *arguments, Py_ssize_t count,
                             PyObject *names);
 
-py_method py_apply, py_call, py_call_for_torch, py_call_sharded, py_infer, py_plan, py_run;
+py_method py_apply, py_call, py_call_complex_for_torch, py_call_for_torch, py_call_sharded,
+    py_infer, py_plan, py_run;
 PyObject *py_swap_stream(PyObject *module, PyObject *stream);
 PyObject *py_current_stream(PyObject *module, PyObject *unused);
 

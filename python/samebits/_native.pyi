@@ -10,6 +10,9 @@ def call(
 def call_sharded(
     name: str, addresses: tuple[int, ...], dtype: int, /, **attrs: Any
 ) -> list[int]: ...
+def call_complex_for_torch(name: str, inputs: tuple[Any, ...], out: Any, /, **attrs: Any) -> Any:
+    """As call_for_torch, for tensors that may be complex but are not lazily conjugated."""
+
 def call_for_torch(name: str, inputs: tuple[Any, ...], out: Any, /, **attrs: Any) -> Any:
     """Computes on PyTorch's threads. `out` is a tensor, or says how to make each output: None for
     the usual dtype, a torch.dtype, or a function of the shape and the usual dtype's number."""

@@ -10,6 +10,7 @@ import sys
 import types
 import warnings
 
+import residuals
 import samebits
 import samebits.torch
 import torch
@@ -79,7 +80,7 @@ def tensors_of(result):
     return [x for x in _pytree.tree_leaves(result) if isinstance(x, torch.Tensor)]
 
 
-def run(info, sample, form):
+def run(info, sample, form, up_to_sign=True):
     torch.manual_seed(1)
     given = _pytree.tree_map(copied, (sample.input, sample.args, sample.kwargs))
     x, args, kwargs = given
@@ -91,6 +92,8 @@ def run(info, sample, form):
                 x, *args, **kwargs | {"out": tuple(outs) if isinstance(outs, tuple) else outs}
             )
         results = tensors_of(results)
+        if up_to_sign:
+            results = residuals.invariants(info.full_name, x, args, kwargs, results)
         if form == "gradient":
             ends = [y for y in results if y.requires_grad]
             weights = [(torch.arange(y.numel()) % 5 - 1).view(y.shape).to(y.dtype) for y in ends]
@@ -189,9 +192,11 @@ def further_cases():
         "_weight_norm_interface": lambda x: aten._weight_norm_interface(
             x, x[:, :1, :1, :1].clone()
         ),
+        "_euclidean_dist": lambda x: aten._euclidean_dist(x, x[:1] + 1),
         "bernoulli_": lambda x: x.bernoulli_(x.clone()),
         "clamp_max": lambda x: x.clamp_max(0.5),
         "conv_tbc": lambda x: torch.conv_tbc(x[0], x[1], x[0, 0, 0], 1),
+        "linalg__powsum": lambda x: aten.linalg__powsum(x, 3, [1]),
         "norm": lambda x: aten.norm(x, 3, [1], False, dtype=torch.float64),
         "normal": lambda x: torch.normal(1.0, x),
         "range": lambda x: torch.range(0, 5, 0.1),
@@ -249,7 +254,7 @@ def digest(infos, dtype, count):
             except samebits.torch.NotReproducibleError:
                 continue  # making its samples needs an operator that is refused
             for sample, form in cases:
-                if not isinstance(results := attempt(info, sample, form), Exception):
+                if not isinstance(results := attempt(info, sample, form, False), Exception):
                     found[f"{info.full_name} ({form})"] += map(digest_of, results)
     return found
 

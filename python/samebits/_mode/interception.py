@@ -9,6 +9,7 @@ import torch
 from . import arithmetics, batching, forms, hot, norm_derivatives, spreads, visible, wholes
 from .registry import REPLACEMENTS, WHOLES, Override, composition_of
 from .replacements import einsum, products
+from .replacements.linalg import distances, lu
 from .stock import Stock
 
 _BEFORE_TRANSFORMS = "FuncTorchDynamicLayerFrontMode"
@@ -48,6 +49,15 @@ def at_moments() -> Iterator[Override]:
     for short in norm_derivatives.NORMS:
         stock = Stock(name := f"aten::{short}", "AutogradCPU")
         yield name, "AutogradCPU", norm_derivatives.kernel_of(short, stock)
+
+
+def at_matrices() -> Iterator[Override]:
+    """Where PyTorch picks a formula by the layout or the size. These are given the keys too."""
+    for short in lu.SAVE_THEIR_FACTORS:
+        name = f"aten::{short}"
+        yield name, "AutogradCPU", lu.given_columns(Stock(name, "AutogradCPU"))
+    for key in ("AutogradCPU", "CPU", _BATCHED):
+        yield "aten::cdist", key, distances.cdist_without_products
 
 
 def at_transforms() -> Iterator[Override]:

@@ -52,6 +52,15 @@ def call(name: str, inputs: tuple[Any, ...], out: Any, **attrs: Any) -> Any:
     return call(name, tuple(map(aligned, inputs)), out, **attrs)
 
 
+def call_with_complex(name: str, inputs: tuple[Tensor, ...], out: Any, **attrs: Any) -> Any:
+    """As `call`, for operands that may be complex, or lazily conjugated or negated."""
+    resolved = tuple([aligned(x.resolve_conj().resolve_neg()) for x in inputs])
+    try:
+        return _native.call_complex_for_torch(name, resolved, out, **attrs)
+    except (TypeError, ValueError) as error:
+        raise Declined(error) from None
+
+
 def new(dtype: torch.dtype) -> Any:
     """As `call`'s output: a new tensor of this dtype, beside the first input."""
     if dtype not in _DTYPES:

@@ -136,6 +136,7 @@ class Overrides:
             *interception.at_autograd(),
             *interception.at_products(),
             *interception.at_moments(),
+            *interception.at_matrices(),
         ]
         interception.at_decompose(self._undo)
         self._register(plain)

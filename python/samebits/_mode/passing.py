@@ -16,6 +16,7 @@ pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d
 repeat_interleave replication_pad1d replication_pad2d replication_pad3d resize resize_as roll rot90
 select_backward select_scatter set shallow_copy_data slice_backward slice_scatter squeeze stack t
 transpose tril triu unsafe_split unsafe_split_with_sizes unsqueeze
+lu_unpack
 
 _unsafe_index _unsafe_masked_index embedding gather index index_fill index_select masked_fill
 masked_scatter masked_scatter_backward masked_select nonzero nonzero_static take where
@@ -60,6 +61,7 @@ index_put ldexp log_softmax logsumexp native_dropout native_dropout_backward nor
 rad2deg rand rand_like randint randint_like randn randn_like rsub
 glu_backward_jvp rrelu_with_noise_backward rrelu_with_noise_functional soft_margin_loss
 soft_margin_loss_backward softmax _histogramdd_bin_edges logcumsumexp
+cholesky_solve
 """
 
 _EXACT_NAMES = frozenset(_EXACT.split())

@@ -16,6 +16,7 @@ from . import (  # noqa: F401
     histograms,
     images,
     indexing,
+    linalg,
     moments,
     norm_gradients,
     norms,

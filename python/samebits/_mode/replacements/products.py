@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from ..arithmetics import call_product, is_on_tensor_cores
-from ..kernels import float_dtype, require, usual, widened
-from ..registry import Declined, composition_of, replaces, takes_whole
+from ..kernels import call_with_complex, float_dtype, require, usual
+from ..registry import Declined, composition_of, replaces, replaces_for_complex, takes_whole
 
 
 def _product(name: str, spec: str) -> None:
@@ -36,7 +36,19 @@ def _product(name: str, spec: str) -> None:
         check(a, b)
         return call_product("contract", (a, b, c), usual, spec=spec, alpha=alpha, beta=beta)
 
+    def of_complex(*tensors: Tensor, beta: Any = 1, alpha: Any = 1) -> Tensor:
+        *added, a, b = tensors
+        require(a.is_complex() and all(x.dtype is a.dtype for x in tensors), "one dtype")
+        check(a, b)
+        alpha, beta = complex(alpha), complex(beta)
+        scales = {"alpha": alpha.real, "alpha_imag": alpha.imag}
+        if added:
+            scales |= {"beta": beta.real, "beta_imag": beta.imag}
+        operands = (a.conj() if name == "vdot" else a, b, *added)
+        return call_with_complex("contract", operands, usual, spec=spec, **scales)
+
     replaces(name)(adding if "add" in name else plain)
+    replaces_for_complex(name)(of_complex)
 
 
 for _names, _spec in (
@@ -129,23 +141,3 @@ def tensordot(
         b = b.movedim(tuple(of_b), tuple(range(len(of_b)))).contiguous()
         of_a, of_b = list(range(len(of_a))), list(range(len(of_b)))
     return _tensordot_in_steps(a, b, of_a, of_b)
-
-
-@replaces("linalg_solve_triangular")
-def solve_triangular(
-    a: Tensor, b: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
-) -> Tensor:
-    """By substitution: each row, once solved, is taken from those that remain."""
-    dtype = float_dtype(a, b)
-    require(min(a.dim(), b.dim()) >= 2, "matrices")
-    if not left:
-        return solve_triangular(a.mT, b.mT, upper=not upper, unitriangular=unitriangular).mT
-    count, batch = b.shape[-2], torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    require(a.shape[-2:] == (count, count), "a square matrix that fits the other")
-    a, x = widened(a), widened(b).expand(*batch, -1, -1).clone()
-    for at in reversed(range(count)) if upper else range(count):
-        own, rest = slice(at, at + 1), slice(at) if upper else slice(at + 1, None)
-        row = x[..., own, :].clone() if unitriangular else x[..., own, :] / a[..., own, own]
-        x[..., own, :] = row
-        x[..., rest, :].addcmul_(a[..., rest, own], row, value=-1)
-    return x.to(dtype)
