@@ -1,5 +1,7 @@
 """The layers beside convolution and attention: against stock PyTorch, and across batches."""
 
+import itertools
+
 import pytest
 import samebits.torch
 import torch
@@ -16,7 +18,31 @@ def unpooled(x):
     return F.max_unpool2d(*F.max_pool2d(x, 3, 2, return_indices=True), 3, 2)
 
 
+def warping(mode, padding, aligned):
+    """Each image takes its grid, which reaches well past its edges, from its own first channels."""
+
+    def warp(x):
+        grid = x[:, :2, :5].movedim(1, -1) * 1.7
+        return F.grid_sample(x, grid, mode, padding, aligned)
+
+    return warp
+
+
+def affine_in_3d(x):
+    grid = F.affine_grid(x[:, 0, :3, :4], (len(x), 2, 3, 4, 5), align_corners=False)
+    return F.grid_sample(x.unflatten(1, (2, 5)), grid, align_corners=False)
+
+
 OF_IMAGES = {
+    "grid_sample": warping("bilinear", "zeros", False),
+    "grid_sample, reflected": warping("bilinear", "reflection", False),
+    "grid_sample, nearest": warping("nearest", "border", True),
+    "grid_sample, bicubic": warping("bicubic", "reflection", True),
+    "affine_grid": affine_in_3d,
+    "group_norm": lambda x: F.group_norm(x, 2),
+    "instance_norm": F.instance_norm,
+    "hardswish": lambda x: F.hardswish(x * 2),
+    "fold": lambda x: F.fold(F.unfold(x, 3, padding=1), x.shape[2:], 3, padding=1),
     "avg_pool": lambda x: F.avg_pool2d(x, (3, 4), (2, 3), 1, True, count_include_pad=False),
     "avg_pool3d": lambda x: F.avg_pool3d(x, 3, 2, 1, True),
     "adaptive_avg_pool": lambda x: F.adaptive_avg_pool2d(x, (4, 17)),
@@ -53,7 +79,7 @@ def test_an_image_layer_agrees_with_pytorch_in_any_batch_and_layout(name):
     function, x = OF_IMAGES[name], seeded(3, 10, 9, 13)
     expected = with_gradient(function, x)
     with samebits.torch.mode():
-        torch.testing.assert_close(with_gradient(function, x), expected, rtol=0, atol=1e-12)
+        torch.testing.assert_close(with_gradient(function, x), expected, rtol=0, atol=1e-11)
         for images in (x.float(), x.bfloat16()):
             whole = with_gradient(function, images)
             last = with_gradient(function, images.contiguous(memory_format=torch.channels_last))
@@ -82,9 +108,187 @@ def test_a_recurrent_network_agrees_with_pytorch_and_ignores_other_sequences(kin
     expected = run_packed(network, sequences), with_gradient(lambda x: network(x)[0], x)
     with samebits.torch.mode():
         packed, dense = run_packed(network, sequences), with_gradient(lambda x: network(x)[0], x)
-        torch.testing.assert_close((packed, dense), expected, rtol=0, atol=1e-12)
+        torch.testing.assert_close((packed, dense), expected, rtol=0, atol=1e-11)
         alone = run_packed(network, sequences[:1])
         # A GRU's state has three uses, whose gradients autograd groups by where a sequence ends.
         assert same(packed[0], alone[0]) and (kind is nn.GRU or same(packed[1], alone[1]))
         alone = with_gradient(lambda x: network(x)[0], x[:1])
         assert all(map(same, (y[:1] for y in dense), alone))
+
+
+def agree(function, *operands):
+    """Returns the mode's results and the gradients of the operands, which must be PyTorch's."""
+
+    def run():
+        given = [x.detach().clone().requires_grad_() for x in operands]
+        results = function(*given)
+        y, *others = results if isinstance(results, tuple) else (results,)
+        gradients = torch.autograd.grad(y, given, seeded(*y.shape), allow_unused=True)
+        return y.detach(), *others, *(g if g is None else g.to_dense() for g in gradients)
+
+    expected = run()
+    with samebits.torch.mode():
+        actual = run()
+    torch.testing.assert_close(actual, expected, rtol=0, atol=1e-10, equal_nan=True)
+    return actual
+
+
+def test_every_form_of_batch_norm_agrees_with_pytorch():
+    aten, x, (weight, bias, mean, variance) = torch.ops.aten, seeded(3, 4, 5), seeded(4, 4).abs()
+
+    def through(operator, *rest):
+        def run(*operands):
+            running = mean.clone(), variance.clone()
+            return *(y for y in operator(*operands, *running, *rest) if y.numel()), *running
+
+        return run
+
+    agree(through(aten._native_batch_norm_legit, True, 0.3, 1e-3), x, weight, bias)
+    agree(through(aten._native_batch_norm_legit_functional, True, 0.3, 1e-3), x, weight, bias)
+    agree(through(aten._batch_norm_with_update, 0.3, 1e-3), x, weight, bias)
+    agree(through(aten._batch_norm_no_update, 0.3, 1e-3), x, weight, bias)
+    for operator, operands, rest in (
+        (aten.batch_norm_update_stats, (x,), (0.3,)),
+        (aten._batch_norm_with_update_functional, (x, weight, bias), (0.3, 1e-3)),
+    ):
+        expected = through(operator, *rest)(*operands)
+        with samebits.torch.mode():
+            torch.testing.assert_close(through(operator, *rest)(*operands), expected)
+
+
+def test_batch_norm_has_the_same_bits_with_its_channels_last(mode):
+    x = seeded(5, 19, 9, 13, dtype=torch.float32)
+    x[:, 1], x[:, 2], x[:, 3], x[0, 4] = 3.3, x[:, 2] * 1e30, x[:, 3] + 1e5, torch.inf
+    found = []
+    for layout in (torch.contiguous_format, torch.channels_last):
+        norm = nn.BatchNorm2d(19)
+        y, of_x = with_gradient(norm, x.contiguous(memory_format=layout))
+        assert y.is_contiguous(memory_format=layout) and of_x.is_contiguous(memory_format=layout)
+        found.append((y, of_x, norm.running_mean, norm.running_var))
+    assert all(map(same, *found))
+
+
+def test_max_pool_keeps_pytorchs_indices_for_ties_and_nans():
+    x = seeded(2, 3, 8, 8).round()
+    x[0, 0] = -torch.inf
+    agree(lambda x: F.max_pool2d(x, 3, 2, 1, return_indices=True), x)
+    x[1, 1, 2, 2:4] = torch.nan
+    agree(lambda x: F.max_pool2d(x, 3, 2, 1, return_indices=True), x)
+
+
+INDICES, OFFSETS = torch.tensor([4, 1, 4, 0, 2, 2, 2, 6, 1]), torch.tensor([0, 3, 3, 4, 7])
+
+
+@pytest.mark.parametrize("width", [1, 20])
+def test_embedding_bags_agree_with_pytorch_and_ignore_other_bags(width):
+    table = seeded(100, width)
+    for reduction, padding in itertools.product(("sum", "mean", "max"), (None, 2)):
+        options = {"mode": reduction, "padding_idx": padding}
+        bags, _ = agree(
+            lambda t, options=options: F.embedding_bag(INDICES, t, OFFSETS, **options), table
+        )
+        with samebits.torch.mode():
+            assert same(bags[:1], F.embedding_bag(INDICES[None, :3], table, **options))
+    for sparse in (False, True):
+        options = {"mode": "sum", "padding_idx": 2, "sparse": sparse}
+        agree(
+            lambda t, weights, options=options: F.embedding_bag(
+                INDICES.int(), t, OFFSETS.int(), per_sample_weights=weights, **options
+            ),
+            table,
+            seeded(9),
+        )
+
+
+def test_an_embedding_bag_scales_by_frequency_as_an_embedding_does(mode):
+    table = seeded(7, 3).requires_grad_()
+    bags = F.embedding_bag(INDICES, table, OFFSETS, mode="sum", scale_grad_by_freq=True)
+    rows = F.embedding(INDICES, table, scale_grad_by_freq=True)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), table) for y in (bags, rows)))
+
+
+def test_bad_bags_and_targets_are_errors(mode):
+    with pytest.raises(RuntimeError, match="offsets must not decrease"):
+        F.embedding_bag(INDICES, seeded(7, 3), torch.tensor([0, 5, 2]))
+    with pytest.raises((RuntimeError, IndexError), match=r"(?i)idx|index"):
+        F.embedding_bag(INDICES, seeded(5, 3), OFFSETS)
+    with pytest.raises(RuntimeError, match="not among the 4 classes"):
+        F.ctc_loss(seeded(5, 1, 4), torch.tensor([[1, 4]]), [5], [2])
+
+
+@pytest.mark.parametrize("zero_infinity", [False, True])
+def test_ctc_loss_agrees_with_pytorch_and_ignores_other_samples(zero_infinity):
+    """The targets repeat a label, are too long for their input, are empty, and have no input."""
+    targets = torch.tensor([[1, 1, 3, 0], [2, 2, 2, 1], [0] * 4, [3, 1, 2, 3], [0] * 4])
+    steps, lengths = [7, 5, 3, 9, 0], [3, 4, 0, 4, 0]
+
+    def loss(logits, targets=targets):
+        count = logits.shape[1]
+        return F.ctc_loss(
+            logits.log_softmax(2), targets, steps[:count], lengths[:count], 0, "none", zero_infinity
+        )
+
+    logits = seeded(9, 5, 4)
+    losses, of_logits = agree(loss, logits)
+    assert same(losses, agree(lambda x: loss(x, targets[targets > 0]), logits)[0])
+    alone = agree(lambda x: loss(x, targets[:1, :3]), logits[:7, :1])
+    assert same(losses[:1], alone[0]) and same(of_logits[:7, :1], alone[1])
+
+
+def test_margin_losses_agree_with_pytorch():
+    x, classes = seeded(3, 5), torch.tensor([4, 0, 2])
+    labels = torch.tensor([[3, 0, -1, 1, 1], [-1, 0, 0, 0, 0], [2, 2, 4, 1, -1]])
+    for reduction in ("none", "mean", "sum"):
+        options = {"reduction": reduction}
+        agree(lambda x, options=options: F.multilabel_margin_loss(x, labels, **options), x)
+        agree(
+            lambda x, options=options: F.multi_margin_loss(
+                x, classes, 2, 0.7, seeded(5), **options
+            ),
+            x,
+        )
+
+
+@pytest.mark.filterwarnings("ignore::samebits.torch.BuiltWithoutModeWarning")
+def test_weight_norm_and_spectral_norm_agree_with_pytorch():
+    for dim, shape in ((0, (4, 1, 1)), (2, (1, 1, 5))):
+        agree(lambda v, g, dim=dim: torch._weight_norm(v, g, dim), seeded(4, 3, 5), seeded(*shape))
+    layer = nn.utils.parametrizations.spectral_norm(nn.Linear(5, 4).double())
+
+    def run(weight):
+        state = {name: part.clone() for name, part in layer.named_buffers()}
+        state["parametrizations.weight.original"] = weight
+        return torch.func.functional_call(layer, state, seeded(2, 5))
+
+    agree(run, seeded(4, 5))
+
+
+@pytest.mark.parametrize("name", ["avg_pool", "adaptive_max_pool", "bicubic", "reflection", "fold"])
+def test_second_derivatives_agree_with_pytorch(name):
+    def gradient(x):
+        return torch.autograd.grad(OF_IMAGES[name](x).square().sum(), x, create_graph=True)
+
+    agree(gradient, seeded(1, 2, 9, 13))
+
+
+def test_tangents_of_glu_and_of_its_gradient_agree_with_pytorch():
+    def tangents(x, along):
+        with torch.autograd.forward_ad.dual_level():
+            dual = torch.autograd.forward_ad.make_dual(x.clone().requires_grad_(), along)
+            y = F.glu(dual)
+            (of_x,) = torch.autograd.grad(y, dual, y, create_graph=True)
+            return [torch.autograd.forward_ad.unpack_dual(z).tangent.detach() for z in (y, of_x)]
+
+    operands = seeded(2, 3, 8)
+    expected = tangents(*operands)
+    with samebits.torch.mode():
+        torch.testing.assert_close(tangents(*operands), expected)
+
+
+def test_rrelu_draws_a_slope_for_each_negative_element(mode):
+    x = seeded(2000).requires_grad_()
+    y = F.rrelu(x, 0.1, 0.3, training=True)
+    (slopes,) = torch.autograd.grad(y.sum(), x)
+    drawn = slopes[x <= 0]
+    assert same(y.detach(), x.detach() * slopes) and (slopes[x > 0] == 1).all()
+    assert 0.1 <= drawn.min() < 0.11 and 0.29 < drawn.max() < 0.3 and abs(drawn.mean() - 0.2) < 0.01

@@ -52,7 +52,8 @@ upsample_nearest2d upsample_nearest3d segment_reduce _segment_reduce_backward
 
 # The CPU's kernel only calls other operators, each of which meets the mode in its turn.
 _COMPOSED = """
-_batch_norm_with_update_functional _native_batch_norm_legit_functional
+_batch_norm_with_update_functional _embedding_bag_backward _native_batch_norm_legit_functional
+affine_grid_generator
 _grouped_mm _native_batch_norm_legit_no_training _safe_softmax _trilinear _unsafe_index_put
 _unsafe_masked_index_put_accumulate adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d
 allclose avg_pool1d bartlett_window binary_cross_entropy_with_logits blackman_window celu cummax

@@ -35,10 +35,12 @@ SB_INLINE void sum_taps(vec *sums, int vectors, const sb_resample_tap *tap,
 }
 
 SB_INLINE void resample_columns(const job *with, const char *x, sb_dtype x_dtype, char *out,
-                                sb_dtype out_dtype, int64_t columns) {
-    const int64_t bytes = sb_element_bytes(out_dtype), outputs = with->plan->outputs,
+                                sb_dtype out_dtype, int64_t columns, int64_t part) {
+    const int64_t bytes = sb_element_bytes(out_dtype),
+                  per_part = sb_divide_up(with->plan->outputs, with->plan->parts),
+                  last = sb_min((part + 1) * per_part, with->plan->outputs) - 1,
                   pitch = with->plan->out_stride * bytes;
-    for (int64_t output = 0; output < outputs; output++) {
+    for (int64_t output = part * per_part; output <= last; output++) {
         const sb_resample_tap *first = with->taps + with->starts[output],
                               *end = with->taps + with->starts[output + 1];
         char *to = out + output * pitch;
@@ -64,15 +66,16 @@ static void adjacent_lines(const void *context, int64_t first, int64_t end, char
     const sb_dtype x_dtype = plan->inputs[SB_RESAMPLE_X].dtype, out_dtype = plan->out_dtype;
     const int64_t blocks = sb_divide_up(plan->adjacent, plan->columns);
     for (int64_t item = first, offsets[SB_AXIS_OPERANDS]; item < end; item++) {
-        const int64_t column = item % blocks * plan->columns,
+        const int64_t block = item / plan->parts, part = item % plan->parts,
+                      column = block % blocks * plan->columns,
                       columns = sb_min(plan->columns, plan->adjacent - column);
-        sb_axes_offsets(&plan->across, item / blocks, offsets);
+        sb_axes_offsets(&plan->across, block / blocks, offsets);
         const char *x = sb_offset(with->data[X], x_dtype, offsets[X] + column);
         char *out = (char *)with->data[OUT] + (offsets[OUT] + column) * sb_element_bytes(out_dtype);
         if (x_dtype == REAL_DTYPE && out_dtype == REAL_DTYPE)
-            resample_columns(with, x, REAL_DTYPE, out, REAL_DTYPE, columns);
+            resample_columns(with, x, REAL_DTYPE, out, REAL_DTYPE, columns, part);
         else
-            resample_columns(with, x, x_dtype, out, out_dtype, columns);
+            resample_columns(with, x, x_dtype, out, out_dtype, columns, part);
     }
 }
 

@@ -33,8 +33,11 @@ static sb_index_rule index_rule(const sb_problem *problem, int input) {
         .kind = SB_INDICES, .limit = inputs[SB_RESAMPLE_X]->shape[axis], .name = "indices"};
 }
 
-/* Sets `across`, and `adjacent` if enough lines lie side by side in both x and the output. */
+/* Sets `across`, and `adjacent` if the lines are read where they lie. They are if enough of them,
+ * or all, lie side by side in both x and the output, or if the taps take only a few elements of
+ * each. */
 static void find_lines(sb_resample_plan *made, const sb_tensor *x, const sb_tensor *out, int axis) {
+    enum { SPARSE = 8 };
     sb_axes all = {0};
     for (int other = x->rank - 1; other >= 0; other--)
         if (other != axis)
@@ -42,15 +45,18 @@ static void find_lines(sb_resample_plan *made, const sb_tensor *x, const sb_tens
     sb_axes_sort(&all, 1);
     sb_axes_merge(&all);
     const sb_axis *fastest = &all.axis[0];
-    if (fastest->strides[0] == 1 && fastest->strides[1] == 1 &&
-        2 * fastest->length >= made->kernel->lanes)
-        made->adjacent = fastest->length;
-    for (int i = made->adjacent > 0; i < all.rank; i++)
+    const int64_t side_by_side =
+        fastest->strides[0] == 1 && fastest->strides[1] == 1 ? fastest->length : 1;
+    if (2 * side_by_side >= made->kernel->lanes ||
+        made->inputs[SB_RESAMPLE_INDICES].shape[0] < made->length / SPARSE ||
+        sb_axes_count(&all) == side_by_side)
+        made->adjacent = side_by_side;
+    for (int i = made->adjacent > 1; i < all.rank; i++)
         sb_axes_add(&made->across, all.axis[i]);
 }
 
 static sb_status plan(const sb_problem *problem, sb_planner *planner) {
-    enum { MOST_COLUMNS = 2048 };
+    enum { MOST_COLUMNS = 2048, ITEMS_PER_THREAD = 8 };
     const sb_tensor *x = problem->operands[SB_RESAMPLE_X], *out = sb_output(problem);
     sb_resample_plan *made = sb_plan_state(planner, sizeof *made);
     if (!made)
@@ -73,11 +79,15 @@ static sb_status plan(const sb_problem *problem, sb_planner *planner) {
 
     const int64_t lanes = made->kernel->lanes, lines = sb_axes_count(&made->across),
                   taps = made->inputs[SB_RESAMPLE_INDICES].shape[0], place = sizeof(sb_place);
-    const double cycles = 2 * (double)(taps + made->length + made->outputs); /* for a vector */
+    const double cycles = 2 * (double)(taps + made->outputs); /* for a vector */
     if (made->adjacent) {
         made->columns = sb_even_block(made->adjacent, MOST_COLUMNS, lanes);
-        made->shares = sb_share_out(lines * sb_divide_up(made->adjacent, made->columns),
-                                    cycles * (double)made->columns / (double)lanes, 0, planner);
+        const int64_t blocks = lines * sb_divide_up(made->adjacent, made->columns),
+                      parts = sb_divide_up(ITEMS_PER_THREAD * planner->settings.threads, blocks);
+        made->parts = sb_min(parts, made->outputs);
+        made->shares = sb_share_out(blocks * made->parts,
+                                    cycles * (double)made->columns / (double)(lanes * made->parts),
+                                    0, planner);
     } else {
         const int64_t vector = lanes * sb_work_bytes(work);
         int64_t bytes = 0;

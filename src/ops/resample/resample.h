@@ -26,6 +26,7 @@ typedef struct sb_resample_plan {
      * blocks of `columns`. Any others are transposed into scratch, a vector of them at a time. */
     sb_axes across; /* of x, and then the output; without the adjacent axis, if there is one */
     int64_t adjacent, columns; /* that axis's length, or 0 */
+    int64_t parts;             /* into which a block's outputs are cut, to give every thread work */
     struct {
         int64_t box, results, x_places, out_places;
     } scratch;

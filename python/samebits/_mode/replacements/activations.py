@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..forms import with_out
 from ..kernels import call, float_dtype, require, widened
 from ..registry import replaces
 from .arithmetic import clamp
@@ -65,11 +66,7 @@ def rrelu_in_place(x: Tensor, *args: Any, **options: Any) -> Tensor:
     return x.copy_(rrelu(x, *args, **options))
 
 
-@replaces("rrelu_with_noise.out")
-def rrelu_into(x: Tensor, *args: Any, out: Tensor, **options: Any) -> Tensor:
-    float_dtype(x, out)
-    y = rrelu(x, *args, **options)
-    return out.resize_(y.shape).copy_(y)
+replaces("rrelu_with_noise.out")(with_out(rrelu, ["out"], False, None))
 
 
 def _halves(x: Tensor, dim: int) -> tuple[Tensor, ...]:

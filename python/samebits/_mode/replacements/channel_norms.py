@@ -1,5 +1,6 @@
 """Batch and group norm, whose weights and biases have a value for each channel."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..forms import with_out
 from ..kernels import call, float_dtype, require, widened, working_dtype
 from ..registry import replaces
 from .layouts import in_layout, layout_of
@@ -103,18 +105,20 @@ def batch_norm_without_statistics(x: Tensor, weight: Maybe, bias: Maybe, *rest: 
     return batch_norm(x, weight, bias, None, None, *rest)
 
 
-def _with_reserve(name: str, training: bool) -> None:
+def _with_reserve(training: bool, x: Tensor, *rest: Any) -> tuple[Tensor, ...]:
     """These forms also return cuDNN's reserved memory, of which a CPU has none."""
-
-    @replaces(name)
-    def compute(x: Tensor, *rest: Any) -> tuple[Tensor, ...]:
-        weight, bias, mean, variance, momentum, eps = rest
-        results = batch_norm(x, weight, bias, mean, variance, training, momentum, eps)
-        return *results, x.new_empty(0, dtype=torch.uint8)
+    weight, bias, mean, variance, momentum, eps = rest
+    results = batch_norm(x, weight, bias, mean, variance, training, momentum, eps)
+    return *results, x.new_empty(0, dtype=torch.uint8)
 
 
-_with_reserve("_batch_norm_with_update", training=True)
-_with_reserve("_batch_norm_no_update", training=False)
+_with_update = replaces("_batch_norm_with_update")(functools.partial(_with_reserve, True))
+replaces("_batch_norm_no_update")(functools.partial(_with_reserve, False))
+
+# The out= form of an operator that writes to its running statistics is not derived.
+_OUTS = ["out", "save_mean", "save_invstd"]
+replaces("_native_batch_norm_legit.out")(with_out(batch_norm, _OUTS, False, None))
+replaces("_batch_norm_with_update.out")(with_out(_with_update, [*_OUTS, "reserve"], False, None))
 
 
 @replaces("batch_norm_update_stats")

@@ -148,3 +148,11 @@ def layer_norm(
         return stock(given, rows, shape, *statistics, *others)
 
     return _gradients(steps, x, x.shape, list(range(-len(shape), 0)), mean, factor)
+
+
+@replaces("_weight_norm_interface_backward")
+def weight_norm(grad: Tensor, v: Tensor, g: Tensor, norms: Tensor, dim: int) -> tuple[Tensor, ...]:
+    """The steps that PyTorch takes under create_graph=True, in the working type."""
+    operands = (widened(part).contiguous() for part in (grad, v, g, norms))
+    of_v, of_g = _aten._weight_norm_differentiable_backward(*operands, dim)
+    return of_v.to(v.dtype), of_g.to(g.dtype)

@@ -1,5 +1,6 @@
 """Layer and RMS norms."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -38,7 +39,14 @@ def _layer_norm_gradient(
     return gradients.of_norm("layer_norm", grad, needed, x, len(shape), eps, weight, bias)
 
 
-@takes_whole("layer_norm", gradient=_layer_norm_gradient)
+def _has_negative_eps(position: int, *args: Any, **_: Any) -> bool:
+    """The library's operators take none, but PyTorch's steps do."""
+    return len(args) > position and (args[position] or 0) < 0
+
+
+@takes_whole(
+    "layer_norm", is_composed=functools.partial(_has_negative_eps, 4), gradient=_layer_norm_gradient
+)
 def layer_norm(
     x: Tensor,
     shape: Sequence[int],
@@ -58,8 +66,12 @@ def statistics_dtype(x: Tensor, *parameters: Maybe) -> torch.dtype:
 def layer_norm_with_statistics(
     x: Tensor, shape: Sequence[int], weight: Maybe, bias: Maybe, eps: float
 ) -> tuple[Tensor, ...]:
-    y = layer_norm(x, shape, weight, bias, eps)
+    y = layer_norm(x, shape, weight, bias, max(eps, 0))
     found, dtype = moments(x, list(range(-len(shape), 0)), eps), statistics_dtype(x, weight, bias)
+    if eps < 0:
+        normal = (found.rows - found.centre) * found.factors(eps)[0]
+        normal = normal if weight is None else normal * weight
+        y.copy_(normal if bias is None else normal + bias)
     return y, found.mean().to(dtype), found.factors(eps)[1].to(dtype)
 
 
@@ -78,7 +90,9 @@ def _rms_norm_gradient(
     return gradients.of_norm("rms_norm", grad, needed, x, len(shape), _rms_eps(x, eps), weight)
 
 
-@takes_whole("rms_norm", gradient=_rms_norm_gradient)
+@takes_whole(
+    "rms_norm", is_composed=functools.partial(_has_negative_eps, 3), gradient=_rms_norm_gradient
+)
 def rms_norm(
     x: Tensor, shape: Sequence[int], weight: Maybe = None, eps: float | None = None
 ) -> Tensor:
