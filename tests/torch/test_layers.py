@@ -123,12 +123,13 @@ def agree(function, *operands):
         given = [x.detach().clone().requires_grad_() for x in operands]
         results = function(*given)
         y, *others = results if isinstance(results, tuple) else (results,)
-        gradients = torch.autograd.grad(y, given, seeded(*y.shape), allow_unused=True)
-        return y.detach(), *others, *(g if g is None else g.to_dense() for g in gradients)
+        gradients = torch.autograd.grad(y, given, seeded(*y.shape))
+        return y.detach(), *others, *gradients
 
     expected = run()
     with samebits.torch.mode():
         actual = run()
+    actual, expected = ([y.to_dense() for y in each] for each in (actual, expected))
     torch.testing.assert_close(actual, expected, rtol=0, atol=1e-10, equal_nan=True)
     return actual
 
