@@ -4,6 +4,7 @@
 #include "torch.h"
 
 #include <dlfcn.h>
+#include <sys/mman.h>
 
 typedef void range_function(int64_t begin, int64_t end, void *context);
 
@@ -152,6 +153,22 @@ static void on_torch_threads(void *context, int count, void (*task)(void *argume
     torch.parallel_for(0, count, 1, run_range, &(indexed_task){task, argument});
 }
 
+/* The allocator takes a large result fresh from the system, which then faults on each page as it is
+ * first written. With small pages, that takes several times as long as an elementwise operator. */
+static void prefer_huge_pages(const sb_tensor *result) {
+#ifdef MADV_HUGEPAGE
+    enum { HUGE_PAGE = 2 << 20 };
+    const int64_t bytes = sb_tensor_count(result) * sb_element_bytes(result->dtype);
+    if (result->device != SB_CPU || bytes < 2 * HUGE_PAGE)
+        return;
+    const int64_t skipped = (int64_t)(-(uintptr_t)result->data % HUGE_PAGE);
+    madvise((char *)result->data + skipped, (size_t)((bytes - skipped) / HUGE_PAGE * HUGE_PAGE),
+            MADV_HUGEPAGE);
+#else
+    (void)result;
+#endif
+}
+
 sb_status torch_compute(const char *name, const py_operands *operands, const sb_attr *attrs,
                         int attr_count) {
     sb_options options = SB_OPTIONS_INIT;
@@ -163,6 +180,7 @@ sb_status torch_compute(const char *name, const py_operands *operands, const sb_
     torch.thread_count(&threads);
     if (threads < (uint32_t)options.threads)
         options.threads = (int)threads;
+    prefer_huge_pages(operands->tensors[operands->count - 1]);
     sb_lend_threads(on_torch_threads, NULL);
     PyThreadState *thread = PyEval_SaveThread();
     status = sb_call(name, operands->tensors, operands->count, attrs, attr_count, &options, NULL);

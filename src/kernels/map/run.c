@@ -121,6 +121,15 @@ static void run_boxes(const void *argument, int64_t task, int worker) {
 void sb_map_run(const sb_map *map, void *const *data, char *workspace, int threads,
                 sb_map_body *body, const void *context) {
     _Alignas(SB_CACHE_LINE) char local[SB_MAP_STACK_BYTES];
+    /* In place, each line that is written has just been read, so it is in the cache already. */
+    sb_map cached;
+    for (int operand = 1; map->bypass_cache && operand < map->operand_count; operand++) {
+        if (data[operand] == data[SB_MAP_OUTPUT]) {
+            cached = *map;
+            cached.bypass_cache = false;
+            map = &cached;
+        }
+    }
     const sb_map_grid *grid =
         (uintptr_t)data[SB_MAP_OUTPUT] % SB_CACHE_LINE ? &map->unaligned_grid : &map->grid;
     const map_run run = {map,  grid,   data, sb_map_fits_stack(grid) ? local : workspace,
