@@ -80,6 +80,7 @@ void sb_fold_plan(sb_fold *fold, const sb_fold_problem *problem, sb_planner *pla
         /* The partial results are plain rows, in the first pass's order of outputs. */
         sb_fold_problem joining = first->problem;
         joining.x_dtype = sb_work_dtype(problem->work);
+        joining.squares = false;
         int64_t stride = 1;
         for (int i = 0; i < joining.kept.rank; stride *= joining.kept.axis[i++].length)
             joining.kept.axis[i].strides[SB_FOLD_X] = stride;

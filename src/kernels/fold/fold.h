@@ -13,6 +13,7 @@ enum { SB_FOLD_X, SB_FOLD_OUT };
 typedef struct sb_fold_problem {
     sb_fold_kind kind;
     bool mean;     /* divide the sum by the number of terms */
+    bool squares;  /* each term is the square of an element */
     bool position; /* give the first r at which the maximum or minimum stands, as i64 */
     sb_work work;
     sb_dtype x_dtype, out_dtype;

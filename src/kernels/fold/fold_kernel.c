@@ -18,14 +18,26 @@ typedef struct fold_task {
 
 SB_INLINE bool is_extreme(real x, real extreme) { return (x == extreme) | real_is_nan(x); }
 
+/* The terms that `count` elements give: themselves, or their squares, which go in `room`. */
+static const real *terms_of(const fold_task *task, const real *x, int64_t count, real *room) {
+    if (!task->pass->problem.squares)
+        return x;
+    for (int64_t i = 0; i < count; i += LANES) {
+        const vec value = vec_load_up_to(x + i, count - i);
+        vec_store_up_to(room + i, vec_multiply(value, value), count - i);
+    }
+    return room;
+}
+
 /* ---- Along the terms of one output ---- */
 
 static const real *fetch_run(const fold_task *task, int64_t output, int64_t done) {
     const sb_fold_problem *problem = &task->pass->problem;
     const void *x = sb_offset(task->x, problem->x_dtype, task->outputs[output].offset);
-    return SB_KERNEL(sb_gather_run)(task->block, task->terms, x, problem->x_dtype,
-                                    &problem->reduced, X, task->first + done,
-                                    sb_min(task->pass->chunk, task->count - done));
+    const int64_t count = sb_min(task->pass->chunk, task->count - done);
+    const real *run = SB_KERNEL(sb_gather_run)(task->block, task->terms, x, problem->x_dtype,
+                                               &problem->reduced, X, task->first + done, count);
+    return terms_of(task, run, count, task->block);
 }
 
 SB_INLINE void fold_along(sb_fold_kind kind, const fold_task *task) {
@@ -113,6 +125,8 @@ SB_INLINE void fold_across(sb_fold_kind kind, const fold_task *task) {
     const real *rows[SB_LEAF];
     for (int64_t done = 0; done < task->count; done += task->pass->chunk) {
         const int64_t fetched = fetch_rows(task, done, rows);
+        for (int64_t r = 0; task->pass->problem.squares && r < fetched; r++)
+            rows[r] = terms_of(task, rows[r], width, task->block + r * pitch);
         for (int64_t r = 0; r < fetched; r += GROUP) {
             const int64_t item = (done + r) / GROUP, count = fetched - r;
             const bool last = done + r + GROUP >= task->count;

@@ -42,14 +42,15 @@ static sb_status infer(const sb_problem *problem, sb_tensor *outputs) {
 }
 
 sb_status sb_reduce_as_fold(const sb_problem *problem, sb_fold_problem *wanted) {
-    static const sb_fold_kind kinds[] = {SB_FOLD_SUM, SB_FOLD_SUM, SB_FOLD_PROD, SB_FOLD_MAX,
-                                         SB_FOLD_MIN, SB_FOLD_MAX, SB_FOLD_MIN};
+    static const sb_fold_kind kinds[] = {SB_FOLD_SUM, SB_FOLD_SUM, SB_FOLD_PROD, SB_FOLD_SUM,
+                                         SB_FOLD_MAX, SB_FOLD_MIN, SB_FOLD_MAX,  SB_FOLD_MIN};
     const sb_tensor *x = problem->operands[0], *out = sb_output(problem);
     const sb_reduction reduction = (sb_reduction)problem->op->variant;
     if (sb_is_complex(out->dtype) && !sb_is_complex(x->dtype))
         return SB_INVALID("the output is complex, but x is not");
     *wanted = (sb_fold_problem){.kind = kinds[reduction],
                                 .mean = reduction == SB_MEAN,
+                                .squares = reduction == SB_SUM_OF_SQUARES,
                                 .position = reduction >= SB_ARGMAX,
                                 .work = sb_reduce_work(problem),
                                 .x_dtype = sb_part_dtype(x->dtype),
@@ -134,3 +135,19 @@ const sb_op sb_op_min = REDUCTION("min", SB_MIN, "the smallest element; NaN wins
 const sb_op sb_op_argmax = REDUCTION("argmax", SB_ARGMAX, "the first index of the largest element");
 const sb_op sb_op_argmin =
     REDUCTION("argmin", SB_ARGMIN, "the first index of the smallest element");
+
+const sb_op sb_op_sum_of_squares = {.info = {.name = "sum_of_squares",
+                                             .summary = "the sum of x * x, by a fixed tree",
+                                             .inputs = "x",
+                                             .min_inputs = 1,
+                                             .max_inputs = 1,
+                                             .output_count = 1,
+                                             SB_ATTRS(attrs),
+                                             .dtypes = SB_FLOAT_DTYPES,
+                                             .level = SB_LEVEL_BATCH,
+                                             .cases = cases},
+                                    .variant = SB_SUM_OF_SQUARES,
+                                    .infer = infer,
+                                    .kernels = {[SB_CPU] = {plan, run}},
+                                    .reference = sb_reduce_reference,
+                                    .row_axes = row_axes};

@@ -1,4 +1,4 @@
-/* sum, mean, prod, max, min, argmax and argmin over any axes. */
+/* sum, mean, prod, sum_of_squares, max, min, argmax and argmin over any axes. */
 #ifndef SB_OPS_REDUCE_REDUCE_H
 #define SB_OPS_REDUCE_REDUCE_H
 
@@ -8,6 +8,7 @@ typedef enum sb_reduction {
     SB_SUM,
     SB_MEAN,
     SB_PROD,
+    SB_SUM_OF_SQUARES,
     SB_MAX,
     SB_MIN,
     SB_ARGMAX,

@@ -3,6 +3,10 @@
 
 static sb_number term(const void *context, int64_t i) { return ((const sb_number *)context)[i]; }
 
+static sb_number square(const void *context, int64_t i) {
+    return sb_number_multiply(term(context, i), term(context, i));
+}
+
 static sb_number reduce(sb_reduction reduction, sb_work work, const sb_number *x, int64_t count) {
     switch (reduction) {
     case SB_SUM: return sb_numbers_sum(work, x, count);
@@ -11,6 +15,7 @@ static sb_number reduce(sb_reduction reduction, sb_work work, const sb_number *x
     case SB_PROD:
         return count ? sb_number_tree(sb_number_multiply, term, x, 0, count)
                      : sb_number_of(work, 1);
+    case SB_SUM_OF_SQUARES: return sb_number_sum(work, square, x, count);
     case SB_MAX: return sb_numbers_maximum(x, count);
     case SB_MIN: return sb_number_tree(sb_number_minimum, term, x, 0, count);
     default:

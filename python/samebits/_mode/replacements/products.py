@@ -31,10 +31,19 @@ def _product(name: str, spec: str) -> None:
         check(a, b)
         return call_product("contract", (a, b), usual, spec=spec)
 
-    def adding(c: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    def adding(
+        c: Tensor,
+        a: Tensor,
+        b: Tensor,
+        *,
+        beta: Any = 1,
+        alpha: Any = 1,
+        into: Tensor | None = None,
+    ) -> Tensor:
         float_dtype(a, b, c)
         check(a, b)
-        return call_product("contract", (a, b, c), usual, spec=spec, alpha=alpha, beta=beta)
+        out = usual if into is None else into
+        return call_product("contract", (a, b, c), out, spec=spec, alpha=alpha, beta=beta)
 
     def of_complex(*tensors: Tensor, beta: Any = 1, alpha: Any = 1) -> Tensor:
         *added, a, b = tensors
@@ -47,7 +56,7 @@ def _product(name: str, spec: str) -> None:
         operands = (a.conj() if name == "vdot" else a, b, *added)
         return call_with_complex("contract", operands, usual, spec=spec, **scales)
 
-    replaces(name)(adding if "add" in name else plain)
+    replaces(name, takes_into="add" in name)(adding if "add" in name else plain)
     replaces_for_complex(name)(of_complex)
 
 

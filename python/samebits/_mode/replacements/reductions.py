@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..kernels import call, float_dtype, new, require, widened
+from ..kernels import call, float_dtype, new, require, widened, working_dtype
 from ..registry import Function, replaces, wraps_stock
 
 Axes = Sequence[int] | int | None
@@ -80,6 +80,9 @@ def norm(
     x = x.abs() if x.is_complex() or order != 2 else x
     if math.isinf(order):
         return reduction("max" if order > 0 else "min", x, dim, keepdim)
+    if order == 2:
+        total = reduce("sum_of_squares", x, dim, keepdim, working_dtype(float_dtype(x)))
+        return total.sqrt_().to(x.dtype)
     terms = widened(x)
     if order != 1:
         terms = (terms != 0).to(terms.dtype) if order == 0 else terms**order

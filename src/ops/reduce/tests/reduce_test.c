@@ -126,3 +126,17 @@ REGISTER_OP_TEST(sum, test_large)
 REGISTER_OP_TEST(mean, test_large)
 REGISTER_OP_TEST(max, test_large)
 REGISTER_OP_TEST(argmin, test_large)
+
+static void test_sum_of_squares(sb_stream *stream, test_stats *stats) {
+    TEST_CASE_BEGIN("each square is rounded before it is added");
+    float out[2];
+    /* 4097 * 4097 is 2^24 + 8193, which rounds down. An fma would give 2^24 + 8194. */
+    test_run(stream, stats,
+             (test_config){"sum_of_squares", "[2,2] axis=1", {(float[]){3, -4, 1, 4097}}, out});
+    TEST_ASSERT_ARRAY_EQ(out, ((float[]){25, 0x1p24F + 8192}), 2);
+    TEST_CASE_PASS();
+    test_sweep(stream, stats, "sum_of_squares", "bf16[70001] ->f32");
+    test_sweep(stream, stats, "sum_of_squares", "[9001,3] axis=0");
+    test_sweep(stream, stats, "sum_of_squares", "f64[70,300] axis=0");
+}
+REGISTER_OP_TEST(sum_of_squares, test_sum_of_squares)
