@@ -63,11 +63,18 @@ def test_a_script_is_seeded_by_its_rank_and_its_children_are_not(tmp_path):
     (tmp_path / "unseeded.py").write_text(UNSEEDED)
     command = [*RUN, "--", sys.executable, tmp_path / "unseeded.py"]
     drawn = []
-    for seed, variables in ((0, {}), (0, {"RANK": "0"}), (3, {"RANK": "3"})):
+    for seed, variables in ((0, {}), (0, {"SAMEBITS_SEEDED": "rank "}), (3, {"RANK": "3"})):
         numbers = [*map(float, execute(*command, **variables).stdout.split())]
         assert numbers[4:] == [random.Random(seed).random(), np.random.RandomState(seed).rand()]
         drawn += numbers[:4]
     assert len({*drawn, *numbers}) == 14
+
+
+def test_the_script_of_a_launcher_is_seeded(tmp_path):
+    script = [sys.executable, "-c", "import random; print(random.random())"]
+    (tmp_path / "accelerate").write_text(f"import subprocess; subprocess.run({script})")
+    printed = execute(*RUN, "--", sys.executable, tmp_path / "accelerate").stdout
+    assert float(printed) == random.Random(0).random()
 
 
 SPAWNING = """

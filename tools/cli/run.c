@@ -118,6 +118,7 @@ static cli_exit run(const cli_arguments *arguments) {
                                          "on; put it first, as in 'env -i samebits run -- ...'");
     CLI_TRY(cli_settings(arguments, &settings));
     CLI_TRY(reach_every_python());
+    unsetenv("SAMEBITS_SEEDED"); /* this command is seeded, even if a seeded script starts it */
     CLI_TRY(set_variable("SAMEBITS_TORCH", records ? "record" : lenient ? "lenient" : "strict"));
 #define PASS_ON(constant, name, variable, ...)                                                     \
     CLI_TRY(set_variable(variable, cli_value(arguments, &cli_option_##name)));

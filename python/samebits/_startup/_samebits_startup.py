@@ -18,6 +18,9 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
+_LAUNCHERS = ("accelerate", "accelerate-launch", "accelerate.commands.launch", "conda", "hatch",
+              "pdm", "pipenv", "poetry", "trl")  # fmt: skip
+
 
 def _enable(policy: str) -> None:
     # A Python that lacks the package borrows the one that the command came from.
@@ -65,10 +68,10 @@ def after_import(name: str, action: Callable[[], None]) -> Callable[[], None]:
 
 
 def _is_launcher() -> bool:
-    """Whether this is a command that only starts the user's script, in a process of its own."""
+    """Whether this is a command that only starts the user's script, as another program."""
     words = getattr(sys, "orig_argv", [])[1:3]
     program = words[-1] if words[:1] == ["-m"] else os.path.basename("".join(words[:1]))
-    return program in ("accelerate", "accelerate-launch", "accelerate.commands.launch")
+    return program in _LAUNCHERS
 
 
 def _seed_generators() -> None:
