@@ -141,13 +141,21 @@ SB_INLINE void gather_across_neighbours(const sb_gather *gather, sb_dtype dtype)
     }
 }
 
+/* Then each lane is best read as one stream, though it has gaps: the weights of a convolution's
+ * gradient are so. */
+SB_INLINE bool only_steps_are_near(const sb_gather *gather) {
+    return gather->lanes[0].run == 1 && gather->step_count > 1 &&
+           sb_abs(gather->steps[1].offset - gather->steps[0].offset) <= LINE;
+}
+
 SB_INLINE void gather_as(const sb_gather *gather, sb_dtype dtype) {
     const int64_t period = gather->neighbour;
     /* A vector that straddled two panels could not be stored in one piece. */
     if (period >= LANES && LANES > 1 && 2 * period <= gather->lane_count &&
         (period % LANES == 0 || gather->panel_pitch == LINE)) {
         gather_across_neighbours(gather, dtype);
-    } else if (gather->steps[0].run > 1 || gather->steps[gather->step_count / 2].run > 1) {
+    } else if (gather->steps[0].run > 1 || gather->steps[gather->step_count / 2].run > 1 ||
+               only_steps_are_near(gather)) {
         for (int64_t lane = 0; lane < gather->lane_count; lane += LANES)
             gather_apart(gather, dtype, lane, 0, gather->step_count);
     } else {

@@ -12,15 +12,25 @@ typedef struct sb_depthwise {
     int64_t weight_strides[SB_WINDOW_AXES];
     struct {
         int64_t weights, weight_places, taps, corners;
-    } scratch; /* within the planes' `own` */
+    } scratch;                                           /* within the planes' `own` */
+    int64_t x_image_stride, out_image_stride, positions; /* the last counts those of all images */
+    /* If the channels are adjacent in x and in the output, lanes run across them as they lie, and
+     * no box is needed. An item of work then takes this many channels. Otherwise it is 0. */
+    int64_t channels_in_place;
 } sb_depthwise;
+
+/* With the channels in place, a window has at most so many taps, and an item so many channels. */
+enum { SB_IN_PLACE_TAPS = 32, SB_IN_PLACE_CHANNELS = 256 };
 
 bool sb_suits_depthwise(const sb_conv_call *call);
 
-/* Fills in all but the planes' axes, and leaves the planes to be planned. Returns the bytes of
- * scratch that it takes, among them `weight_vectors` vectors at `weights`. */
-int64_t sb_depthwise_init(sb_depthwise *plan, const sb_conv_call *call, int lanes, sb_work work,
-                          int64_t weight_vectors);
+/* What `channels_in_place` can be. */
+int64_t sb_channels_in_place(const sb_conv_call *call, const sb_tensor *out);
+
+/* Plans the planes, whose axes, lanes and order are set, as is `channels_in_place`. Each worker
+ * gets `weight_bytes` of scratch at `weights` for each channel that it has in hand. */
+void sb_depthwise_plan(sb_depthwise *plan, const sb_conv_call *call, const sb_tensor *out,
+                       int64_t weight_bytes, sb_planner *planner);
 
 typedef struct sb_depthwise_kernel {
     int lanes;
@@ -32,10 +42,8 @@ typedef struct sb_depthwise_kernel {
  * output. An item of work is one part of the dots of one vector of them (split-K). */
 typedef struct sb_depthwise_gradient {
     sb_depthwise depthwise;
-    int64_t x_image_stride, grad_image_stride;
-    int64_t depth, part_depth, parts;
+    int64_t part_depth, parts;
     int64_t partials; /* offset into the workspace of [vector of planes][part][tap][lane] */
-    sb_shares shares;
 } sb_depthwise_gradient;
 
 /* The kernel takes this many taps in one pass over the positions. */

@@ -1,15 +1,9 @@
 /* out[plane, tap] = dot(grad[plane], x[plane] under that tap) over (image, position), with lanes
  * across planes. The tiles come in the order of that index, and a leaf may span several. */
 #include "kernels/tree.h"
-#include "ops/conv/window_places.h"
+#include "ops/conv/depthwise_kernels.h"
 
 enum { X = SB_PLANES_X, GRAD = SB_PLANES_OUT, OUT = SB_PLANES_WEIGHT };
-
-typedef struct job {
-    const sb_depthwise_gradient *plan;
-    void *const *data;
-    real *partials;
-} job;
 
 /* Outputs of a tile that lie in one leaf. */
 typedef struct stretch {
@@ -59,7 +53,7 @@ static int64_t find_tile(const sb_planes *planes, int64_t position) {
 }
 
 static void sum_parts(const void *context, int64_t first_item, int64_t end_item, char *scratch) {
-    const job *with = context;
+    const gradient_job *with = context;
     const sb_depthwise_gradient *plan = with->plan;
     const sb_planes *planes = &plan->depthwise.planes;
     const sb_window_axis *axes = planes->window.axis;
@@ -75,7 +69,7 @@ static void sum_parts(const void *context, int64_t first_item, int64_t end_item,
 
     for (int64_t item = first_item; item < end_item; item++) {
         const int64_t start = item % plan->parts * plan->part_depth;
-        const int64_t end = sb_min(start + plan->part_depth, plan->depth);
+        const int64_t end = sb_min(start + plan->part_depth, plan->depthwise.positions);
         for (int64_t k = start; k < end;) {
             const int64_t n = k / positions, wanted = find_tile(planes, k % positions);
             if (wanted != number) {
@@ -83,9 +77,9 @@ static void sum_parts(const void *context, int64_t first_item, int64_t end_item,
                 find_places(&tile, &places);
             }
             image[X] = (char *)with->data[X] +
-                       n * plan->x_image_stride * sb_element_bytes(planes->x_dtype);
-            image[GRAD] = (char *)with->data[GRAD] +
-                          n * plan->grad_image_stride * sb_element_bytes(planes->out_dtype);
+                       n * plan->depthwise.x_image_stride * sb_element_bytes(planes->x_dtype);
+            image[GRAD] = (char *)with->data[GRAD] + n * plan->depthwise.out_image_stride *
+                                                         sb_element_bytes(planes->out_dtype);
             SB_KERNEL(sb_planes_fill)(&tile, item / plan->parts * LANES);
             SB_KERNEL(sb_planes_gather)
             (&tile, GRAD, planes->out_dtype, tile.out_places, tile.outputs, tile.results);
@@ -112,7 +106,7 @@ static void sum_parts(const void *context, int64_t first_item, int64_t end_item,
 
 /* The tree over the parts, in place, for one vector of planes. */
 static void join_parts(const void *context, int64_t vector, int worker) {
-    const job *with = context;
+    const gradient_job *with = context;
     const sb_depthwise *plan = &with->plan->depthwise;
     const int64_t parts = with->plan->parts, taps = sb_window_taps(&plan->planes.window);
     const int64_t pitch = taps * LANES, count = sb_min(LANES, plan->planes.count - vector * LANES);
@@ -135,9 +129,12 @@ static void join_parts(const void *context, int64_t vector, int worker) {
 
 static void run(const sb_depthwise_gradient *plan, void *const data[SB_AXIS_OPERANDS],
                 const sb_launch *launch) {
-    const job with = {plan, data, (real *)(launch->workspace + plan->partials)};
-    sb_run_shares(&plan->shares, launch, sum_parts, &with);
+    const gradient_job with = {plan, data, (real *)(launch->workspace + plan->partials)};
     const sb_planes *planes = &plan->depthwise.planes;
+    sb_run_shares(&planes->shares, launch,
+                  plan->depthwise.channels_in_place ? SB_KERNEL(sb_depthwise_sum_in_place)
+                                                    : sum_parts,
+                  &with);
     const double cycles = 8 * (double)(planes->count * sb_window_taps(&planes->window));
     sb_parallel(sb_useful_workers(launch->threads, cycles), sb_divide_up(planes->count, LANES),
                 join_parts, &with);

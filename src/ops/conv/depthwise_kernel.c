@@ -1,7 +1,7 @@
 /* out[plane, output] = dot(x[plane] under the window, weight[plane]) + bias[plane], with lanes
  * across planes. The box holds the padding, so every window has the same taps. */
 #include "kernels/tree.h"
-#include "ops/conv/window_places.h"
+#include "ops/conv/depthwise_kernels.h"
 
 enum { GROUP = 8 /* independent sums, to hide the latency of an fma */, LEVELS = 5 };
 _Static_assert(SB_LEAF << LEVELS >= SB_BOX_POSITIONS, "the stack holds the leaves of any window");
@@ -71,7 +71,11 @@ static void convolve_tile(const void *context, const plane_tile *tile) {
 
 static void run(const sb_depthwise *plan, void *const data[SB_AXIS_OPERANDS],
                 const sb_launch *launch) {
-    SB_KERNEL(sb_planes_run)(&plan->planes, data, launch, convolve_tile, plan);
+    if (plan->channels_in_place)
+        sb_run_shares(&plan->planes.shares, launch, SB_KERNEL(sb_depthwise_convolve_in_place),
+                      &(forward_job){plan, data});
+    else
+        SB_KERNEL(sb_planes_run)(&plan->planes, data, launch, convolve_tile, plan);
 }
 
 const sb_depthwise_kernel SB_KERNEL(sb_depthwise_kernels) = {LANES, run};

@@ -16,24 +16,30 @@ static void plan_depthwise(sb_forward_plan *made, const sb_forward_problem *prob
     const sb_conv_call *call = &problem->call;
     const sb_tensor *x = call->x, *weight = call->weight, *out = problem->out;
     made->direct = sb_depthwise_kernels[planner->settings.isa][problem->work];
-    const int64_t bytes = sb_depthwise_init(&made->depthwise, call, made->direct->lanes,
-                                            problem->work, sb_window_taps(&call->window));
-    sb_axes *axes = &made->depthwise.planes.axes;
+    sb_depthwise *plan = &made->depthwise;
+    *plan = (sb_depthwise){.planes.lanes = made->direct->lanes,
+                           .channels_in_place =
+                               problem->repeats.rank ? 0 : sb_channels_in_place(call, out)};
+    sb_axes *axes = &plan->planes.axes;
     const int64_t each = call->outputs;
     sb_axes_add(axes, (sb_axis){each, {0, out->strides[1], weight->strides[0], bias_stride(call)}});
     sb_axes_add(axes, (sb_axis){call->groups,
                                 {x->strides[1], each * out->strides[1],
                                  problem->weight_group_stride, each * bias_stride(call)}});
-    sb_axes_add(axes, (sb_axis){x->shape[0], {x->strides[0], out->strides[0]}});
+    if (!plan->channels_in_place)
+        sb_axes_add(axes, (sb_axis){x->shape[0], {x->strides[0], out->strides[0]}});
     for (int i = 0; i < problem->repeats.rank; i++) {
         const sb_axis *repeat = &problem->repeats.axis[i];
         sb_axes_add(axes, (sb_axis){repeat->length,
                                     {0, repeat->strides[SB_GEMM_OUT], repeat->strides[SB_GEMM_A]}});
     }
-    sb_plan_note(planner, "depthwise, ");
-    const sb_problem planes = {.input_count = 1, .operands = (const sb_tensor *[]){x, out}};
-    sb_planes_plan(&made->depthwise.planes, &planes, bytes, planner);
-    planner->flops *= 2 * (double)sb_axes_count(&problem->repeats);
+    const int64_t taps = sb_window_taps(&call->window), block = plan->channels_in_place;
+    sb_depthwise_plan(plan, call, out, (taps + 1) * sb_work_bytes(problem->work), planner);
+    planner->flops *= (double)sb_axes_count(&problem->repeats);
+    if (block)
+        plan->planes.shares = sb_share_out(sb_divide_up(call->groups, block) * plan->positions,
+                                           (double)(taps * (block / 8 + 2)),
+                                           plan->planes.shares.scratch_bytes, planner);
 }
 
 static sb_status plan_contraction(sb_forward_plan *made, const sb_forward_problem *problem,

@@ -4,6 +4,17 @@
 
 SB_KERNEL_TABLE(sb_unfold_kernel, sb_unfold_kernels);
 
+/* In a dense image, taps in the padding get offsets too, and those must not overflow. */
+static bool offsets_fit(const sb_conv_call *call) {
+    double reach = (double)call->inputs + 1;
+    for (int i = 0; i < SB_WINDOW_AXES; i++) {
+        const sb_window_axis *axis = &call->window.axis[i];
+        reach *= (double)(axis->length + sb_abs(axis->padding) + sb_window_span(axis)) +
+                 (double)axis->outputs * (double)axis->stride;
+    }
+    return reach < 0x1p58;
+}
+
 static sb_unfolding describe_unfolding(const sb_conv_call *call) {
     const sb_tensor *x = call->x;
     sb_unfolding unfolding = {.window = call->window,
@@ -19,7 +30,7 @@ static sb_unfolding describe_unfolding(const sb_conv_call *call) {
         plane *= length;
     }
     unfolding.channel_stride = call->inputs > 1 ? x->strides[1] : plane;
-    unfolding.dense &= unfolding.channel_stride == plane;
+    unfolding.dense &= unfolding.channel_stride == plane && offsets_fit(call);
     return unfolding;
 }
 

@@ -2,7 +2,7 @@
  * tap * dilation], or +0 in the padding, straight from x.
  *
  * Under one tap, a vector of positions reads a few pieces of rows of x. Those are found once and
- * serve every channel. In a dense image a piece is a whole load and a mask; anything else goes
+ * serve every channel. In a dense image the pieces are whole loads and a mask; anything else goes
  * through the shared gather. */
 #include "kernels/strided/convert.h"
 #include "ops/conv/unfold.h"
@@ -74,11 +74,11 @@ SB_INLINE int find_pieces(const sb_unfolding *from, int64_t stride, const segmen
     return count;
 }
 
-/* All bits set in the piece's lanes. */
-SB_INLINE words mask_of(const piece *part) {
+/* All bits set in lanes `lane` to `end` - 1. */
+SB_INLINE words mask_of(int64_t lane, int64_t end) {
     static const int64_t ones_then_zeros[2 * SB_CACHE_LINE / 8] = {-1, -1, -1, -1, -1, -1, -1, -1};
     const real *zeros = (const real *)ones_then_zeros + LINE;
-    return bits_of(vec_load(zeros - part->end)) & ~bits_of(vec_load(zeros - part->lane));
+    return bits_of(vec_load(zeros - end)) & ~bits_of(vec_load(zeros - lane));
 }
 
 static void zero_strip(strip at) {
@@ -101,7 +101,7 @@ static void gather_strip(const sb_unfolding *from, const void *x, const piece *p
         for (int64_t i = 0; i < length; i++)
             lanes[part->lane + i] =
                 (sb_place){part->image + part->offset + i * step, step == 1 ? length - i : 1};
-        mask |= mask_of(part);
+        mask |= mask_of(part->lane, part->end);
         real_lanes += length;
     }
     for (int64_t done = 0; done < at.channels; done += STEPS) {
@@ -131,47 +131,6 @@ SB_INLINE words load_row(const void *x, sb_dtype dtype, int64_t offset, int64_t 
                                                             dtype, LANES)));
 }
 
-/* For a dense image and a stride of 1 or 2. Pieces that one load covers share it. A load also reads
- * what lies around its piece, so channels in which it would leave the image are gathered. */
-SB_INLINE void load_strip(const sb_unfolding *from, const void *x, sb_dtype dtype, int64_t stride,
-                          const piece *pieces, int count, strip at) {
-    const int64_t plane = from->channel_stride;
-    int64_t starts[LANES], lowest = INT64_MAX, highest = INT64_MIN;
-    words masks[LANES];
-    int loads = 1;
-    starts[0] = pieces->image + pieces->offset - pieces->lane * stride;
-    masks[0] = bits_of(vec_zero());
-    for (const piece *part = pieces; part < pieces + count; part++) {
-        const int64_t start = part->offset - part->lane * stride;
-        lowest = sb_min(lowest, start);
-        highest = sb_max(highest, start + stride * LANES);
-        if (starts[loads - 1] == part->image + start) {
-            masks[loads - 1] |= mask_of(part);
-        } else {
-            starts[loads] = part->image + start;
-            masks[loads++] = mask_of(part);
-        }
-    }
-    int64_t first = at.channel, end = at.channel + at.channels;
-    while (first < end && first * plane + lowest < 0)
-        first++;
-    while (first < end && (end - 1) * plane + highest > from->channels * plane)
-        end--;
-    if (first > at.channel)
-        gather_strip(from, x, pieces, count,
-                     (strip){at.to, at.pitch, at.channel, first - at.channel});
-    real *to = at.to + (first - at.channel) * at.pitch;
-    for (int64_t channel = first; channel < end; channel++, to += at.pitch) {
-        words bits = load_row(x, dtype, channel * plane + starts[0], stride) & masks[0];
-        for (int i = 1; i < loads; i++)
-            bits |= load_row(x, dtype, channel * plane + starts[i], stride) & masks[i];
-        vec_store(to, from_bits(bits));
-    }
-    if (end < at.channel + at.channels)
-        gather_strip(from, x, pieces, count,
-                     (strip){to, at.pitch, end, at.channel + at.channels - end});
-}
-
 /* A term of the depth: its channel, and its tap's distance from the window's corner. */
 typedef struct term {
     int64_t channel, shift[SB_WINDOW_AXES];
@@ -187,60 +146,261 @@ SB_INLINE void next_term(const sb_window *window, term *at) {
     at->channel++;
 }
 
-/* With `dense_stride` 0, everything is gathered. */
-SB_INLINE void pack_as(const sb_unfolding *from, const sb_gemm_block *block, sb_dtype dtype,
-                       int64_t dense_stride) {
-    const sb_window *window = &from->window;
-    cursor position = {block->first_lane, {0}};
-    term first = {block->first_step, {0}};
-    for (int i = LAST; i >= 0; i--) {
-        position.output[i] = position.image % window->axis[i].outputs;
-        position.image /= window->axis[i].outputs;
-        first.shift[i] = first.channel % window->axis[i].kernel * window->axis[i].dilation;
-        first.channel /= window->axis[i].kernel;
+/* One vector of positions, for all the steps of a block. */
+typedef struct column {
+    real *to;
+    segment segments[LANES];
+    int segment_count;
+} column;
+
+static void gather_column(const sb_unfolding *from, const sb_gemm_block *block, const column *of,
+                          term at) {
+    const int64_t taps = sb_window_taps(&from->window), whole = block->steps / taps;
+    for (int64_t k = 0; k < sb_min(taps, block->steps); k++, next_term(&from->window, &at)) {
+        const strip lines = {of->to + k * block->step_pitch, (whole ? taps : 1) * block->step_pitch,
+                             at.channel, whole + (k < block->steps % taps)};
+        piece pieces[LANES];
+        const int count = find_pieces(from, from->window.axis[LAST].stride, of->segments,
+                                      of->segment_count, at.shift, pieces);
+        if (count == 0)
+            zero_strip(lines);
+        else
+            gather_strip(from, block->from, pieces, count, lines);
     }
-    const int64_t taps = sb_window_taps(window), whole = block->steps / taps,
-                  rest = block->steps % taps;
-    const int64_t stride = dense_stride ? dense_stride : window->axis[LAST].stride;
-    for (int64_t column = 0; column < block->lanes; column += LANES) {
-        segment segments[LANES];
-        const int segment_count =
-            take_segments(from, &position, sb_min(LANES, block->lanes - column), segments);
-        real *panel = (real *)block->to + column / LINE * block->panel_pitch + column % LINE;
-        term at = first;
-        for (int64_t k = 0; k < sb_min(taps, block->steps); k++, next_term(window, &at)) {
-            const strip lines = {panel + k * block->step_pitch,
-                                 (whole ? taps : 1) * block->step_pitch, at.channel,
-                                 whole + (k < rest)};
-            piece pieces[LANES];
-            const int count = find_pieces(from, stride, segments, segment_count, at.shift, pieces);
-            if (count == 0)
-                zero_strip(lines);
-            else if (dense_stride)
-                load_strip(from, block->from, dtype, dense_stride, pieces, count, lines);
-            else
-                gather_strip(from, block->from, pieces, count, lines);
+}
+
+/* ---- Dense images, with a stride of 1 or 2 ---- */
+
+enum { TABLE_TAPS = 64, RUN_VECTORS = 16, RUN_MASKS = 4 * TABLE_TAPS };
+
+/* Some consecutive steps of a block, no two with the same tap. They recur for each channel. */
+typedef struct tap_table {
+    int64_t first, count; /* within the block */
+    term terms[TABLE_TAPS];
+    int64_t offsets[TABLE_TAPS], lowest, highest; /* from a window's corner in channel 0 */
+} tap_table;
+
+/* The loads that make up a vector. Segments that follow each other in x share one. */
+typedef struct loads {
+    real *to;
+    int count;
+    int64_t starts[LANES]; /* in x, for the windows' corners */
+    words masks[LANES];
+    /* A load also reads what lies around its lanes. With a tap's offset in this range, all of that
+     * is in the image. */
+    int64_t least_offset, greatest_offset;
+} loads;
+
+SB_INLINE int64_t offset_in_plane(const sb_unfolding *from, const int64_t *position) {
+    return position[0] * from->strides[0] + position[1] * from->strides[1] + position[LAST];
+}
+
+static void fill_table(const sb_unfolding *from, term *at, tap_table *table) {
+    table->lowest = INT64_MAX;
+    table->highest = INT64_MIN;
+    for (int64_t i = 0; i < table->count; i++, next_term(&from->window, at)) {
+        table->terms[i] = *at;
+        table->offsets[i] = at->channel * from->channel_stride + offset_in_plane(from, at->shift);
+        table->lowest = sb_min(table->lowest, table->offsets[i]);
+        table->highest = sb_max(table->highest, table->offsets[i]);
+    }
+}
+
+SB_INLINE void find_loads(const sb_unfolding *from, int64_t stride, const column *of,
+                          loads *found) {
+    const int64_t last_start = from->channels * from->channel_stride - stride * LANES;
+    found->to = of->to;
+    found->count = 0;
+    found->least_offset = INT64_MIN;
+    found->greatest_offset = INT64_MAX;
+    for (const segment *row = of->segments; row < of->segments + of->segment_count; row++) {
+        const int64_t start = offset_in_plane(from, row->corner) - row->lane * stride;
+        found->least_offset = sb_max(found->least_offset, -start);
+        found->greatest_offset = sb_min(found->greatest_offset, last_start - start);
+        if (found->count && found->starts[found->count - 1] == row->image + start) {
+            found->masks[found->count - 1] |= mask_of(row->lane, row->end);
+        } else {
+            found->starts[found->count] = row->image + start;
+            found->masks[found->count++] = mask_of(row->lane, row->end);
         }
     }
 }
 
-SB_INLINE void pack_dense(const sb_unfolding *from, const sb_gemm_block *block, sb_dtype dtype) {
-    if (from->window.axis[LAST].stride == 1)
-        pack_as(from, block, dtype, 1);
-    else
-        pack_as(from, block, dtype, 2);
+SB_INLINE bool meets_padding(const sb_window *window, const segment *row) {
+    bool meets = false;
+    for (int i = 0; i < SB_WINDOW_AXES; i++) {
+        const sb_window_axis *axis = &window->axis[i];
+        const int64_t along = i == LAST ? (row->end - row->lane - 1) * axis->stride : 0;
+        meets |= row->corner[i] < 0 || row->corner[i] + along + sb_window_span(axis) > axis->length;
+    }
+    return meets;
 }
 
-static void pack(const void *unfolding, const sb_gemm_block *given) {
-    /* Copies, which no store can alias. */
-    const sb_unfolding from = *(const sb_unfolding *)unfolding;
-    const sb_gemm_block block = *given;
-    if (!from.dense || from.window.axis[LAST].stride > 2)
-        pack_as(&from, &block, from.dtype, 0);
-    else if (from.dtype == REAL_DTYPE)
-        pack_dense(&from, &block, REAL_DTYPE);
+/* For each tap of the table, the lanes that are real elements. */
+SB_INLINE void find_masks(const sb_unfolding *from, int64_t stride, const column *of,
+                          const tap_table *table, words *masks) {
+    const bool inside = of->segment_count == 1 && !meets_padding(&from->window, of->segments);
+    for (int64_t i = 0; i < table->count; i++) {
+        masks[i] = mask_of(0, inside ? of->segments->end : 0);
+        piece pieces[LANES];
+        const int count = inside ? 0
+                                 : find_pieces(from, stride, of->segments, of->segment_count,
+                                               table->terms[i].shift, pieces);
+        for (const piece *part = pieces; part < pieces + count; part++)
+            masks[i] |= mask_of(part->lane, part->end);
+    }
+}
+
+SB_INLINE vec load_lanes(const void *x, sb_dtype dtype, int64_t stride, const loads *each,
+                         int64_t offset, words mask) {
+    words bits = bits_of(vec_zero());
+    for (int i = 0; i < each->count; i++)
+        bits |= load_row(x, dtype, each->starts[i] + offset, stride) & each->masks[i];
+    return from_bits(bits & mask);
+}
+
+/* The same, without touching any other element. */
+static vec load_lanes_singly(const void *x, sb_dtype dtype, int64_t stride, const loads *each,
+                             int64_t offset, words mask) {
+    real values[LANES] = {0};
+    for (int i = 0; i < each->count; i++) {
+        const words wanted = mask & each->masks[i];
+        real_bits lanes[LANES];
+        memcpy(lanes, &wanted, sizeof lanes);
+        for (int lane = 0; lane < LANES; lane++)
+            if (lanes[lane])
+                values[lane] = real_load_as(
+                    sb_offset(x, dtype, each->starts[i] + offset + lane * stride), dtype);
+    }
+    return vec_load(values);
+}
+
+/* Consecutive vectors. They are copied a channel at a time, so that x is read in order. */
+typedef struct run {
+    int count;
+    loads vectors[RUN_VECTORS];
+    words masks[RUN_MASKS]; /* for each vector, for each tap of the table */
+} run;
+
+/* One vector of the channel that lies `shift` elements after the table's, for `count` taps. */
+SB_INLINE void copy_taps(const void *x, sb_dtype dtype, int64_t stride, const tap_table *table,
+                         const loads *each, const words *masks, int64_t shift, int64_t count,
+                         real *to, int64_t pitch) {
+    const int64_t *offsets = table->offsets;
+    if (shift + table->lowest < each->least_offset ||
+        shift + table->highest > each->greatest_offset) {
+        for (int64_t i = 0; i < count; i++) {
+            const int64_t offset = shift + offsets[i];
+            vec_store(to + i * pitch,
+                      offset < each->least_offset || offset > each->greatest_offset
+                          ? load_lanes_singly(x, dtype, stride, each, offset, masks[i])
+                          : load_lanes(x, dtype, stride, each, offset, masks[i]));
+        }
+    } else if (each->count == 1) {
+        const int64_t start = each->starts[0] + shift;
+        for (int64_t i = 0; i < count; i++)
+            vec_store(to + i * pitch,
+                      from_bits(load_row(x, dtype, start + offsets[i], stride) & masks[i]));
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            vec_store(to + i * pitch,
+                      load_lanes(x, dtype, stride, each, shift + offsets[i], masks[i]));
+    }
+}
+
+SB_INLINE void copy_run_as(const sb_unfolding *from, const sb_gemm_block *block, sb_dtype dtype,
+                           int64_t stride, const tap_table *table, const run *of) {
+    enum { CHANNELS_AHEAD = 2 };
+    const int64_t taps = sb_window_taps(&from->window), plane = from->channel_stride;
+    const uintptr_t bytes = (uintptr_t)sb_element_bytes(dtype);
+    for (int64_t k = table->first, shift = 0; k < block->steps; k += taps, shift += plane) {
+        const int64_t count = sb_min(table->count, block->steps - k);
+        for (int v = 0; v < of->count; v++) {
+            const loads *each = &of->vectors[v];
+            /* A processor's own prefetcher does not follow the jump to the next channel. */
+            const uintptr_t ahead =
+                (uintptr_t)block->from +
+                (uintptr_t)(each->starts[0] + shift + CHANNELS_AHEAD * plane) * bytes;
+            prefetch(ahead + (uintptr_t)table->lowest * bytes);
+            prefetch(ahead + (uintptr_t)(table->highest + LANES) * bytes);
+            copy_taps(block->from, dtype, stride, table, each, of->masks + v * table->count, shift,
+                      count, each->to + k * block->step_pitch, block->step_pitch);
+        }
+    }
+}
+
+SB_INLINE void copy_run_of(const sb_unfolding *from, const sb_gemm_block *block, sb_dtype dtype,
+                           const tap_table *table, const run *of) {
+    if (from->window.axis[LAST].stride == 1)
+        copy_run_as(from, block, dtype, 1, table, of);
     else
-        pack_dense(&from, &block, from.dtype);
+        copy_run_as(from, block, dtype, 2, table, of);
+}
+
+/* Inlined, its loops would run out of registers. */
+__attribute__((noinline)) static void copy_run(const sb_unfolding *from, const sb_gemm_block *block,
+                                               const tap_table *table, const run *of) {
+    if (from->dtype == REAL_DTYPE)
+        copy_run_of(from, block, REAL_DTYPE, table, of);
+    else if (WORKS_IN_F32 && from->dtype == SB_BF16)
+        copy_run_of(from, block, SB_BF16, table, of);
+    else
+        copy_run_of(from, block, from->dtype, table, of);
+}
+
+SB_INLINE void take_column(const sb_unfolding *from, const sb_gemm_block *block, cursor *position,
+                           int64_t lane, column *next) {
+    next->to = (real *)block->to + lane / LINE * block->panel_pitch + lane % LINE;
+    next->segment_count =
+        take_segments(from, position, sb_min(LANES, block->lanes - lane), next->segments);
+}
+
+SB_INLINE void pack_dense(const sb_unfolding *from, const sb_gemm_block *block, int64_t stride,
+                          cursor first, term next) {
+    const int64_t taps = sb_min(sb_window_taps(&from->window), block->steps);
+    tap_table table;
+    run vectors;
+    for (table.first = 0; table.first < taps; table.first += table.count) {
+        table.count = sb_min(TABLE_TAPS, taps - table.first);
+        fill_table(from, &next, &table);
+        const int64_t most = sb_min(RUN_VECTORS, RUN_MASKS / table.count);
+        cursor position = first;
+        for (int64_t lane = 0; lane < block->lanes;) {
+            for (vectors.count = 0; vectors.count < most && lane < block->lanes;
+                 vectors.count++, lane += LANES) {
+                column each;
+                take_column(from, block, &position, lane, &each);
+                find_loads(from, stride, &each, &vectors.vectors[vectors.count]);
+                find_masks(from, stride, &each, &table,
+                           vectors.masks + vectors.count * table.count);
+            }
+            copy_run(from, block, &table, &vectors);
+        }
+    }
+}
+
+static void pack(const void *unfolding, const sb_gemm_block *block) {
+    const sb_unfolding *from = unfolding;
+    const sb_window_axis *axes = from->window.axis;
+    cursor position = {block->first_lane, {0}};
+    term first = {block->first_step, {0}};
+    for (int i = LAST; i >= 0; i--) {
+        position.output[i] = position.image % axes[i].outputs;
+        position.image /= axes[i].outputs;
+        first.shift[i] = first.channel % axes[i].kernel * axes[i].dilation;
+        first.channel /= axes[i].kernel;
+    }
+    if (from->dense && axes[LAST].stride == 1) {
+        pack_dense(from, block, 1, position, first);
+    } else if (from->dense && axes[LAST].stride == 2) {
+        pack_dense(from, block, 2, position, first);
+    } else {
+        for (int64_t lane = 0; lane < block->lanes; lane += LANES) {
+            column each;
+            take_column(from, block, &position, lane, &each);
+            gather_column(from, block, &each, first);
+        }
+    }
 }
 
 const sb_unfold_kernel SB_KERNEL(sb_unfold_kernels) = {pack};

@@ -22,51 +22,41 @@ typedef struct weight_gradient_plan {
     };
 } weight_gradient_plan;
 
-/* Cuts the dots into parts only if there are too few vectors of planes for the workers. */
-static void split_depth(sb_depthwise_gradient *plan, int64_t vectors, int workers) {
-    enum { ITEMS_PER_WORKER = 4, LEAST_PART = 512 };
-    const int64_t parts = workers > 1 ? sb_divide_up(ITEMS_PER_WORKER * workers, vectors) : 1;
-    plan->part_depth = sb_subtree_size(plan->depth, parts, LEAST_PART);
-    plan->parts = sb_divide_up(plan->depth, plan->part_depth);
-}
-
 static void plan_depthwise(weight_gradient_plan *made, const sb_conv_call *call,
                            const sb_tensor *grad, sb_work work, sb_planner *planner) {
+    enum { ITEMS_PER_WORKER = 4, LEAST_PART = 512 };
     const sb_tensor *x = call->x, *out = call->weight;
     made->direct = sb_depthwise_gradient_kernels[planner->settings.isa][work];
     sb_depthwise_gradient *plan = &made->depthwise;
-    *plan = (sb_depthwise_gradient){.x_image_stride = x->strides[0],
-                                    .grad_image_stride = grad->strides[0],
-                                    .depth = sb_tensor_count(grad) / grad->shape[1]};
     const int lanes = made->direct->lanes;
-    const int64_t taps = sb_window_taps(&call->window),
-                  vectors = sb_divide_up(out->shape[0], lanes);
-    const double cycles_per_term = 10 + (double)taps / 2;
-    split_depth(plan, vectors,
-                sb_useful_workers(planner->settings.threads,
-                                  cycles_per_term * (double)(vectors * plan->depth)));
-
-    /* The running sums of a leaf lie below the stack of unfinished trees. */
-    const int levels = 1 + sb_tree_levels(plan->part_depth / SB_LEAF);
-    const int64_t bytes = sb_depthwise_init(&plan->depthwise, call, lanes, work,
-                                            levels * sb_round_up(taps, SB_GRADIENT_TAPS));
+    plan->depthwise = (sb_depthwise){.planes = {.lanes = lanes, .in_order = true},
+                                     .channels_in_place = sb_channels_in_place(call, grad)};
     sb_planes *planes = &plan->depthwise.planes;
-    planes->in_order = true;
     const int64_t each = call->outputs;
     sb_axes_add(&planes->axes, (sb_axis){each, {0, grad->strides[1], out->strides[0]}});
     sb_axes_add(
         &planes->axes,
         (sb_axis){call->groups, {x->strides[1], each * grad->strides[1], each * out->strides[0]}});
-    sb_plan_note(planner, "depthwise, ");
-    const sb_problem one_image = {.input_count = 1, .operands = (const sb_tensor *[]){x, grad}};
-    sb_planes_plan(planes, &one_image, bytes, planner);
-    planner->flops *= 2;
 
-    const int64_t items = vectors * plan->parts;
-    plan->shares =
-        sb_share_out(items, cycles_per_term * (double)sb_min(plan->part_depth, plan->depth),
-                     planes->shares.scratch_bytes, planner);
-    plan->partials = sb_reserve(&planner->workspace, items * taps * lanes * sb_work_bytes(work));
+    /* The dots are cut into parts only if there are too few blocks of channels for the workers. */
+    const int64_t channels = out->shape[0],
+                  block = sb_max(plan->depthwise.channels_in_place, lanes);
+    const int64_t blocks = sb_divide_up(channels, block), depth = sb_tensor_count(grad) / channels;
+    const int64_t taps = sb_window_taps(&call->window), bytes = sb_work_bytes(work);
+    const double cycles = (10 + (double)taps / 2) * (double)depth * (double)block / lanes;
+    const int workers = sb_useful_workers(planner->settings.threads, cycles * (double)blocks);
+    const int64_t parts = workers > 1 ? sb_divide_up(ITEMS_PER_WORKER * workers, blocks) : 1;
+    plan->part_depth = sb_subtree_size(depth, parts, LEAST_PART);
+    plan->parts = sb_divide_up(depth, plan->part_depth);
+
+    /* The running sums of a leaf lie below the stack of unfinished trees. */
+    const int levels = 1 + sb_tree_levels(plan->part_depth / SB_LEAF);
+    sb_depthwise_plan(&plan->depthwise, call, grad,
+                      levels * sb_round_up(taps, SB_GRADIENT_TAPS) * bytes, planner);
+    planes->shares = sb_share_out(blocks * plan->parts, cycles / (double)plan->parts,
+                                  planes->shares.scratch_bytes, planner);
+    plan->partials =
+        sb_reserve(&planner->workspace, sb_round_up(channels, lanes) * plan->parts * taps * bytes);
 }
 
 static sb_status plan_contraction(weight_gradient_plan *made, const sb_conv_call *call,

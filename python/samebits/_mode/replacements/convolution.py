@@ -1,5 +1,6 @@
 """Convolution, transposed convolution, and their gradients."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,20 +10,24 @@ from torch import Tensor
 from ..arithmetics import call_product
 from ..kernels import call, float_dtype, new, require
 from ..registry import Declined, Function, replaces
+from .layouts import empty, in_layout, layout_of
 
 Lengths = Sequence[int]
-_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
 def _laid_out_as(x: Tensor, weight: Tensor) -> Function:
-    """As `call`'s output. Channels stay last, as with PyTorch's kernels: programs rely on it."""
-    layout = _CHANNELS_LAST.get(x.dim(), torch.contiguous_format)
-    if not any(
-        each.is_contiguous(memory_format=layout) and not each.is_contiguous()
-        for each in (x, weight)
-    ):
-        layout = torch.contiguous_format
-    return lambda shape, _: torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=layout)
+    """As `call`'s output."""
+    layout = layout_of(x, weight)
+    return lambda shape, _: empty(x, shape, x.dtype, layout)
+
+
+def _to_unfold(x: Tensor, weight: Tensor, stride: Lengths, groups: int) -> Tensor:
+    """Where windows overlap, one transposition of x spares the library one for each tap."""
+    if x.is_contiguous() or x.dim() < 3 or x.stride(1) != 1 or groups == x.shape[1]:
+        return x
+    step = math.prod(_for_each_axis(stride, weight))
+    overlaps = math.prod(weight.shape[2:]) > 2 * step
+    return in_layout(x, torch.contiguous_format) if overlaps else x
 
 
 def _for_each_axis(values: Lengths, weight: Tensor) -> Lengths:
@@ -74,6 +79,7 @@ def convolution(
         x, stride, padding = _spread_out(x, weight.shape[2:], *each), [1], [0]
         weight = weight.unflatten(0, (groups, -1)).transpose(1, 2).flatten(0, 1)
         weight = weight.flip(tuple(range(2, weight.dim())))
+    x = _to_unfold(x, weight, stride, groups)
     operands = (x, weight) if bias is None else (x, weight, bias)
     return call_product(
         "conv", operands, out, stride=stride, padding=padding, dilation=dilation, groups=groups
@@ -82,7 +88,7 @@ def convolution(
 
 def _gradient_of_weight(grad: Tensor, x: Tensor, weight: Tensor, window: Any) -> Tensor:
     """It has the weight's layout, which spares autograd a copy."""
-    out = torch.empty_like(weight)
+    x, out = _to_unfold(x, weight, window["stride"], window["groups"]), torch.empty_like(weight)
     return call_product("conv_backward_weight", (grad, x), out, kernel=weight.shape[2:], **window)
 
 
@@ -92,7 +98,8 @@ def _plain_gradients(
     of_x = None
     if needed[0]:
         out = _laid_out_as(x, weight)(x.shape, x.dtype)
-        of_x = call_product("conv_backward_input", (grad, weight), out, size=x.shape[2:], **window)
+        operands = _to_unfold(grad, weight, window["stride"], window["groups"]), weight
+        of_x = call_product("conv_backward_input", operands, out, size=x.shape[2:], **window)
     return of_x, _gradient_of_weight(grad, x, weight, window) if needed[1] else None
 
 

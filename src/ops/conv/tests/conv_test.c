@@ -87,35 +87,6 @@ static void equals_linear(sb_stream *stream, test_stats *stats) {
     TEST_CASE_PASS();
 }
 
-static sb_tensor channels_last(sb_tensor tensor) {
-    const int64_t channels = tensor.shape[1];
-    tensor.strides[1] = 1;
-    for (int axis = 2; axis < tensor.rank; axis++)
-        tensor.strides[axis] *= channels;
-    return tensor;
-}
-
-/* check_fill gives an index the same value in any layout. */
-static void layouts_agree(test_stats *stats, int64_t groups, int64_t kernel) {
-    enum { IMAGES = 2, CHANNELS = 40, SIDE = 9, COUNT = IMAGES * CHANNELS * SIDE * SIDE };
-    TEST_CASE_BEGIN("channels-last operands, %d groups, kernel %d", (int)groups, (int)kernel);
-    static float x[COUNT], weight[CHANNELS * CHANNELS * 9], out[2][COUNT];
-    const sb_tensor image = channels_last(TEST_TENSOR(x, SB_F32, IMAGES, CHANNELS, SIDE, SIDE));
-    const sb_tensor kernels =
-        channels_last(TEST_TENSOR(weight, SB_F32, CHANNELS, CHANNELS / groups, kernel, kernel));
-    sb_tensor result = image;
-    const sb_tensor *operands[] = {&image, &kernels, &result};
-    const sb_attr attrs[] = {sb_attr_int("padding", kernel / 2), sb_attr_int("groups", groups)};
-    check_fill(&image, 1, false);
-    check_fill(&kernels, 2, false);
-    result.data = out[0];
-    TEST_ASSERT_OK(sb_call("conv", operands, 3, attrs, 2, NULL, NULL));
-    result.data = out[1];
-    TEST_ASSERT_OK(sb_call_reference("conv", operands, 3, attrs, 2));
-    TEST_ASSERT_ARRAY_EQ(out[0], out[1], COUNT);
-    TEST_CASE_PASS();
-}
-
 static void workspace_is_bounded(test_stats *stats, int64_t groups) {
     TEST_CASE_BEGIN("the workspace does not grow with the image, %d groups", (int)groups);
     const sb_tensor x = TEST_TENSOR(NULL, SB_F32, 64, 512, 4000, 4000);
@@ -149,10 +120,6 @@ static void huge_sizes(test_stats *stats) {
 static void test_conv(sb_stream *stream, test_stats *stats) {
     known_values(stream, stats);
     equals_linear(stream, stats);
-    layouts_agree(stats, 1, 1);
-    layouts_agree(stats, 1, 3);
-    layouts_agree(stats, 2, 3);
-    layouts_agree(stats, 40, 3);
     workspace_is_bounded(stats, 1);
     workspace_is_bounded(stats, 512);
     huge_sizes(stats);

@@ -1,11 +1,27 @@
-/* Where the windows of a tile lie in its box, which holds the padding. Internal to kernel files. */
-#ifndef SB_OPS_CONV_WINDOW_PLACES_H
-#define SB_OPS_CONV_WINDOW_PLACES_H
+/* What the kernel files of depthwise convolution share. */
+#ifndef SB_OPS_CONV_DEPTHWISE_KERNELS_H
+#define SB_OPS_CONV_DEPTHWISE_KERNELS_H
 
 #include "kernels/windows/tile.h"
 #include "ops/conv/depthwise.h"
 
-/* Offsets within the box, in elements. */
+typedef struct forward_job {
+    const sb_depthwise *plan;
+    void *const *data; /* by the operands of the planes' axes */
+} forward_job;
+
+typedef struct gradient_job {
+    const sb_depthwise_gradient *plan;
+    void *const *data;
+    real *partials;
+} gradient_job;
+
+/* With the channels in place. An item of a forward_job is one position of a block of channels, and
+ * one of a gradient_job is one part of the dots of such a block. */
+sb_share_body SB_KERNEL(sb_depthwise_convolve_in_place), SB_KERNEL(sb_depthwise_sum_in_place);
+
+/* Where the windows of a tile lie in its box, which holds the padding. The offsets are in elements.
+ */
 typedef struct window_places {
     sb_place *taps;    /* from a window's corner */
     sb_place *corners; /* of each output's window */
