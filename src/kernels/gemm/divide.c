@@ -213,6 +213,13 @@ static void divide_thin(sb_gemm *gemm, int workers) {
     gemm->a_depth = gemm->block_depth = sb_min(gemm->part_depth, 4 * MAX_BLOCK_DEPTH);
 }
 
+/* They cost a store for each fma, which only the wait for memory hides. */
+static bool gains_from_leaves_apart(const sb_gemm *gemm) {
+    const int bytes = sb_element_bytes(gemm->problem.dtypes[B]);
+    return gemm->tuning.streams && gemm->rows == 1 &&
+           gemm->depth * gemm->columns * bytes > gemm->tuning.level2_bytes;
+}
+
 /* Long rows of b read fastest, so the threads share the depth before the columns. */
 static void divide_sweep(sb_gemm *gemm, int workers) {
     gemm->task_rows = gemm->rows;
@@ -224,7 +231,8 @@ static void divide_sweep(sb_gemm *gemm, int workers) {
     gemm->task_columns = sb_even_block(
         gemm->columns, sb_min(gemm->task_columns, sb_divide_up(gemm->columns, shares)), 16);
     gemm->held_columns = sb_round_up(gemm->task_columns, 16);
-    gemm->a_depth = gemm->block_depth = SB_LEAF;
+    gemm->block_depth = SB_LEAF;
+    gemm->a_depth = gains_from_leaves_apart(gemm) ? SB_SWEEP_LEAVES * SB_LEAF : SB_LEAF;
 }
 
 static void divide_dots(sb_gemm *gemm, int workers) {
@@ -294,8 +302,10 @@ static void lay_out_scratch(sb_gemm *gemm) {
                 sb_reserve(used, panels * sb_panel_bytes(SB_BF16, gemm->block_depth));
         }
     } else if (gemm->method <= SB_GEMM_SWEEP) {
+        const bool has_leaf_sums = gemm->a_depth > gemm->block_depth;
+        a_places = gemm->a_depth;
         a_bytes = gemm->rows * sb_gemm_a_pitch(gemm) * bytes;
-        b_bytes = 0;
+        b_bytes = has_leaf_sums ? SB_SWEEP_LEAVES * (gemm->held_columns + SB_SWEEP_GAP) * bytes : 0;
     } else {
         const int64_t depth = gemm->method == SB_GEMM_LEAVES ? 4096 : gemm->block_depth;
         a_bytes = b_bytes = depth * gemm->task_columns * bytes;

@@ -19,6 +19,10 @@ enum { SB_GEMM_A, SB_GEMM_B, SB_GEMM_OUT, SB_GEMM_C };
 enum { SB_TILE_ROWS = 6, SB_TALL_ROWS = 8, SB_TILE_VECTORS = 4 };
 enum { SB_THIN_ROWS = 8, SB_BAND_ROWS = 48, SB_DIRECT_DEPTH = 4096 };
 
+/* A sweep of one row may sum this many leaves side by side. A gap of this many values keeps their
+ * sums in different cache sets. */
+enum { SB_SWEEP_LEAVES = 4, SB_SWEEP_GAP = 16 };
+
 /* Part of an input, to be written in the type of sb_gemm_dot_work and in the layout of sb_gather.
  * For b, the lanes are the columns and the steps are the depth. For a, the lanes are the depth and
  * the steps are the rows. */
