@@ -2,8 +2,9 @@
 
 Usage: python_targets.py [--rounds N] [--threads N] [--dtype bfloat16] [--json FILE] [WORK...]
 
-It needs samebits, torch, transformers and sentence-transformers, and downloads the models. The two
-sides take turns in one process, on one copy of the weights. It exits 1 if a target is missed.
+It needs samebits, torch and transformers, and for minilm sentence-transformers. It downloads the
+models. The two sides take turns in one process, on one copy of the weights. It exits 1 if a target
+is missed. The work `overhead` stands for those that the cost of a call decides.
 """
 
 import argparse
@@ -24,12 +25,11 @@ import samebits
 import samebits.torch
 import torch
 import transformers
-from sentence_transformers import SentenceTransformer
 from torch.utils._python_dispatch import TorchDispatchMode
 
 Call = Callable[[], object]
 SECONDS_A_TURN = 0.2
-MODEL_TARGET = 1.2
+MODEL_TARGET, DECODING_TARGET, SMALL_CALL_TARGET = 1.2, 1.15, 0.6
 
 
 @dataclasses.dataclass
@@ -54,6 +54,8 @@ def load(kind: Any, name: str, dtype: str) -> Any:
 
 
 def encoding(count: int, dtype: str) -> Race:
+    from sentence_transformers import SentenceTransformer
+
     name = "sentence-transformers/all-MiniLM-L6-v2"
     model = SentenceTransformer(name, device="cpu", model_kwargs={"dtype": dtype})
     texts = [f"Ferry {i} left the harbour at noon. " * (2 + i % 5) for i in range(count)]
@@ -65,8 +67,8 @@ def prefill(name: str, dtype: str) -> Race:
     return Race(lambda: model(ids), target=MODEL_TARGET)
 
 
-def decoding(name: str, dtype: str) -> Race:
-    model, ids = load(transformers.AutoModelForCausalLM, name, dtype), tokens(1, 64)
+def decoding_with(model: Any, target: float) -> Race:
+    ids = tokens(1, 64)
     cache = model(ids, use_cache=True).past_key_values
 
     def steps() -> None:
@@ -74,7 +76,26 @@ def decoding(name: str, dtype: str) -> Race:
             model(ids[:, at : at + 1], past_key_values=cache)
         cache.crop(-8)
 
-    return Race(steps, target=MODEL_TARGET)
+    return Race(steps, target=target)
+
+
+def decoding(name: str, dtype: str) -> Race:
+    return decoding_with(load(transformers.AutoModelForCausalLM, name, dtype), DECODING_TARGET)
+
+
+def narrow_decoding(dtype: str) -> Race:
+    """A Llama with random weights, so small that the calls cost more than their arithmetic."""
+    config = transformers.LlamaConfig(
+        vocab_size=10_000,
+        hidden_size=384,
+        intermediate_size=1024,
+        num_hidden_layers=6,
+        num_attention_heads=6,
+        num_key_value_heads=2,
+    )
+    torch.manual_seed(0)
+    model = transformers.AutoModelForCausalLM.from_config(config, dtype=getattr(torch, dtype))
+    return decoding_with(model.eval(), 1.0)
 
 
 def classifying(name: str, dtype: str) -> Race:
@@ -107,6 +128,10 @@ def interception(function: Callable[..., object], within: Any, dtype: str) -> Ra
     return Race(thousand(function, torch.ones(8)), within=within)
 
 
+def small_call(function: Callable[..., object], dtype: str) -> Race:
+    return Race(thousand(function, torch.ones(8)), target=SMALL_CALL_TARGET)
+
+
 GPT2, LLAMA = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 WORKS: dict[str, Callable[[str], Race]] = {
     "minilm": functools.partial(encoding, 32),
@@ -115,14 +140,16 @@ WORKS: dict[str, Callable[[str], Race]] = {
     "gpt2-decoding": functools.partial(decoding, GPT2),
     "llama-prefill": functools.partial(prefill, LLAMA),
     "llama-decoding": functools.partial(decoding, LLAMA),
+    "narrow-decoding": narrow_decoding,
     "resnet": functools.partial(classifying, "microsoft/resnet-50"),
     "vit": functools.partial(classifying, "google/vit-base-patch16-224"),
     "1000-adds": tiny_add,
-    "1000-tanhs": functools.partial(interception, torch.tanh, samebits.torch.mode),
+    "1000-tanhs": functools.partial(small_call, torch.tanh),
     "1000-views": functools.partial(interception, torch.t, samebits.torch.mode),
     "1000-tanhs-dispatch-mode": functools.partial(interception, torch.tanh, Passing),
     "1000-views-dispatch-mode": functools.partial(interception, torch.t, Passing),
 }
+OVERHEAD = ("1000-tanhs", "gpt2-decoding", "llama-decoding", "narrow-decoding")
 
 
 def turn(call: Call) -> float:
@@ -160,7 +187,9 @@ def main() -> int:
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--json", type=Path, help="also write the ratios to this file")
     options = parser.parse_args()
-    if options.rounds < 2 or not {*options.works} <= WORKS.keys():
+    asked = (OVERHEAD if name == "overhead" else (name,) for name in options.works or WORKS)
+    names = [name for group in asked for name in group]
+    if options.rounds < 2 or not {*names} <= WORKS.keys():
         parser.error(f"it needs two rounds or more, and works among {', '.join(WORKS)}")
     torch.set_num_threads(options.threads)
     torch.set_grad_enabled(False)
@@ -168,7 +197,6 @@ def main() -> int:
     warnings.simplefilter("ignore", FutureWarning)
     warnings.simplefilter("ignore", samebits.torch.BuiltWithoutModeWarning)
     print(f"{'work':26}{'peer, ms':>10}{'ours, ms':>10}{'ratio':>7}  quartiles  target")
-    names = options.works or WORKS
     results = [run(name, WORKS[name](options.dtype), options.rounds) for name in names]
     if options.json:
         options.json.write_text(json.dumps({"threads": options.threads, "results": results}))
