@@ -345,3 +345,11 @@ def test_triangular_systems_are_solved(mode, upper, left):
     assert same(x[1], torch.linalg.solve_triangular(a[1], b, upper=upper, left=left))
     a = a.triu() if upper else a.tril()
     assert torch.allclose(a @ x if left else x @ a, b, atol=1e-5)
+
+
+@pytest.mark.parametrize("axes", [([0, 1], [0, 1]), ([1, 0], [1, 0])])
+def test_a_tensordot_over_all_axes_does_not_depend_on_the_layout(mode, axes):
+    x, w = X, W[:9]
+    expected = sb.matmul(x.flatten(), w.flatten()) if axes[0] == [0, 1] else (x * w).T.sum()
+    for a, b in itertools.product((x, x.T.contiguous().T), (w, w.T.contiguous().T)):
+        assert same(torch.tensordot(a, b, axes), expected)

@@ -138,15 +138,22 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 _tensordot_in_steps = composition_of("tensordot")
 
 
+def _has_one_element(x: Tensor, summed: Sequence[int]) -> bool:
+    """Whether just one is left beside those axes. PyTorch is left to reject axes that x lacks."""
+    are_axes = all(-x.dim() <= axis < x.dim() for axis in summed)
+    return are_axes and bool(x.numel() == math.prod(x.size(axis) for axis in summed))
+
+
 def tensordot(
     keys: torch.DispatchKeySet, a: Tensor, b: Tensor, of_a: Sequence[int], of_b: Sequence[int]
 ) -> Tensor:
     """PyTorch takes a result of one element as a dot only if the operands are contiguous. Otherwise
-    it rounds each product and sums them, which would bypass a tensor core's arithmetic."""
-    if is_on_tensor_cores(a) and all(
-        x.numel() == math.prod(x.size(axis) for axis in axes) for x, axes in ((a, of_a), (b, of_b))
-    ):
-        a = a.movedim(tuple(of_a), tuple(range(len(of_a)))).contiguous()
-        b = b.movedim(tuple(of_b), tuple(range(len(of_b)))).contiguous()
-        of_a, of_b = list(range(len(of_a))), list(range(len(of_b)))
+    it rounds each product and sums them. So it is given row-major operands, whatever their layout.
+    A tensor core's arithmetic needs the dot, so there the axes are put in order too."""
+    if _has_one_element(a, of_a) and _has_one_element(b, of_b):
+        if is_on_tensor_cores(a):
+            a = a.movedim(tuple(of_a), tuple(range(len(of_a))))
+            b = b.movedim(tuple(of_b), tuple(range(len(of_b))))
+            of_a, of_b = list(range(len(of_a))), list(range(len(of_b)))
+        a, b = a.contiguous(), b.contiguous()
     return _tensordot_in_steps(a, b, of_a, of_b)
