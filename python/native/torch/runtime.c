@@ -169,6 +169,19 @@ static void prefer_huge_pages(const sb_tensor *result) {
 #endif
 }
 
+/* Such a call is over in microseconds, and giving up the GIL would be a good part of its cost. */
+static bool is_small(const py_operands *operands) {
+    enum { MAX_ELEMENTS = 1024 };
+    for (int i = 0; i < operands->count; i++) {
+        uint64_t elements = 1;
+        for (int axis = 0; axis < operands->tensors[i]->rank; axis++)
+            elements *= (uint64_t)operands->tensors[i]->shape[axis];
+        if (elements > MAX_ELEMENTS)
+            return false;
+    }
+    return true;
+}
+
 sb_status torch_compute(const char *name, const py_operands *operands, const sb_attr *attrs,
                         int attr_count) {
     sb_options options = SB_OPTIONS_INIT;
@@ -180,11 +193,14 @@ sb_status torch_compute(const char *name, const py_operands *operands, const sb_
     torch.thread_count(&threads);
     if (threads < (uint32_t)options.threads)
         options.threads = (int)threads;
-    prefer_huge_pages(operands->tensors[operands->count - 1]);
+    const bool is_quick = is_small(operands);
+    if (!is_quick)
+        prefer_huge_pages(operands->tensors[operands->count - 1]);
     sb_lend_threads(on_torch_threads, NULL);
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = is_quick ? NULL : PyEval_SaveThread();
     status = sb_call(name, operands->tensors, operands->count, attrs, attr_count, &options, NULL);
-    PyEval_RestoreThread(thread);
+    if (thread)
+        PyEval_RestoreThread(thread);
     sb_lend_threads(NULL, NULL);
     return status;
 }

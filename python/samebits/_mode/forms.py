@@ -23,6 +23,21 @@ def functional(compute: Function, stock: Stock) -> Function:
     return kernel
 
 
+def _is_integer(operand: Any) -> bool:
+    return operand.dtype is torch.int64 if isinstance(operand, Tensor) else type(operand) is int
+
+
+def integers_to_stock(general: Function, stock: Stock) -> Function:
+    """For an operator of two operands that gives integers for integers. `general` would decline
+    them in the end, but positions and masks are computed at every step of decoding."""
+
+    def kernel(a: Any, b: Any, **kwargs: Any) -> Any:
+        is_exact = not kwargs and _is_integer(a) and _is_integer(b)
+        return stock(a, b) if is_exact else general(a, b, **kwargs)
+
+    return kernel
+
+
 def _check_cast(result: Tensor, out: Tensor) -> None:
     if not torch.can_cast(result.dtype, out.dtype):
         raise RuntimeError(

@@ -23,6 +23,7 @@ _ELSEWHERE = ("CUDA", "MPS", "XPU", "MTIA", "PrivateUse1", "MkldnnCPU", *(
 # They are registered as compositions of other operators, but compute for themselves.
 _CALL_FBGEMM = ("fbgemm_linear", "quantized_gru", "quantized_lstm", "quantized_rnn")
 _IN_OUTS_DTYPE = ("cumsum", "mean", "nansum", "prod", "sum")
+_EXACT_ON_INTEGERS = ("add.Tensor", "mul.Tensor", "sub.Tensor")
 _has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 
 
@@ -75,7 +76,10 @@ def _writing_forms(name: str, functional: Function, takes_into: bool) -> Iterato
 def _replacing() -> Iterator[Override]:
     for short, replacement in REPLACEMENTS.items():
         if forms_of(name := f"aten::{short}"):
-            kernel = hot.functional(short, forms.functional(replacement.compute, Stock(name)))
+            kernel = forms.functional(replacement.compute, stock := Stock(name))
+            if short in _EXACT_ON_INTEGERS:
+                kernel = forms.integers_to_stock(kernel, stock)
+            kernel = hot.functional(short, kernel)
             yield name, "CPU", kernel
             yield from _writing_forms(name, kernel, replacement.takes_into)
     for short, wrapper in WRAPPERS.items():

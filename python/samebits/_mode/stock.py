@@ -44,13 +44,9 @@ class Stock:
         return self._kernel.call_boxed(keys, *args, **kwargs)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        schema = schema_of(self.name)
+        schema, tensor_places = schema_of(self.name), _tensor_places(self.name)
         # Python is handed the 2 of `x * 2` as a number, where the kernel wants its tensor back.
-        numbers = [
-            at
-            for at, value in enumerate(args)
-            if type(value) in _WIDEST and isinstance(schema.arguments[at].type, torch.TensorType)
-        ]
+        numbers = [at for at in tensor_places if at < len(args) and type(args[at]) in _WIDEST]
         if not numbers:
             return self._kernel.call_boxed(self._keys, *args, **kwargs)
         tensors = tensors_in(args)
@@ -66,6 +62,12 @@ class Stock:
         if not lacks_axes:
             return result
         return args[0] if schema.arguments[0].is_write else result.resize_(())
+
+
+@functools.cache
+def _tensor_places(name: str) -> list[int]:
+    arguments = schema_of(name).arguments
+    return [at for at, given in enumerate(arguments) if isinstance(given.type, torch.TensorType)]
 
 
 @functools.cache

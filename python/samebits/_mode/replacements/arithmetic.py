@@ -24,6 +24,12 @@ from ..registry import Declined, replaces
 Operand = Any  # a tensor or a number
 
 
+def _device_of(*operands: Operand) -> torch.device:
+    """PyTorch keeps a number on the CPU, and lets a tensor with no axis be there too."""
+    devices = (x.device for x in operands if isinstance(x, Tensor) and not x.is_cpu)
+    return next(devices, CPU)
+
+
 def _common_dtype(operands: tuple[Operand, ...]) -> torch.dtype:
     def promote(a: Operand, b: Operand) -> Tensor:
         has_axes = any(isinstance(x, Tensor) and x.dim() for x in (a, b))
@@ -54,7 +60,7 @@ def _promoted(
         # Like PyTorch's, the result is laid out as the first operand that is not broadcast.
         model = next((x for x in tensors if x.shape == shape), None)
         if model is None:
-            into = torch.empty(shape, dtype=dtype, device=CPU)
+            into = torch.empty(shape, dtype=dtype, device=_device_of(*operands))
         else:
             into = torch.empty_like(model, dtype=dtype)
     return call(name, tuple([_converted(x, dtype) for x in operands]), into, **attrs)
@@ -93,7 +99,7 @@ def _is_complex(x: Operand) -> bool:
 def _parts(a: Operand, b: Operand) -> list[Tensor]:
     """The real and imaginary parts of each, in their common dtype."""
     dtype = torch.result_type(a, b)
-    both = (torch.as_tensor(x, dtype=dtype, device=CPU) for x in (a, b))
+    both = (torch.as_tensor(x, dtype=dtype, device=_device_of(a, b)) for x in (a, b))
     return [part for x in both for part in (x.real, x.imag)]
 
 
