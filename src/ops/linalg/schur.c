@@ -236,8 +236,9 @@ static bool balance_one(const sb_eigenproblem *problem, span block, int64_t at) 
     return true;
 }
 
-static void balance(const sb_eigenproblem *problem, span block) {
-    enum { MOST_ROUNDS = 100 };
+/* True if a row was scaled so much that errors may grow when that is undone. */
+static bool balance(const sb_eigenproblem *problem, span block) {
+    enum { MOST_ROUNDS = 100, HARMLESS_FACTOR = 8 };
     fill_column(problem->spare, (sb_pair){1, 0}, problem->matrix.rows);
     bool has_changed = true;
     for (int round = 0; has_changed && round < MOST_ROUNDS; round++) {
@@ -245,6 +246,10 @@ static void balance(const sb_eigenproblem *problem, span block) {
         for (int64_t at = block.first; at <= block.last; at++)
             has_changed |= balance_one(problem, block, at);
     }
+    for (int64_t at = block.first; at <= block.last; at++)
+        if (larger(problem->spare.re[at], 1 / problem->spare.re[at]) > HARMLESS_FACTOR)
+            return true;
+    return false;
 }
 
 /* ---- The QR iteration ---- */
@@ -404,42 +409,73 @@ static void find_order(const sb_eigenproblem *problem) {
     }
 }
 
-static bool solve(sb_eigenproblem *problem) {
-    const sb_planes a = problem->matrix;
-    for (int64_t j = 0; j < a.rows; j++) {
-        for (int64_t i = 0; i < a.rows; i++)
-            if (!isfinite(sb_pair_at(a, i, j).re) || !isfinite(sb_pair_at(a, i, j).im))
-                return false;
-        for (int64_t i = 0; i < problem->vectors.rows; i++)
-            sb_set_pair(problem->vectors, i, j, (sb_pair){i == j, 0});
-    }
-    const double unit = normalize(a);
-    const span block = isolate_eigenvalues(problem);
-    balance(problem, block);
-    const double balanced_unit = normalize(a);
-    for (int64_t k = block.first + 1; k < block.last; k++)
-        clear_column(problem, (span){k, block.last}, block.last, block);
-    if (!iterate(problem))
-        return false;
-
-    const bool is_real = !problem->is_complex;
-    problem->is_complex = true;
-    split_blocks(problem, is_real);
-    for (int64_t j = problem->vectors.rows - 1; j >= 0; j--)
-        if (!is_real || sb_pair_at(a, j, j).im >= 0) /* a pair's first vector gives its second */
-            find_vector(problem, j, is_real);
-    for (int64_t j = 0; j < a.rows; j++) {
-        const sb_pair value = scaled(scaled(sb_pair_at(a, j, j), balanced_unit), unit);
-        sb_set_pair(a, j, j, plus(value, (sb_pair){0, 0}));
+/* Whether every eigenvector of the given matrix, which is scaled to about 1, fits its value. */
+static bool has_small_residuals(const sb_eigenproblem *problem) {
+    const int64_t rows = problem->matrix.rows;
+    const sb_planes residual = problem->spare;
+    for (int64_t j = 0; j < rows; j++) {
+        const sb_planes x = from_entry(problem->vectors, 0, j);
+        fill_column(residual, (sb_pair){0, 0}, rows);
+        add_multiple(residual, x, scaled(sb_pair_at(problem->matrix, j, j), -1), rows, true);
+        for (int64_t k = 0; k < rows; k++)
+            add_multiple(residual, from_entry(problem->given, 0, k), sb_pair_at(x, k, 0), rows,
+                         true);
+        if (!(largest_part(residual, rows) <= 16 * EPSILON * (double)rows))
+            return false;
     }
     return true;
 }
 
-bool sb_solve_eigenproblem(sb_eigenproblem *problem) {
-    const bool is_solved = solve(problem);
-    for (int64_t j = 0; !is_solved && j < problem->matrix.rows; j++) {
-        sb_set_pair(problem->matrix, j, j, (sb_pair){NAN, NAN});
-        fill_column(from_entry(problem->vectors, 0, j), (sb_pair){NAN, NAN}, problem->vectors.rows);
+/* Balancing keeps the small eigenvalues of a badly scaled matrix accurate, but now and then it
+ * ruins an eigenvector. Where it could, the vectors are found and checked even if they are not
+ * wanted, so that the values do not depend on that. */
+static bool solve(sb_eigenproblem problem, bool may_balance) {
+    const sb_planes a = problem.matrix;
+    const bool wants_vectors = problem.vectors.rows > 0, is_real = !problem.is_complex;
+    problem.vectors.rows = a.rows;
+    for (int64_t j = 0; j < a.rows; j++)
+        for (int64_t i = 0; i < a.rows; i++) {
+            sb_set_pair(a, i, j, sb_pair_at(problem.given, i, j));
+            sb_set_pair(problem.vectors, i, j, (sb_pair){i == j, 0});
+        }
+    const span block = isolate_eigenvalues(&problem);
+    const bool needs_check = may_balance && balance(&problem, block);
+    problem.vectors.rows = wants_vectors || needs_check ? a.rows : 0;
+    const double unit = normalize(a);
+    for (int64_t k = block.first + 1; k < block.last; k++)
+        clear_column(&problem, (span){k, block.last}, block.last, block);
+    if (!iterate(&problem))
+        return false;
+
+    problem.is_complex = true;
+    split_blocks(&problem, is_real);
+    for (int64_t j = problem.vectors.rows - 1; j >= 0; j--)
+        if (!is_real || sb_pair_at(a, j, j).im >= 0) /* a pair's first vector gives its second */
+            find_vector(&problem, j, is_real);
+    for (int64_t j = 0; j < a.rows; j++)
+        sb_set_pair(a, j, j, scaled(sb_pair_at(a, j, j), unit));
+    return !needs_check || has_small_residuals(&problem);
+}
+
+static bool is_finite(sb_planes a) {
+    for (int64_t j = 0; j < a.rows; j++)
+        for (int64_t i = 0; i < a.rows; i++)
+            if (!isfinite(sb_pair_at(a, i, j).re) || !isfinite(sb_pair_at(a, i, j).im))
+                return false;
+    return true;
+}
+
+bool sb_solve_eigenproblem(const sb_eigenproblem *problem) {
+    const sb_pair not_found = {NAN, NAN}, zero = {0, 0};
+    const double unit = normalize(problem->given);
+    const bool is_solved =
+        is_finite(problem->given) && (solve(*problem, true) || solve(*problem, false));
+    for (int64_t j = 0; j < problem->matrix.rows; j++) {
+        const sb_planes value = from_entry(problem->matrix, j, j);
+        sb_set_pair(value, 0, 0,
+                    is_solved ? plus(scaled(sb_pair_at(value, 0, 0), unit), zero) : not_found);
+        if (!is_solved)
+            fill_column(from_entry(problem->vectors, 0, j), not_found, problem->vectors.rows);
     }
     find_order(problem);
     return is_solved;
@@ -448,8 +484,8 @@ bool sb_solve_eigenproblem(sb_eigenproblem *problem) {
 /* An odd number of cache lines, so that a row's entries do not compete for the same sets. */
 static int64_t height_for(int64_t rows) { return (sb_divide_up(rows, 8) | 1) * 8; }
 
-/* Each plane holds the matrix, the vectors and the two spare columns, side by side. */
-static int64_t plane_size(int64_t rows) { return height_for(rows) * (2 * rows + 2); }
+/* Each plane holds three matrices and the two spare columns, side by side. */
+static int64_t plane_size(int64_t rows) { return height_for(rows) * (3 * rows + 2); }
 
 int64_t sb_eigenproblem_bytes(int64_t rows) {
     return (2 * plane_size(rows) + rows) * (int64_t)sizeof(double);
@@ -458,8 +494,12 @@ int64_t sb_eigenproblem_bytes(int64_t rows) {
 sb_eigenproblem sb_eigenproblem_in(void *memory, int64_t rows, bool is_complex, bool has_vectors) {
     double *re = memory, *im = re + plane_size(rows);
     const sb_planes all = {re, im, rows, height_for(rows)};
-    sb_eigenproblem problem = {all, from_entry(all, 0, rows), from_entry(all, 0, 2 * rows),
-                               is_complex, (int64_t *)(im + plane_size(rows))};
+    sb_eigenproblem problem = {.given = all,
+                               .matrix = from_entry(all, 0, rows),
+                               .vectors = from_entry(all, 0, 2 * rows),
+                               .spare = from_entry(all, 0, 3 * rows),
+                               .is_complex = is_complex,
+                               .order = (int64_t *)(im + plane_size(rows))};
     problem.vectors.rows = has_vectors ? rows : 0;
     return problem;
 }

@@ -26,21 +26,21 @@ static inline void sb_set_pair(sb_planes a, int64_t i, int64_t j, sb_pair value)
     a.im[j * a.height + i] = value.im;
 }
 
-/* Every step keeps A * vectors = vectors * matrix, where A is what `matrix` held at first. */
+/* Every step keeps given * vectors = vectors * matrix, but for a scale. */
 typedef struct sb_eigenproblem {
-    sb_planes matrix, vectors; /* `vectors` has no rows if they are not wanted */
-    sb_planes spare;           /* two columns */
-    bool is_complex;           /* otherwise the imaginary parts are all zero, and are skipped */
+    sb_planes given, matrix, vectors; /* `vectors` has no rows if they are not wanted */
+    sb_planes spare;                  /* two columns */
+    bool is_complex; /* otherwise the imaginary parts are all zero, and are skipped */
     int64_t *order;
 } sb_eigenproblem;
 
 int64_t sb_eigenproblem_bytes(int64_t rows);
 
-/* Lays a problem out in that much memory. The caller then fills in `matrix`. */
+/* Lays a problem out in that much memory. The caller then fills in `given`. */
 sb_eigenproblem sb_eigenproblem_in(void *memory, int64_t rows, bool is_complex, bool has_vectors);
 
 /* Leaves the eigenvalues on the diagonal of `matrix`, and their places in `order`. If an entry is
  * not finite or the iteration does not converge, all results are NaN and this is false. */
-bool sb_solve_eigenproblem(sb_eigenproblem *problem);
+bool sb_solve_eigenproblem(const sb_eigenproblem *problem);
 
 #endif

@@ -141,11 +141,11 @@ static number rounded(sb_pair x) { return (number){(real)x.re, (real)x.im}; }
 void SB_KERNEL(sb_eig)(const sb_matrix_job *job) {
     const sb_matrix *a = &job->operands[0], *values = &job->operands[1];
     const sb_matrix *vectors = &job->operands[2];
-    sb_eigenproblem problem = sb_eigenproblem_in(job->spare, a->rows, a->im, job->flags[0]);
+    const sb_eigenproblem problem = sb_eigenproblem_in(job->spare, a->rows, a->im, job->flags[0]);
     for (int64_t j = 0; j < a->rows; j++)
         for (int64_t i = 0; i < a->rows; i++) {
             const number given = entry(column_at(a, i, j), 0);
-            sb_set_pair(problem.matrix, i, j, (sb_pair){given.re, given.im});
+            sb_set_pair(problem.given, i, j, (sb_pair){given.re, given.im});
         }
     *(int32_t *)job->operands[3].re = !sb_solve_eigenproblem(&problem);
     for (int64_t j = 0; j < a->rows; j++) {

@@ -73,10 +73,10 @@ static void round_into(sb_entry *to, sb_pair value) {
 
 void sb_reference_eig(const sb_reference_job *job) {
     const sb_entry_matrix *a = &job->operands[0], *vectors = &job->operands[2];
-    sb_eigenproblem problem = sb_eigenproblem_in(
+    const sb_eigenproblem problem = sb_eigenproblem_in(
         job->memory, a->rows, sb_is_complex(job->problem->operands[0]->dtype), vectors->rows > 0);
     for (int64_t flat = 0; flat < a->rows * a->rows; flat++)
-        sb_set_pair(problem.matrix, flat % a->rows, flat / a->rows,
+        sb_set_pair(problem.given, flat % a->rows, flat / a->rows,
                     (sb_pair){a->entries[flat].re.real, a->entries[flat].im.real});
     job->operands[3].entries->re.real = !sb_solve_eigenproblem(&problem);
     for (int64_t j = 0; j < a->rows; j++) {
