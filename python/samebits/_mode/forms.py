@@ -69,14 +69,23 @@ def in_place(compute: Function, takes_into: bool, stock: Stock) -> Function:
 
 
 def with_out(
-    compute: Function, names: list[str], in_outs_dtype: bool, in_place: Function | None
+    compute: Function,
+    names: list[str],
+    in_outs_dtype: bool,
+    in_place: Function | None,
+    functional_name: str = "",
+    stock: Stock | None = None,
 ) -> Function:
     """`compute` is the functional kernel, and `names` are those of the outputs.
 
     The kernel `in_place` takes a call whose output is its first operand, and so spares two copies.
+    Some of PyTorch's functional kernels call their out= form. A declined call that comes back that
+    way goes to `stock`, the out= kernel, since `compute` would decline it again without end.
     """
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
+        if stock and guard.thread.declined == functional_name:
+            return stock(*args, **kwargs)
         outs = tuple(map(kwargs.pop, names))
         if in_place and outs[0] is args[0]:
             return in_place(*args, **kwargs)

@@ -1,6 +1,7 @@
 """What becomes of an operator that is neither replaced nor exact."""
 
 import collections
+import threading
 from typing import Any
 
 from .registry import FOR_COMPLEX, Declined, Function
@@ -11,6 +12,12 @@ class NotReproducibleError(RuntimeError):
     """An operator's bits could vary, and samebits has no kernel for it."""
 
 
+class _Thread(threading.local):
+    # The overload whose stock kernel is running, because its replacement declined the call.
+    declined: str | None = None
+
+
+thread = _Thread()
 is_strict = True
 ran_stock: collections.Counter[str] = collections.Counter()
 
@@ -44,7 +51,11 @@ def declined(stock: Stock, reason: str, args: Any, kwargs: Any) -> Any:
             return FOR_COMPLEX[stock.name](*args, **kwargs)
         except Declined as error:
             reason = str(error)
-    result = stock(*args, **kwargs)
+    outer, thread.declined = thread.declined, stock.name
+    try:
+        result = stock(*args, **kwargs)
+    finally:
+        thread.declined = outer
     if _has_floats((args, result)):
         _refuse(stock, reason)
     return result

@@ -70,7 +70,7 @@ def _writing_forms(name: str, functional: Function, takes_into: bool) -> Iterato
         yield form, "CPU", in_place
     for form in (form for form, names in outs.items() if names):
         options = _stem(name) in _IN_OUTS_DTYPE, in_place if takes_into else None
-        yield form, "CPU", forms.with_out(functional, outs[form], *options)
+        yield form, "CPU", forms.with_out(functional, outs[form], *options, name, Stock(form))
 
 
 def _replacing() -> Iterator[Override]:
