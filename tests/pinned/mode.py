@@ -53,6 +53,20 @@ def resize_bytes(x):
     )
 
 
+def substitute(a, b):
+    a = a / 8 + torch.eye(len(a), dtype=a.dtype)
+    lower = torch.linalg.solve_triangular(a, b, upper=False)
+    return lower, torch.linalg.solve_triangular(a, b.T, upper=True, left=False, unitriangular=True)
+
+
+def factorise(a):
+    a, linalg = a.to(torch.promote_types(a.dtype, torch.float32)), torch.linalg
+    gram, corner = a.T @ a, a[:9, :9]
+    results = [linalg.cholesky(gram), linalg.inv(gram), *linalg.qr(a), *linalg.eigh(gram)]
+    results += [*linalg.svd(a), *map(torch.view_as_real, linalg.eig(corner)), linalg.det(corner)]
+    return *results, linalg.matrix_exp(corner), linalg.ldl_factor(corner).LD, torch.cdist(a, gram)
+
+
 def under_autocast(x, weight, bias):
     with torch.autocast("cpu"):
         return F.layer_norm(F.gelu(F.linear(x, weight, bias)) @ weight, (150,)).softmax(-1)
@@ -112,6 +126,7 @@ DIFFERENTIABLE = {
     "attention with a hidden NaN": (hide_a_nan, HEADS, HEADS, HEADS),
     "attention with dropout": (lambda q, k, v: attend(q, k, v, None, 0.2), HEADS, HEADS, HEADS),
     "dropout": (lambda x: F.dropout(x, 0.3), ROWS),
+    "solve_triangular": (substitute, (70, 70), (70, 37)),
     "autocast": (under_autocast, ROWS, (33, 150), (33,)),
     "einsum under autocast": (einsum_under_autocast, ROWS, (150, 9)),
 }
@@ -122,6 +137,7 @@ FORWARD_ONLY = {
     "bicubic": (lambda x: F.interpolate(x, (13, 5), mode="bicubic"), IMAGE),
     "antialiasing": (lambda x: F.interpolate(x.float(), 4, mode="bicubic", antialias=True), IMAGE),
     "bicubic bytes": (resize_bytes, IMAGE),
+    "factorisations": (factorise, (110, 70)),
     "rfft": (lambda x: torch.view_as_real(torch.fft.rfft(x.float())), ROWS),
     "random": (lambda x: (torch.rand_like(x), torch.randn_like(x), x.abs().bernoulli()), ROWS),
     "multinomial": (lambda x: x.softmax(-1).multinomial(3), ROWS),

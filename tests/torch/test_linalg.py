@@ -152,6 +152,15 @@ def test_eig_is_as_defined(dtype, size):
         assert not vectors.mT[is_real].imag.any()
 
 
+def test_balancing_spoils_no_eigenvector():
+    exponents = torch.rand(2000, 6, 6, dtype=torch.float64) * -40
+    a = torch.randint(-1, 2, exponents.shape) * 10**exponents
+    values, vectors = linalg.eig(a)
+    residual = wide(a) @ wide(vectors) - wide(vectors) * wide(values)[:, None]
+    assert_near(wide(a) + residual, wide(a), a.dtype, roundings=30)
+    assert same(linalg.eigvals(a), values)
+
+
 def test_a_graded_matrix_keeps_its_small_values():
     scales = torch.logspace(0, -12, 5, dtype=torch.float64)
     a = definite(5, dtype=torch.float64) * scales * scales[:, None]
@@ -280,6 +289,10 @@ def test_bad_arguments_get_pytorchs_errors():
         "without pivoting": lambda: linalg.lu(a, pivot=False),
         "full rank": lambda: linalg.lstsq(a.tril(-1), a, driver="gels"),
         "[Pp]ivots": lambda: linalg.ldl_solve(a, torch.tensor([1, 2, -3]).int(), a),
+        "at least 2 dimensions": lambda: linalg.lstsq(a[0], a[0]),
+        "Half": lambda: linalg.eig(a.half()),
+        "must be batches of square": lambda: torch.cholesky_inverse(a[:2]),
+        "Incompatible shapes of A and B": lambda: linalg.solve_triangular(a, a[:2], upper=True),
         "number of columns": lambda: torch.cdist(a, a[:, :2]),
     }.items():
         with pytest.raises(RuntimeError, match=message):

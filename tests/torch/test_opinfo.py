@@ -15,13 +15,16 @@ ALL = 1000  # samples of an operator
 RESIZES_ITS_INPUT = {"addbmm"}
 TIES = {"argsort", "msort", "sort", "topk"}
 IN_16_BITS = TIES | {"nn.functional.scaled_dot_product_attention"}  # its gradient, by a rounding
+IN_16_BITS |= {"matrix_exp"}  # stock gives NaN
+# Single precision does not resolve these samples. In complex128 they agree.
+ILL_CONDITIONED = {"linalg.householder_product", "pca_lowrank", "svd_lowrank"}
 KNOWN = {
     "float32": RESIZES_ITS_INPUT,
     "float64": RESIZES_ITS_INPUT | {"nn.functional.hardsigmoid"},  # stock has 1/6 in f32
     "bfloat16": RESIZES_ITS_INPUT | IN_16_BITS,
     "float16": RESIZES_ITS_INPUT | IN_16_BITS,
     "int64": RESIZES_ITS_INPUT | TIES,
-    "complex64": RESIZES_ITS_INPUT,
+    "complex64": RESIZES_ITS_INPUT | ILL_CONDITIONED,
 }
 
 
