@@ -48,7 +48,8 @@ def test_gradients_are_as_near_the_exact_ones_as_those_of_stock_pytorch(size):
 
     def errors(model, exact):
         found = [gradient(model, images, labels)]
-        with torch.autocast("cpu", torch.bfloat16):
+        # Without AVX-512, oneDNN has no LSTM in bf16, and stock PyTorch does not notice.
+        with torch.autocast("cpu", torch.bfloat16), torch.backends.mkldnn.flags(enabled=False):
             found.append(gradient(model, images, labels))
         return [((each - exact).norm() / exact.norm()).item() for each in found]
 
