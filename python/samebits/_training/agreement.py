@@ -59,7 +59,7 @@ def _describe(value: Any) -> Iterator[str]:
             yield from _describe(item)
     elif isinstance(value, Mapping | set | frozenset):
         items = value.items() if isinstance(value, Mapping) else value
-        yield from sorted(map(_digest_of, items))
+        yield from sorted(map(digest_of, items))
     elif dataclasses.is_dataclass(value):
         fields = dataclasses.fields(value)
         yield from _describe(
@@ -67,7 +67,7 @@ def _describe(value: Any) -> Iterator[str]:
         )
 
 
-def _digest_of(value: Any) -> str:
+def digest_of(value: Any) -> str:
     text = "\n".join(_describe(value))
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:32]
 
@@ -83,7 +83,7 @@ def facts_of(
         "strictness": guard.is_strict,
         "the size of the batch": len(batch),
         "the size of a micro-batch": size,
-        "the contents of the batch": _digest_of(batch),
+        "the contents of the batch": digest_of(batch),
         "the optimisers": [type(optimizer).__name__ for optimizer in optimizers],
         "which modules are in training mode": [module.training for module in model.modules()],
         "which parameters train": [parameter.requires_grad for parameter in model.parameters()],

@@ -111,8 +111,12 @@ class Attributes:
     set one, the later ones are watched, and refused if they compute with it and set it again.
     """
 
-    def __init__(self, model: nn.Module) -> None:
-        self._model = model
+    def __init__(
+        self,
+        named_owners: Callable[[], Iterable[tuple[str, Any]]],
+        refuse: Callable[[str], NoReturn] = _refuse,
+    ) -> None:
+        self._named_owners, self._refuse = named_owners, refuse
         self._changed: set[tuple[str, str]] = set()  # the names of a module and of its attribute
 
     @contextlib.contextmanager
@@ -120,7 +124,7 @@ class Attributes:
         """Around one micro-batch."""
         found = [
             ((path, name), vars(module), value, getattr(value, "_version", 0))
-            for path, module in self._model.named_modules()
+            for path, module in self._named_owners()
             for name, value in vars(module).items()
             if type(value) in (int, float) or (type(value) is Tensor and not value.is_inference())
         ]
@@ -141,4 +145,4 @@ class Attributes:
             self._changed.add(key)
             is_a_new_cache = getattr(now, "shape", ()) != getattr(value, "shape", ())
             if getattr(watched.get(key), "was_used", False) and not is_a_new_cache:
-                _refuse(f"the attribute {'.'.join(key).lstrip('.')}")
+                self._refuse(f"the attribute {'.'.join(key).lstrip('.')}")

@@ -1,8 +1,9 @@
 """The random numbers of a micro-batch, which docs/numerics.md defines."""
 
+import contextlib
 import hashlib
 import random
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -32,12 +33,35 @@ def set_states(states: dict[str, Any]) -> None:
     np.random.set_state(states["numpy"])
 
 
-def seed_micro_batch(seed: int, step: int, index: int, earlier_loops: int) -> None:
-    text = f"{seed} {step} {index}" + (f" {earlier_loops}" if earlier_loops else "")
+def seed_from(text: str) -> None:
+    """Seeds the three global generators."""
     key = hashlib.sha256(text.encode()).digest()
     torch.default_generator.manual_seed(int.from_bytes(key[:8], "little"))
     random.seed(int.from_bytes(key[8:16], "little"))
     np.random.seed(np.frombuffer(key[16:], "<u4"))
+
+
+def seed_if_unseeded() -> None:
+    """Seeds PyTorch and NumPy with 0, unless the program has seeded either.
+
+    Left alone, PyTorch takes a seed of 53 bits or more from the system, and NumPy keeps the
+    SeedSequence that it was made from.
+    """
+    has_system_entropy = getattr(np.random.get_bit_generator(), "_seed_seq", None) is not None
+    if has_system_entropy and torch.initial_seed() >= 2**32:
+        torch.default_generator.manual_seed(0)
+        np.random.seed(0)
+
+
+@contextlib.contextmanager
+def keyed(text: str) -> Iterator[None]:
+    """The global generators are seeded from the text, and afterwards go on as they were."""
+    outer = get_states()
+    seed_from(text)
+    try:
+        yield
+    finally:
+        set_states(outer)
 
 
 def comparable(state: Any) -> Any:
@@ -47,7 +71,7 @@ def comparable(state: Any) -> Any:
     return np.asarray(state).tobytes() if isinstance(state, torch.Tensor | np.ndarray) else state
 
 
-def _state_of(generator: Any) -> Any:
+def state_of(generator: Any) -> Any:
     if isinstance(generator, np.random.Generator):
         generator = generator.bit_generator
     if isinstance(generator, np.random.BitGenerator):
@@ -65,12 +89,12 @@ class OwnGenerators:
     """
 
     def __init__(self, found: Iterable[Any]) -> None:
-        self._states = [(one, _state_of(one)) for one in found if isinstance(one, GENERATORS)]
+        self._states = [(one, state_of(one)) for one in found if isinstance(one, GENERATORS)]
 
     def check(self) -> None:
         """The global generators pass, since they have their outer states back."""
         for generator, state in self._states:
-            if _state_of(generator) != state:
+            if state_of(generator) != state:
                 kind = type(generator)
                 name = f"{kind.__module__.partition('.')[0]}'s {kind.__name__}"
                 raise ValueError(

@@ -104,8 +104,13 @@ def _contents(model: nn.Module, seen: dict[int, Any]) -> Iterator[Any]:
 
 def find(kinds: tuple[type, ...], *roots: Any) -> list[Any]:
     """The modules, and the objects of those kinds, near the roots and the program's variables."""
+    return near(kinds, *roots, *_variables())
+
+
+def near(kinds: tuple[type, ...], *roots: Any) -> list[Any]:
+    """As `find`, but from the roots alone."""
     seen: dict[int, Any] = {}
-    queue, found, budget = collections.deque([*roots, *_variables()]), [], _MOST_OBJECTS
+    queue, found, budget = collections.deque(roots), [], _MOST_OBJECTS
     while queue:
         value = queue.popleft()
         kind = type(value)

@@ -47,6 +47,15 @@ def state_of(model: nn.Module) -> dict[str, Tensor]:
     return dict(unique.values())
 
 
+def digest_of_weights(model: nn.Module) -> str:
+    """Every worker must ask, and all raise if their weights differ."""
+    workers.refuse_in_a_loop("digest")
+    digests = {name: digest(whole_of(x)) for name, x in state_of(model).items()}
+    workers.agree({f"the values of {name}": found for name, found in digests.items()})
+    text = "".join(f"{name} {found}\n" for name, found in digests.items())
+    return digest(torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8))
+
+
 class Training:
     """Makes a model's training the same on any number of workers. Each of them has one.
 
@@ -70,7 +79,7 @@ class Training:
         self.worker, self.workers = workers.number(), workers.count()
         self._drawing_loops = 0  # of this step: those in which a micro-batch drew a random number
         self._drawing_evaluations = 0  # those of them that ran in eval() mode and gave no gradient
-        self._attributes = mutation.Attributes(model)
+        self._attributes = mutation.Attributes(model.named_modules)
         replicated = [p for p in model.parameters() if not is_sharded(p)]
         for parameter in replicated:
             Slot(parameter)
@@ -87,7 +96,10 @@ class Training:
         self.optimizer.register_step_post_hook(self._count_step)
 
     def _count_step(self, *_: object) -> None:
-        self.step += 1
+        self._begin_step(self.step + 1)
+
+    def _begin_step(self, step: int) -> None:
+        self.step = step
         self._drawing_loops = self._drawing_evaluations = 0
 
     def _progress(self) -> dict[str, int]:
@@ -158,14 +170,11 @@ class Training:
     @contextlib.contextmanager
     def _drawing(self, index: int, earlier_loops: int, drew: list[bool]) -> Iterator[None]:
         """Around a micro-batch: keys the random numbers, and appends whether it drew any."""
-        outer = randomness.get_states()
-        randomness.seed_micro_batch(self.seed, self.step, index, earlier_loops)
-        fresh = randomness.comparable(randomness.get_states())
-        try:
+        key = f"{self.seed} {self.step} {index}" + (f" {earlier_loops}" if earlier_loops else "")
+        with randomness.keyed(key):
+            fresh = randomness.comparable(randomness.get_states())
             yield
             drew.append(randomness.comparable(randomness.get_states()) != fresh)
-        finally:
-            randomness.set_states(outer)
 
     def micro_batches(
         self, batch: Sequence[Any], size: int = 1, collate: Callable[[Any], Any] | None = None
@@ -210,11 +219,7 @@ class Training:
 
     def digest(self) -> str:
         """Of the model's whole weights. Every worker must ask."""
-        workers.refuse_in_a_loop("digest")
-        digests = {name: digest(whole_of(x)) for name, x in state_of(self.model).items()}
-        workers.agree({f"the values of {name}": found for name, found in digests.items()})
-        text = "".join(f"{name} {found}\n" for name, found in digests.items())
-        return digest(torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8))
+        return digest_of_weights(self.model)
 
     def save(self, directory: str | os.PathLike[str], extra: Any = None) -> None:
         """Replaces the checkpoint there, whole or not at all.

@@ -13,6 +13,8 @@ from torch import Tensor
 _TAG = 0x5B17
 # Within a loop over micro-batches each worker runs its own, so they are not in step.
 is_in_a_loop = False
+# The Trainer hides the group from the work on a micro-batch, which must not make another.
+is_hidden = False
 
 
 class DisagreementError(RuntimeError):
@@ -26,7 +28,7 @@ def _leave() -> None:
 
 def count() -> int:
     """Under torchrun, this joins the job if the program has not."""
-    if not dist.is_initialized() and int(os.environ.get("WORLD_SIZE", "1")) > 1:
+    if not dist.is_initialized() and not is_hidden and int(os.environ.get("WORLD_SIZE", "1")) > 1:
         dist.init_process_group("gloo")
         atexit.register(_leave)
     return int(dist.get_world_size()) if dist.is_initialized() else 1
