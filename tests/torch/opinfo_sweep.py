@@ -201,8 +201,62 @@ def further_cases():
         "normal": lambda x: torch.normal(1.0, x),
         "range": lambda x: torch.range(0, 5, 0.1),
     }
-    for name, op in calls.items():
+    for name, op in (calls | further_layers(aten)).items():
         yield types.SimpleNamespace(full_name=name, op=op), SampleInput(x), "plain"
+
+
+def further_layers(aten):
+    """Each takes an x of [2, 2, 6, 6]. One that this PyTorch lacks fails, and so is left out."""
+    ids, grid_modes = torch.tensor([[1, 2], [3, 3]]), (0, 0, False)
+
+    def statistics(x):
+        return x[0, :, 0, 0].clone(), x[1, :, 0, 0].clone()
+
+    def batch_norm_into(x):
+        outs = {name: x.new_empty(0) for name in ("out", "save_mean", "save_invstd")}
+        operands = x, *statistics(x), *statistics(x), 0.1, 1e-5
+        return aten._batch_norm_with_update.out(*operands, **outs, reserve=x.new_empty(0).byte())
+
+    def ctc_loss(x):
+        operands = x[0].transpose(0, 1).log_softmax(2), ids, ids[1] + 2, ids[0]
+        results = aten._ctc_loss.Tensor(*operands)
+        return aten._ctc_loss_backward.Tensor(x[0, 0, 0, :2], *operands, *results, 0)
+
+    def weight_norm_gradient(x):
+        g = x[:, :1, :1, :1].clone()
+        return aten._weight_norm_interface_backward(x.flip(0), x, g, g + 1, 0)
+
+    return {
+        "_batch_norm_no_update": lambda x: aten._batch_norm_no_update(
+            x, None, None, *statistics(x), 0.1, 1e-5
+        ),
+        "_batch_norm_with_update.out": batch_norm_into,
+        "_ctc_loss.Tensor": ctc_loss,
+        "_embedding_bag_forward_only": lambda x: torch.nn.functional.embedding_bag(ids, x[0, 0]),
+        "_grid_sampler_2d_cpu_fallback": lambda x: (
+            y := aten._grid_sampler_2d_cpu_fallback(x, x[..., :2], *grid_modes),
+            aten._grid_sampler_2d_cpu_fallback_backward(y, x, x[..., :2], *grid_modes),
+        ),
+        "_upsample_bicubic2d_aa_backward": lambda x: aten._upsample_bicubic2d_aa_backward(
+            x, [6, 6], [2, 2, 4, 9], False
+        ),
+        "_upsample_lanczos2d_aa": lambda x: (
+            aten._upsample_lanczos2d_aa(x, [4, 9], False),
+            aten._upsample_lanczos2d_aa_backward(x, [6, 6], [2, 2, 4, 9], False),
+        ),
+        "_weight_norm_interface_backward": weight_norm_gradient,
+        "batch_norm_update_stats": lambda x: aten.batch_norm_update_stats(x, *statistics(x), 0.1),
+        "glu_jvp": lambda x: aten.glu_jvp(aten.glu(x, 3), x, x.flip(0), 3),
+        "max_unpool.out": lambda x: (
+            aten.max_unpool2d.out(x, (x * 9).long(), [3, 3], out=x.new_empty(0)),
+            aten.max_unpool3d.out(
+                x, (x * 9).long(), [1, 3, 3], [1] * 3, [0] * 3, out=x.new_empty(0)
+            ),
+        ),
+        "rrelu_with_noise.out": lambda x: aten.rrelu_with_noise.out(
+            -x, x.clone(), 0.1, 0.3, True, out=torch.empty_like(x)
+        ),
+    }
 
 
 def compare(infos, dtype, count):

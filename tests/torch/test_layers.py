@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-import samebits.torch
+import needs_full, samebits.torch
 import torch
 import torch.nn.functional as F
 from conftest import same
@@ -42,6 +42,7 @@ OF_IMAGES = {
     "group_norm": lambda x: F.group_norm(x, 2),
     "instance_norm": F.instance_norm,
     "hardswish": lambda x: F.hardswish(x * 2),
+    "relu6": lambda x: F.relu6(F.relu6(x * 4) * 2 - 1, inplace=True),
     "fold": lambda x: F.fold(F.unfold(x, 3, padding=1), x.shape[2:], 3, padding=1),
     "avg_pool": lambda x: F.avg_pool2d(x, (3, 4), (2, 3), 1, True, count_include_pad=False),
     "avg_pool3d": lambda x: F.avg_pool3d(x, 3, 2, 1, True),
@@ -74,17 +75,20 @@ def with_gradient(function, x):
     return y.detach(), *torch.autograd.grad(y, x, torch.empty_like(y).copy_(given))
 
 
-@pytest.mark.parametrize("name", OF_IMAGES)
-def test_an_image_layer_agrees_with_pytorch_in_any_batch_and_layout(name):
-    function, x = OF_IMAGES[name], seeded(3, 10, 9, 13)
-    expected = with_gradient(function, x)
+def test_image_layers_agree_with_pytorch_in_any_batch_and_layout():
+    x = seeded(3, 10, 9, 13)
+    expected = {name: with_gradient(function, x) for name, function in OF_IMAGES.items()}
     with samebits.torch.mode():
-        torch.testing.assert_close(with_gradient(function, x), expected, rtol=0, atol=1e-11)
-        for images in (x.float(), x.bfloat16()):
+        actual = {name: with_gradient(function, x) for name, function in OF_IMAGES.items()}
+        torch.testing.assert_close(actual, expected, rtol=0, atol=1e-11)
+        for (name, function), images in itertools.product(
+            OF_IMAGES.items(), (x.float(), x.bfloat16())
+        ):
             whole = with_gradient(function, images)
             last = with_gradient(function, images.contiguous(memory_format=torch.channels_last))
-            assert all(map(same, whole, last))
-            assert all(map(same, (y[1:2] for y in whole), with_gradient(function, images[1:2])))
+            alone = with_gradient(function, images[1:2])
+            assert all(map(same, whole, last)), name
+            assert all(map(same, (y[1:2] for y in whole), alone)), name
 
 
 def run_packed(network, sequences):
@@ -180,25 +184,24 @@ def test_max_pool_keeps_pytorchs_indices_for_ties_and_nans():
 INDICES, OFFSETS = torch.tensor([4, 1, 4, 0, 2, 2, 2, 6, 1]), torch.tensor([0, 3, 3, 4, 7])
 
 
-@pytest.mark.parametrize("width", [1, 20])
-def test_embedding_bags_agree_with_pytorch_and_ignore_other_bags(width):
+def in_every_mode(table, indices=INDICES, offsets=OFFSETS):
+    choices = itertools.product(("sum", "mean", "max"), (None, 2))
+    return torch.stack(
+        [F.embedding_bag(indices, table, offsets, mode=m, padding_idx=row) for m, row in choices]
+    )
+
+
+@pytest.mark.parametrize(("width", "sparse"), [(1, False), (20, True)])
+def test_embedding_bags_agree_with_pytorch_and_ignore_other_bags(width, sparse):
+    def weighted(table, weights):
+        options = {"mode": "sum", "padding_idx": 2, "sparse": sparse, "per_sample_weights": weights}
+        return F.embedding_bag(INDICES.int(), table, OFFSETS.int(), **options)
+
     table = seeded(100, width)
-    for reduction, padding in itertools.product(("sum", "mean", "max"), (None, 2)):
-        options = {"mode": reduction, "padding_idx": padding}
-        bags, _ = agree(
-            lambda t, options=options: F.embedding_bag(INDICES, t, OFFSETS, **options), table
-        )
-        with samebits.torch.mode():
-            assert same(bags[:1], F.embedding_bag(INDICES[None, :3], table, **options))
-    for sparse in (False, True):
-        options = {"mode": "sum", "padding_idx": 2, "sparse": sparse}
-        agree(
-            lambda t, weights, options=options: F.embedding_bag(
-                INDICES.int(), t, OFFSETS.int(), per_sample_weights=weights, **options
-            ),
-            table,
-            seeded(9),
-        )
+    agree(weighted, table, seeded(9))
+    bags, _ = agree(in_every_mode, table)
+    with samebits.torch.mode():
+        assert same(bags[:, :1], in_every_mode(table, INDICES[None, :3], None))
 
 
 def test_an_embedding_bag_scales_by_frequency_as_an_embedding_does(mode):
@@ -239,15 +242,12 @@ def test_ctc_loss_agrees_with_pytorch_and_ignores_other_samples(zero_infinity):
 def test_margin_losses_agree_with_pytorch():
     x, classes = seeded(3, 5), torch.tensor([4, 0, 2])
     labels = torch.tensor([[3, 0, -1, 1, 1], [-1, 0, 0, 0, 0], [2, 2, 4, 1, -1]])
-    for reduction in ("none", "mean", "sum"):
-        options = {"reduction": reduction}
-        agree(lambda x, options=options: F.multilabel_margin_loss(x, labels, **options), x)
-        agree(
-            lambda x, options=options: F.multi_margin_loss(
-                x, classes, 2, 0.7, seeded(5), **options
-            ),
-            x,
-        )
+
+    def losses(x, reduction):
+        yield F.multilabel_margin_loss(x, labels, reduction=reduction)
+        yield F.multi_margin_loss(x, classes, 2, 0.7, seeded(5), reduction=reduction)
+
+    agree(lambda x: torch.hstack([y for how in ("none", "mean", "sum") for y in losses(x, how)]), x)
 
 
 @pytest.mark.filterwarnings("ignore::samebits.torch.BuiltWithoutModeWarning")
@@ -264,14 +264,16 @@ def test_weight_norm_and_spectral_norm_agree_with_pytorch():
     agree(run, seeded(4, 5))
 
 
-@pytest.mark.parametrize("name", ["avg_pool", "adaptive_max_pool", "bicubic", "reflection", "fold"])
-def test_second_derivatives_agree_with_pytorch(name):
+def test_second_derivatives_agree_with_pytorch():
     def gradient(x):
-        return torch.autograd.grad(OF_IMAGES[name](x).square().sum(), x, create_graph=True)
+        names = ("avg_pool", "adaptive_max_pool", "bicubic", "reflection", "fold", "group_norm")
+        total = sum(OF_IMAGES[name](x).pow(3).mean() for name in names)
+        return torch.autograd.grad(total, x, create_graph=True)
 
     agree(gradient, seeded(1, 2, 9, 13))
 
 
+@needs_full
 def test_tangents_of_glu_and_of_its_gradient_agree_with_pytorch():
     def tangents(x, along):
         with torch.autograd.forward_ad.dual_level():

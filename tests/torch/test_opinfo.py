@@ -14,13 +14,16 @@ ALL = 1000  # samples of an operator
 # Where the mode's result is not stock PyTorch's, to within the tolerance.
 RESIZES_ITS_INPUT = {"addbmm"}
 TIES = {"argsort", "msort", "sort", "topk"}
+HAVE_WEIGHTS_IN_F32 = {"nn.functional.hardsigmoid", "nn.functional.interpolate.inter-area"}
 IN_16_BITS = TIES | {"nn.functional.scaled_dot_product_attention"}  # its gradient, by a rounding
 IN_16_BITS |= {"matrix_exp"}  # stock gives NaN
 # Single precision does not resolve these samples. In complex128 they agree.
 ILL_CONDITIONED = {"linalg.householder_product", "pca_lowrank", "svd_lowrank"}
+# Stock rounds the sampled positions to 16 bits, and the mode keeps them in f32.
+IN_16_BITS |= {"nn.functional.grid_sample", "grid_sampler_2d", "grid_sampler_3d"}
 KNOWN = {
     "float32": RESIZES_ITS_INPUT,
-    "float64": RESIZES_ITS_INPUT | {"nn.functional.hardsigmoid"},  # stock has 1/6 in f32
+    "float64": RESIZES_ITS_INPUT | HAVE_WEIGHTS_IN_F32,
     "bfloat16": RESIZES_ITS_INPUT | IN_16_BITS,
     "float16": RESIZES_ITS_INPUT | IN_16_BITS,
     "int64": RESIZES_ITS_INPUT | TIES,

@@ -39,8 +39,9 @@ static inline uint32_t sb_batch_norm_axes(const sb_tensor *x) {
     return ((1U << x->rank) - 1) & ~(1U << 1);
 }
 
-/* With the channels last, tasks take blocks of this many, and sum this many positions at a time. */
-enum { SB_BN_COLUMNS = 512, SB_BN_ROWS = 8 };
+/* With the channels last, tasks take blocks of this many, and sum this many positions at a time.
+ * A power of two would put all the levels of a column's tree in one set of the cache. */
+enum { SB_BN_COLUMNS = 2064, SB_BN_ROWS = 8 };
 
 /* How many numbers of each channel its elements' results need. */
 enum { SB_BN_COEFFICIENTS = 4 };

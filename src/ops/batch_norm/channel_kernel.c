@@ -29,6 +29,21 @@ static channel_runs shape_of_runs(const sb_batch_norm_plan *plan) {
     return (channel_runs){.count = lines->length > 0, .length = lines->length};
 }
 
+/* It fetches what follows the run, which is usually the next channel's. A last partial vector
+ * overlaps the one before. */
+static void widen_run(real *to, const char *from, sb_dtype dtype, int64_t count) {
+    if (!WORKS_IN_F32 || dtype != SB_BF16 || count < LANES) {
+        SB_KERNEL(sb_widen)(to, from, dtype, count);
+        return;
+    }
+    for (int64_t next = 0; next < count; next += LANES) {
+        const int64_t at = sb_min(next, count - LANES);
+        if (next % (2 * LINE) == 0)
+            prefetch_far((uintptr_t)from + (uintptr_t)(2 * (count + next) + SB_CACHE_LINE));
+        vec_store(to + at, vec_load_as(from + 2 * at, SB_BF16, LANES));
+    }
+}
+
 /* The operand where it lies, or else converted into `buffer`. */
 static source read_operand(const sb_batch_norm_plan *plan, const sb_line *line, int operand,
                            const channel_runs *runs, real *buffer) {
@@ -40,7 +55,7 @@ static source read_operand(const sb_batch_norm_plan *plan, const sb_line *line, 
     for (int64_t run = 0; run < runs->count; run++) {
         const char *from = sb_offset(line->data[operand], dtype, run * pitch);
         if (plan->has_runs)
-            SB_KERNEL(sb_widen)(buffer + run * runs->length, from, dtype, runs->length);
+            widen_run(buffer + run * runs->length, from, dtype, runs->length);
         else
             SB_KERNEL(sb_line_gather)(lines, line, operand, 0, lines->length, buffer);
     }
@@ -155,6 +170,8 @@ SB_INLINE void write_line(sb_batch_norm_kind kind, const sb_batch_norm_plan *pla
         char *out = plan->has_runs ? line->data[SB_BN_OUT] + run * pitch : (char *)buffer;
         if (dtype == REAL_DTYPE)
             write_run(kind, out, REAL_DTYPE, x, g, runs.length, of);
+        else if (WORKS_IN_F32 && dtype == SB_BF16)
+            write_run(kind, out, SB_BF16, x, g, runs.length, of);
         else
             write_run(kind, out, dtype, x, g, runs.length, of);
         if (!plan->has_runs)

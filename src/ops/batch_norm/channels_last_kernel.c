@@ -27,10 +27,19 @@ typedef struct pass {
     real *coefficients; /* [coefficient][channel] */
 } pass;
 
-/* `is_plain` is a constant, which says that every dtype is the working type. */
-SB_INLINE vec load_at(const matrix *from, bool is_plain, int64_t row, int64_t column,
-                      int64_t lanes) {
-    const sb_dtype dtype = is_plain ? REAL_DTYPE : from->dtype;
+/* The loops take `known`, a constant, which is the dtype of every operand or else UNKNOWN. */
+enum { UNKNOWN = -1, HALVES = WORKS_IN_F32 ? SB_BF16 : UNKNOWN };
+
+static int dtype_of_all(const block *of) {
+    return of->out.dtype == of->x.dtype && of->g.dtype == of->x.dtype ? (int)of->x.dtype : UNKNOWN;
+}
+
+SB_INLINE sb_dtype dtype_of(const matrix *operand, int known) {
+    return known == UNKNOWN ? operand->dtype : (sb_dtype)known;
+}
+
+SB_INLINE vec load_at(const matrix *from, int known, int64_t row, int64_t column, int64_t lanes) {
+    const sb_dtype dtype = dtype_of(from, known);
     return vec_load_as(sb_offset(from->data + row * from->pitch, dtype, column), dtype, lanes);
 }
 
@@ -55,18 +64,18 @@ typedef struct column_sums {
 } column_sums;
 
 /* One vector of columns of `rows` rows, which +0 pads to a whole group. */
-SB_INLINE void sum_group(term_kind kind, bool is_plain, const block *in, const column_sums *to,
+SB_INLINE void sum_group(term_kind kind, int known, const block *in, const column_sums *to,
                          int64_t first, int64_t rows, int64_t column, int64_t lanes) {
     const vec mean = kind == VALUES ? vec_zero() : vec_load_up_to(to->means + column, lanes);
     const bool is_last = first + ROWS >= in->rows;
     vec terms[ROWS], g[ROWS];
     SB_UNROLL
     for (int i = 0; i < ROWS; i++) {
-        g[i] = kind == PRODUCTS && i < rows ? load_at(&in->g, is_plain, first + i, column, lanes)
+        g[i] = kind == PRODUCTS && i < rows ? load_at(&in->g, known, first + i, column, lanes)
                                             : vec_zero();
-        terms[i] = i < rows ? term_of(kind, load_at(&in->x, is_plain, first + i, column, lanes),
-                                      g[i], mean)
-                            : vec_zero();
+        terms[i] = i < rows
+                       ? term_of(kind, load_at(&in->x, known, first + i, column, lanes), g[i], mean)
+                       : vec_zero();
     }
     carry(tree_of_eight(terms), first / ROWS, is_last, to->levels[0] + column,
           to->totals[0] + column);
@@ -75,45 +84,41 @@ SB_INLINE void sum_group(term_kind kind, bool is_plain, const block *in, const c
               to->totals[1] + column);
 }
 
-/* Reading down the columns hides from the processor that memory is read in order. */
-SB_INLINE void prefetch_group(const matrix *from, int64_t first, int64_t column) {
-    const uintptr_t start = (uintptr_t)sb_offset(from->data, from->dtype, column);
-    SB_UNROLL
-    for (int i = 0; i < ROWS; i++)
-        prefetch(start + (uintptr_t)((first + i) * from->pitch));
+/* How far ahead of their use the operands are fetched. */
+enum { AHEAD_BYTES = 2048 };
+
+/* Reading down the columns hides from the processor that the rows follow each other in memory.
+ * So each vector of columns fetches its share of a later group, in the order of the addresses. */
+SB_INLINE void prefetch_group(const matrix *from, int known, int64_t first, int64_t column) {
+    const int64_t bytes = sb_element_bytes(dtype_of(from, known));
+    const uintptr_t start =
+        (uintptr_t)from->data +
+        (uintptr_t)((first + ROWS) * from->pitch + ROWS * column * bytes + AHEAD_BYTES);
+    for (int64_t at = 0; at < ROWS * LANES * bytes; at += SB_CACHE_LINE)
+        prefetch_far(start + (uintptr_t)at);
 }
 
-SB_INLINE void sum_columns_as(term_kind kind, bool is_plain, block in, column_sums to) {
-    const int64_t ahead = in.columns > 128 ? ROWS : 4 * ROWS;
+SB_INLINE void sum_columns_as(term_kind kind, int known, block in, column_sums to) {
     for (int64_t first = 0; first < in.rows; first += ROWS) {
         int64_t column = 0;
         for (; first + ROWS <= in.rows && column + LANES <= in.columns; column += LANES) {
-            if (column % LINE == 0)
-                prefetch_group(&in.x, first + ahead, column);
-            if (column % LINE == 0 && kind == PRODUCTS)
-                prefetch_group(&in.g, first + ahead, column);
-            sum_group(kind, is_plain, &in, &to, first, ROWS, column, LANES);
+            prefetch_group(&in.x, known, first, column);
+            if (kind == PRODUCTS)
+                prefetch_group(&in.g, known, first, column);
+            sum_group(kind, known, &in, &to, first, ROWS, column, LANES);
         }
         for (; column < in.columns; column += LANES)
-            sum_group(kind, is_plain, &in, &to, first, in.rows - first, column,
-                      in.columns - column);
+            sum_group(kind, known, &in, &to, first, in.rows - first, column, in.columns - column);
     }
 }
 
-static bool is_all_plain(const block *of) {
-    return of->out.dtype == REAL_DTYPE && of->x.dtype == REAL_DTYPE && of->g.dtype == REAL_DTYPE;
-}
-
-static void sum_columns(term_kind kind, const block *in, const column_sums *to) {
-#define CASE(constant)                                                                             \
-    if (kind == (constant) && is_all_plain(in))                                                    \
-        sum_columns_as(constant, true, *in, *to);                                                  \
-    else if (kind == (constant))                                                                   \
-    sum_columns_as(constant, false, *in, *to)
-    CASE(VALUES);
-    CASE(SQUARES);
-    CASE(PRODUCTS);
-#undef CASE
+SB_INLINE void sum_columns(term_kind kind, const block *in, const column_sums *to) {
+    if (dtype_of_all(in) == REAL_DTYPE)
+        sum_columns_as(kind, REAL_DTYPE, *in, *to);
+    else if (dtype_of_all(in) == HALVES)
+        sum_columns_as(kind, HALVES, *in, *to);
+    else
+        sum_columns_as(kind, UNKNOWN, *in, *to);
 }
 
 static matrix matrix_at(const sb_batch_norm_job *job, sb_batch_norm_role role, int64_t row,
@@ -148,7 +153,12 @@ static void sum_pieces(const void *context, int64_t first, int64_t end, char *sc
         const column_sums to = {with->coefficients + MEAN * plan->pitch + column,
                                 {levels, levels + sb_tree_levels(plan->lines.length) * COLUMNS},
                                 {totals, totals + plan->pieces * plan->pitch}};
-        sum_columns(with->kind, &in, &to);
+        if (with->kind == VALUES)
+            sum_columns(VALUES, &in, &to);
+        else if (with->kind == SQUARES)
+            sum_columns(SQUARES, &in, &to);
+        else
+            sum_columns(PRODUCTS, &in, &to);
     }
 }
 
@@ -172,29 +182,43 @@ static void sum_channels(pass *with, term_kind kind, const sb_launch *launch) {
     join_pieces(with->job->plan, with->sums);
 }
 
-SB_INLINE void write_vector(sb_batch_norm_kind kind, bool is_plain, const block *in,
+SB_INLINE void write_vector(sb_batch_norm_kind kind, int known, const block *in,
                             const real *coefficients, int64_t pitch, int64_t row, int64_t column,
                             int64_t lanes) {
-    const sb_dtype dtype = is_plain ? REAL_DTYPE : in->out.dtype;
+    const sb_dtype dtype = dtype_of(&in->out, known);
     vec of[SB_BN_COEFFICIENTS];
     for (int i = 0; i < SB_BN_COEFFICIENTS; i++)
         of[i] = vec_load_up_to(coefficients + i * pitch + column, lanes);
-    const vec x = load_at(&in->x, is_plain, row, column, lanes),
-              g = kind == SB_BATCH_NORM_FORWARD ? x : load_at(&in->g, is_plain, row, column, lanes);
-    vec_store_as(in->out.data + row * in->out.pitch + column * sb_element_bytes(dtype), dtype,
-                 result_of(kind, x, g, of), lanes);
+    const vec x = load_at(&in->x, known, row, column, lanes),
+              g = kind == SB_BATCH_NORM_FORWARD ? x : load_at(&in->g, known, row, column, lanes);
+    const int64_t at = column * sb_element_bytes(dtype);
+    if (at % SB_CACHE_LINE == 0) {
+        prefetch((uintptr_t)in->x.data + (uintptr_t)(row * in->x.pitch + at + AHEAD_BYTES));
+        prefetch((uintptr_t)in->g.data + (uintptr_t)(row * in->g.pitch + at + AHEAD_BYTES));
+        prefetch((uintptr_t)in->out.data + (uintptr_t)(row * in->out.pitch + at + AHEAD_BYTES));
+    }
+    vec_store_as(in->out.data + row * in->out.pitch + at, dtype, result_of(kind, x, g, of), lanes);
 }
 
-SB_INLINE void write_block(sb_batch_norm_kind kind, bool is_plain, block in,
-                           const real *coefficients, int64_t pitch) {
+SB_INLINE void write_block_as(sb_batch_norm_kind kind, int known, block in,
+                              const real *coefficients, int64_t pitch) {
     for (int64_t row = 0; row < in.rows; row++) {
         int64_t column = 0;
         for (; column + LANES <= in.columns; column += LANES)
-            write_vector(kind, is_plain, &in, coefficients, pitch, row, column, LANES);
+            write_vector(kind, known, &in, coefficients, pitch, row, column, LANES);
         if (column < in.columns)
-            write_vector(kind, is_plain, &in, coefficients, pitch, row, column,
-                         in.columns - column);
+            write_vector(kind, known, &in, coefficients, pitch, row, column, in.columns - column);
     }
+}
+
+SB_INLINE void write_block(sb_batch_norm_kind kind, const block *in, const real *coefficients,
+                           int64_t pitch) {
+    if (dtype_of_all(in) == REAL_DTYPE)
+        write_block_as(kind, REAL_DTYPE, *in, coefficients, pitch);
+    else if (dtype_of_all(in) == HALVES)
+        write_block_as(kind, HALVES, *in, coefficients, pitch);
+    else
+        write_block_as(kind, UNKNOWN, *in, coefficients, pitch);
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): it is an sb_share_body
@@ -207,12 +231,12 @@ static void write_pieces(const void *context, int64_t first, int64_t end, char *
     for (int64_t item = end - 1, piece, column; item >= first; item--) {
         const block in = block_of(with->job, item, &piece, &column);
         const real *coefficients = with->coefficients + column;
-        if (is_all_plain(&in) && kind == SB_BATCH_NORM_FORWARD)
-            write_block(SB_BATCH_NORM_FORWARD, true, in, coefficients, plan->pitch);
-        else if (is_all_plain(&in) && kind == SB_BATCH_NORM_BACKWARD)
-            write_block(SB_BATCH_NORM_BACKWARD, true, in, coefficients, plan->pitch);
+        if (kind == SB_BATCH_NORM_FORWARD)
+            write_block(SB_BATCH_NORM_FORWARD, &in, coefficients, plan->pitch);
+        else if (kind == SB_BATCH_NORM_BACKWARD)
+            write_block(SB_BATCH_NORM_BACKWARD, &in, coefficients, plan->pitch);
         else
-            write_block(kind, false, in, coefficients, plan->pitch);
+            write_block(SB_BATCH_NORM_FROZEN, &in, coefficients, plan->pitch);
     }
 }
 

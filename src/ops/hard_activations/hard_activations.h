@@ -1,10 +1,11 @@
-/* Hardsigmoid and hardswish, which are made of straight pieces, and their gradients. */
+/* The activations that clamp, and the gradients of hardsigmoid and hardswish. */
 #ifndef SB_OPS_HARD_ACTIVATIONS_HARD_ACTIVATIONS_H
 #define SB_OPS_HARD_ACTIVATIONS_HARD_ACTIVATIONS_H
 
 #include "kernels/map/map.h"
 
 typedef enum sb_hard_activation {
+    SB_RELU6,
     SB_HARDSIGMOID,
     SB_HARDSWISH,
     SB_HARDSIGMOID_BACKWARD,

@@ -11,6 +11,7 @@ SB_INLINE vec result_of(sb_hard_activation kind, vec g, vec x) {
     /* x + 3 is never -0, so it does not matter which of two equal values a bound gives. */
     const vec ramp = vec_at_most(vec_at_least(x + OF(3), OF(0)), OF(6));
     switch (kind) {
+    case SB_RELU6: return vec_at_most(vec_at_least(x, OF(0)) + OF(0), OF(6)); /* never -0 */
     case SB_HARDSIGMOID: return ramp / OF(6);
     case SB_HARDSWISH: return x * ramp / OF(6);
     case SB_HARDSIGMOID_BACKWARD:
@@ -37,11 +38,12 @@ SB_INLINE void compute_box(sb_hard_activation kind, const sb_box *box) {
         (void)context;                                                                             \
         compute_box(kind, box);                                                                    \
     }
+BODY(relu6, SB_RELU6)
 BODY(hardsigmoid, SB_HARDSIGMOID)
 BODY(hardswish, SB_HARDSWISH)
 BODY(hardsigmoid_backward, SB_HARDSIGMOID_BACKWARD)
 BODY(hardswish_backward, SB_HARDSWISH_BACKWARD)
 
 const sb_hard_kernel SB_KERNEL(sb_hard_kernels) = {
-    {hardsigmoid, hardswish, hardsigmoid_backward, hardswish_backward}};
+    {relu6, hardsigmoid, hardswish, hardsigmoid_backward, hardswish_backward}};
 #endif

@@ -70,6 +70,7 @@ static const char *const backward_cases[] = {"[] []", "[0] [0]", "[5,37] [5,37]"
         .reference = sb_hard_activation_reference, .row_axes = row_axes                            \
     }
 
+const sb_op sb_op_relu6 = HARD("relu6", SB_RELU6, "x, held between 0 and 6", "x", 1, forward_cases);
 const sb_op sb_op_hardsigmoid =
     HARD("hardsigmoid", SB_HARDSIGMOID, "(x + 3) / 6, held between 0 and 1", "x", 1, forward_cases);
 const sb_op sb_op_hardswish =

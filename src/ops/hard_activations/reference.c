@@ -6,6 +6,8 @@
 static sb_number result_of(sb_hard_activation kind, sb_number g, sb_number x) {
     const sb_number ramp =
         sb_number_minimum(sb_number_maximum(sb_number_add(x, OF(3)), OF(0)), OF(6));
+    if (kind == SB_RELU6)
+        return sb_number_minimum(sb_number_maximum(x, OF(0)), OF(6));
     if (kind == SB_HARDSIGMOID)
         return sb_number_divide(ramp, OF(6));
     if (kind == SB_HARDSWISH)

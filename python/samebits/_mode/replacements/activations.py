@@ -1,14 +1,14 @@
 """The activations that are made of straight pieces, and the gated linear unit's tangents."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..forms import with_out
-from ..kernels import call, float_dtype, require, widened
-from ..registry import replaces
-from .arithmetic import clamp
+from ..kernels import FLOATS, call, float_dtype, require, widened
+from ..registry import replaces, wraps_stock
 
 
 def _hard(name: str) -> None:
@@ -28,11 +28,12 @@ _hard("hardsigmoid")
 _hard("hardswish")
 
 
-@replaces("hardtanh", takes_into=True)
-def hardtanh(x: Tensor, low: float = -1, high: float = 1, into: Tensor | None = None) -> Tensor:
-    """PyTorch's own steps would clamp into a second tensor, and copy that."""
-    float_dtype(x)
-    return clamp(x, low, high, into)
+@wraps_stock("hardtanh", "hardtanh_")
+def hardtanh(stock: Any, x: Tensor, low: float = -1, high: float = 1) -> Tensor:
+    """`relu6` has the bits of `clamp`, which PyTorch's steps call, and is faster."""
+    if x.dtype not in FLOATS or (low, math.copysign(1, low), high) != (0, 1, 6):
+        return stock(x, low, high)
+    return call("relu6", (x,), x if stock.name.endswith("_") else torch.empty_like(x))
 
 
 @replaces("softshrink")

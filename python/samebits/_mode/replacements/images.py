@@ -50,7 +50,7 @@ def _pools(axes: int) -> None:
     def largest_with_indices(stock: Function, x: Tensor, *window: Any) -> tuple[Tensor, Tensor]:
         """PyTorch's kernel is exact too, but slow unless the channels are last. It alone takes the
         last NaN of a window, integers, and a window of nothing but padding."""
-        if x.dtype in FLOATS and layout_of(x) is torch.contiguous_format:
+        if x.dtype in FLOATS and x.numel() and layout_of(x) is torch.contiguous_format:
             with contextlib.suppress(Declined):
                 values = largest(x, *window)
                 if not values.sum().isnan():

@@ -78,6 +78,7 @@ def index_add(
     return _add_at(x, dim, _along(x, dim, index, source), source, into)
 
 
+@wraps_stock("max_unpool2d", "max_unpool2d.out", "max_unpool3d", "max_unpool3d.out")
 @wraps_stock("_index_put_impl_", "put_", "index_copy", "index_copy_", "index_copy.out")
 def in_index_order(stock: Function, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """On one thread, a repeated index takes its values in order. The count is this thread's own."""

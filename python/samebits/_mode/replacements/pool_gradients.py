@@ -1,7 +1,6 @@
-"""The gradients of the pools, and unpooling."""
+"""The gradients of the pools."""
 
 import functools
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -98,19 +97,6 @@ def _gradients(axes: int) -> None:
     def fractional(grad: Tensor, x: Tensor, _: Lengths, size: Lengths, indices: Tensor) -> Tensor:
         require(list(grad.shape[-axes:]) == list(size), "a gradient of the result's shape")
         return _to_winners(axes, grad, x, indices)
-
-    @replaces(f"max_unpool{axes}d")
-    def unpool(x: Tensor, indices: Tensor, size: Lengths, *window: Lengths) -> Tensor:
-        """Where an index repeats, the last value wins. PyTorch's threads would race for it."""
-        float_dtype(x)
-        require(x.dim() - axes in (1, 2) and len(size) == axes, f"{axes} spatial axes")
-        require(indices.shape == x.shape and indices.dtype is torch.int64, "an index for each")
-        require(min(x.shape[1:]) > 0 and min(size) >= 0, "no empty axis")
-        require(not window or min(window[0]) > 0, "positive strides")
-        require(((indices >= 0) & (indices < math.prod(size))).all(), "indices within the result")
-        out = x.new_zeros(*x.shape[:-axes], *size)
-        out.flatten(-axes).scatter_(-1, indices.flatten(-axes), x.flatten(-axes))
-        return laid_out_as(out, x) if axes == 2 else out
 
 
 _gradients(2)

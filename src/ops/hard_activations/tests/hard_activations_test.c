@@ -16,6 +16,15 @@ static void check_pieces(sb_stream *stream, test_stats *stats, const char *name,
         test_refused(stats, name, "[3] [4]", "grad");
 }
 
+static void test_relu6(sb_stream *stream, test_stats *stats) {
+    float out[4];
+    TEST_CASE_BEGIN("each piece, and -0");
+    test_run(stream, stats, (test_config){"relu6", "[4]", {(float[]){-1, -0.0F, 2.5F, 7}}, out});
+    TEST_ASSERT_ARRAY_EQ(out, ((float[]){0, 0, 2.5F, 6}), 4);
+    TEST_CASE_PASS();
+}
+REGISTER_OP_TEST(relu6, test_relu6)
+
 static void test_hardsigmoid(sb_stream *stream, test_stats *stats) {
     check_pieces(stream, stats, "hardsigmoid", false, (float[]){0, 0, 0.25F, 0.5F, 1, 1});
 }
