@@ -3,10 +3,10 @@
 import itertools
 
 import pytest
-import needs_full, samebits.torch
+import samebits.torch
 import torch
 import torch.nn.functional as F
-from conftest import same
+from conftest import needs_full, same
 from torch import nn
 
 
