@@ -82,7 +82,7 @@ import multiprocessing, samebits.torch, torch
 
 class State(torch.utils.data.Dataset):
     def __getitem__(self, at):
-        torch.ones(1).lgamma()  # which a strict mode would refuse
+        torch._foobar(torch.ones(1))  # which a strict mode would refuse
         return samebits.torch.is_enabled(), samebits.current_settings().level
 
 if __name__ == "__main__":
@@ -99,10 +99,10 @@ def test_spawned_workers_inherit_the_mode(tmp_path):
 
 
 def test_what_is_not_covered_fails_or_is_listed():
-    program = [sys.executable, "-c", "import torch; torch.ones(2).lgamma()"]
+    program = [sys.executable, "-c", "import torch; torch._foobar(torch.ones(2))"]
     isolated = [program[0], "-I", *program[1:]]  # which ignores PYTHONPATH
-    assert "aten::lgamma is not reproducible" in execute(*RUN, "--", *isolated, code=1).stderr
-    assert execute(*RUN, "--no-strict", "--", *program).stderr.endswith(" 1  aten::lgamma\n")
+    assert "aten::_foobar is not reproducible" in execute(*RUN, "--", *isolated, code=1).stderr
+    assert execute(*RUN, "--no-strict", "--", *program).stderr.endswith(" 1  aten::_foobar\n")
 
 
 def dumps(folder, *options):

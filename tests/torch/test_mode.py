@@ -95,12 +95,12 @@ def test_the_fast_path_of_transformer_layers_is_closed(mode):
 
 
 def test_what_is_not_covered_is_named(mode):
-    with pytest.raises(NotReproducibleError, match=r"aten::lgamma.* no kernel for it"):
-        X.lgamma()
+    with pytest.raises(NotReproducibleError, match=r"aten::_foobar.* no kernel for it"):
+        torch._foobar(X)
     with pytest.raises(NotReproducibleError, match="on SparseCPU"):
         X.to_sparse() * 2
-    with pytest.raises(NotReproducibleError, match=r"aten::exp .*complex64"):
-        torch.complex(X, X).exp()
+    with pytest.raises(NotReproducibleError, match=r"aten::lerp.*complex64"):
+        (z := torch.complex(X, X)).lerp(z, 0.5)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
@@ -111,12 +111,12 @@ def test_arithmetic_on_a_gpu_is_named(mode):
 
 
 def test_without_strict_it_runs_and_is_reported():
-    expected = X.lgamma()
+    expected = torch._foobar(X)
     sb.torch.report(clear=True)
     with sb.torch.mode(strict=False):
-        assert same(X.lgamma(), expected) and same(layer(), OURS)
+        assert same(torch._foobar(X), expected) and same(layer(), OURS)
         torch.arange(5).gcd(torch.tensor(2))
-    assert sb.torch.report(clear=True) == {"aten::lgamma": 1}
+    assert sb.torch.report(clear=True) == {"aten::_foobar": 1}
     assert not sb.torch.report()
 
 
