@@ -12,6 +12,7 @@ from ..kernels import (
     FLOATS,
     as_float,
     call,
+    call_with_complex,
     constant,
     float_dtype,
     new,
@@ -22,6 +23,7 @@ from ..kernels import (
 from ..registry import Declined, replaces
 
 Operand = Any  # a tensor or a number
+_COMPLEX = (torch.complex64, torch.complex128)
 
 
 def _device_of(*operands: Operand) -> torch.device:
@@ -127,6 +129,8 @@ def mul(a: Operand, b: Operand, *, into: Tensor | None = None) -> Tensor:
     except Declined:
         if not _is_complex(a) and not _is_complex(b):
             raise
+    if isinstance(a, Tensor) and isinstance(b, Tensor) and a.dtype is b.dtype in _COMPLEX:
+        return call_with_complex("mul", (a, b), torch.empty_like(torch.broadcast_tensors(a, b)[0]))
     p, q, r, s = _parts(a, b)
     return torch.complex(p * r - q * s, p * s + q * r)
 

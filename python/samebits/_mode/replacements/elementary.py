@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from ..kernels import as_float, call, float_dtype, require, widened
+from ..kernels import as_float, call, call_with_complex, float_dtype, require, widened
 from ..registry import Function, replaces, wraps_stock
 from .arithmetic import binary
 
@@ -78,10 +78,9 @@ def erfinv(x: Tensor) -> Tensor:
 def magnitude(stock: Function, x: Tensor, *, out: Tensor) -> Tensor:
     if not x.is_complex():
         return stock(x, out=out)
-    a, b = x.real.double().abs(), x.imag.double().abs()
-    large, small = torch.maximum(a, b), torch.minimum(a, b)
-    length = torch.where(small == 0, large, large * (1 + (small / large) ** 2).sqrt())
-    return out.resize_(x.shape).copy_(length.masked_fill_(a.isinf() | b.isinf(), math.inf))
+    x = x if x.dtype is torch.complex128 else x.to(torch.complex64)
+    length = call_with_complex("abs", (x,), torch.empty_like(x, dtype=torch.float64))
+    return out.resize_(x.shape).copy_(length)
 
 
 @replaces("neg")

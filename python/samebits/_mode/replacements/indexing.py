@@ -73,6 +73,10 @@ def index_add(
     alpha: Any = 1,
     into: Tensor | None = None,
 ) -> Tensor:
+    if x.is_complex() and source.dtype is x.dtype:
+        source = source if alpha == 1 else source * alpha
+        parts = (x.real, source.real), (x.imag, source.imag)
+        return torch.complex(*(index_add(part, dim, index, added) for part, added in parts))
     float_dtype(x, source)
     source = torch.atleast_1d(source if alpha == 1 else source * alpha)
     return _add_at(x, dim, _along(x, dim, index, source), source, into)
