@@ -67,6 +67,31 @@ def factorise(a):
     return *results, linalg.matrix_exp(corner), linalg.ldl_factor(corner).LD, torch.cdist(a, gram)
 
 
+def fourier(x):
+    wide = x if x.dtype is torch.float64 else x.float()
+    spectrum = torch.fft.rfft2(wide)
+    return torch.fft.irfft(spectrum * spectrum), torch.fft.fft(wide, 67).abs()
+
+
+def special_functions(x):
+    y, special = x * 12, torch.special
+    return (
+        *(y.asinh(), y.atan2(x + 1), y.hypot(x), y.sinc(), y.lgamma(), y.erfc(), y.i0()),
+        *(special.log_ndtr(y), special.ndtri(x.abs()), (y + 13).digamma()),
+    )
+
+
+def rarer_special_functions(x):
+    y, special = x.double() * 15 + 15, torch.special
+    z = torch.complex(x.double(), x.double().flip(0)) * 2
+    of_complex = z.sqrt(), z.log(), z.exp(), z.tan(), z.asin(), z.atanh(), z**z, z.conj() / z
+    return (
+        *(torch.igamma(y, y.flip(0)), special.zeta(y + 1, y.flip(0)), special.airy_ai(y - 15)),
+        *(special.bessel_j0(y), special.bessel_y1(y), special.modified_bessel_k0(y)),
+        *(special.chebyshev_polynomial_u(x.double(), y * 2), *map(torch.view_as_real, of_complex)),
+    )
+
+
 def under_autocast(x, weight, bias):
     with torch.autocast("cpu"):
         return F.layer_norm(F.gelu(F.linear(x, weight, bias)) @ weight, (150,)).softmax(-1)
@@ -109,6 +134,8 @@ DIFFERENTIABLE = {
     "max_pool": (lambda x: F.max_pool2d(x, 3, 2, 1), IMAGE),
     "cross_entropy": (lambda x: F.cross_entropy(x, TARGETS), ROWS),
     "smoothed cross_entropy": (lambda x: F.cross_entropy(x, TARGETS, label_smoothing=0.1), ROWS),
+    "fourier": (fourier, ROWS),
+    "special functions": (special_functions, ROWS),
     "mse_loss": (F.mse_loss, ROWS, ROWS),
     "embedding": (lambda table: F.embedding(IDS, table), ROWS),
     "index_add": (lambda x, rows: x.index_add(0, IDS.flatten(), rows), ROWS, (6, 150)),
@@ -139,6 +166,7 @@ FORWARD_ONLY = {
     "bicubic bytes": (resize_bytes, IMAGE),
     "factorisations": (factorise, (110, 70)),
     "rfft": (lambda x: torch.view_as_real(torch.fft.rfft(x.float())), ROWS),
+    "rarer special functions": (rarer_special_functions, ROWS),
     "random": (lambda x: (torch.rand_like(x), torch.randn_like(x), x.abs().bernoulli()), ROWS),
     "multinomial": (lambda x: x.softmax(-1).multinomial(3), ROWS),
     "multinomial of rare tokens": (lambda x: x.softmax(-1).multinomial(20), (2, 30_000)),

@@ -196,6 +196,8 @@ def further_cases():
         "bernoulli_": lambda x: x.bernoulli_(x.clone()),
         "clamp_max": lambda x: x.clamp_max(0.5),
         "conv_tbc": lambda x: torch.conv_tbc(x[0], x[1], x[0, 0, 0], 1),
+        "kaiser_window": lambda x: (torch.kaiser_window(9), torch.kaiser_window(9, False)),
+        "kaiser_window.beta": lambda x: torch.kaiser_window(9, True, 5.0),
         "linalg__powsum": lambda x: aten.linalg__powsum(x, 3, [1]),
         "norm": lambda x: aten.norm(x, 3, [1], False, dtype=torch.float64),
         "normal": lambda x: torch.normal(1.0, x),

@@ -50,7 +50,7 @@ def _lower_by_series(a: Tensor, x: Tensor) -> Tensor:
     total = torch.ones_like(x)
     for n in range(_SERIES_TERMS, 0, -1):
         total = total * x / (a + n) + 1
-    return total * _poisson_term(a, x)
+    return (total * _poisson_term(a, x)).clamp_(max=1)
 
 
 def _upper_by_series(a: Tensor, x: Tensor) -> Tensor:
