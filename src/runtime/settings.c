@@ -23,14 +23,14 @@ static _Thread_local int thread_values[] = {SB_ALL_SETTINGS(INHERITED)};
 static atomic_int process_values[] = {SB_ALL_SETTINGS(INHERITED)};
 
 /* Calls nearly always ask what their thread last asked. An sb_set outdates the answer. A caller may
- * resolve its options, adjust them and then pass them, so a question that names the threads is
- * remembered apart from one that does not. */
+ * alternate between asking for no number of threads, for one and for several, so each of those is
+ * remembered apart. */
 static atomic_uint_fast64_t changes = 1;
 static _Thread_local struct question {
     uint64_t changes;
     sb_options asked;
     sb_settings answer;
-} latest[2];
+} latest[3];
 
 /* From the environment or the defaults. A bad variable is an error only once it is needed. */
 static struct {
@@ -128,7 +128,8 @@ sb_status sb_set(sb_scope scope, sb_setting setting, int value) {
         SB_TRY(check_value(setting, value));
     if (scope == SB_SCOPE_THREAD) {
         thread_values[setting] = value;
-        latest[0].changes = latest[1].changes = 0;
+        for (int i = 0; i < SB_COUNT(latest); i++)
+            latest[i].changes = 0;
     } else {
         process_values[setting] = value;
         changes++;
@@ -190,7 +191,7 @@ sb_status sb_resolve_settings(const sb_options *options, sb_settings *resolved) 
     if (options)
         SB_TRY(SB_READ_SIZED(sb_options, device, &asked, options));
     const uint64_t now = changes;
-    struct question *mine = &latest[asked.threads != SB_INHERIT];
+    struct question *mine = &latest[(asked.threads > 0) + (asked.threads > 1)];
 #define OR_DIFFERS(constant, name, ...) || asked.name != mine->asked.name
     if (mine->changes != now SB_CALL_SETTINGS(OR_DIFFERS)) {
         SB_TRY(resolve(asked, &mine->answer));

@@ -44,10 +44,24 @@ static const sb_op *search(const char *name) {
     return op;
 }
 
+/* A caller nearly always names an operator from the same address, which so makes a good hint. */
+static const sb_op *search_with_hint(const char *name) {
+    enum { HINT_BITS = 8 };
+    static _Atomic(const sb_op *) hints[1 << HINT_BITS];
+    _Atomic(const sb_op *) *hint =
+        &hints[(uint64_t)(uintptr_t)name * 0x9e3779b97f4a7c15 >> (64 - HINT_BITS)];
+    const sb_op *op = atomic_load_explicit(hint, memory_order_acquire);
+    if (!op || strcmp(name, op->info.name) != 0) {
+        op = search(name);
+        atomic_store_explicit(hint, op, memory_order_release);
+    }
+    return op;
+}
+
 sb_status sb_find_op(const char *name, const sb_op **op) {
     if (!name)
         return SB_INVALID("the operator's name is NULL");
-    if ((*op = search(name)))
+    if ((*op = search_with_hint(name)))
         return SB_OK;
     for (int i = 0; left_out[i]; i++)
         if (!strcmp(name, left_out[i]))

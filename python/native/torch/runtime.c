@@ -169,7 +169,8 @@ static void prefer_huge_pages(const sb_tensor *result) {
 #endif
 }
 
-/* Such a call is over in microseconds, and giving up the GIL would be a good part of its cost. */
+/* Such a call is over in microseconds on one thread. Finding out about other threads, and giving up
+ * the GIL, would be a good part of its cost. */
 static bool is_small(const py_operands *operands) {
     enum { MAX_ELEMENTS = 1024 };
     for (int i = 0; i < operands->count; i++) {
@@ -184,8 +185,13 @@ static bool is_small(const py_operands *operands) {
 
 sb_status torch_compute(const char *name, const py_operands *operands, const sb_attr *attrs,
                         int attr_count) {
+    const sb_tensor *result = operands->tensors[operands->count - 1];
     sb_options options = SB_OPTIONS_INIT;
-    options.device = (int)operands->tensors[operands->count - 1]->device;
+    options.device = (int)result->device;
+    if (is_small(operands)) {
+        options.threads = 1;
+        return sb_call(name, operands->tensors, operands->count, attrs, attr_count, &options, NULL);
+    }
     sb_status status = sb_options_resolve(&options);
     if (status != SB_OK)
         return status;
@@ -193,14 +199,11 @@ sb_status torch_compute(const char *name, const py_operands *operands, const sb_
     torch.thread_count(&threads);
     if (threads < (uint32_t)options.threads)
         options.threads = (int)threads;
-    const bool is_quick = is_small(operands);
-    if (!is_quick)
-        prefer_huge_pages(operands->tensors[operands->count - 1]);
+    prefer_huge_pages(result);
     sb_lend_threads(on_torch_threads, NULL);
-    PyThreadState *thread = is_quick ? NULL : PyEval_SaveThread();
+    PyThreadState *thread = PyEval_SaveThread();
     status = sb_call(name, operands->tensors, operands->count, attrs, attr_count, &options, NULL);
-    if (thread)
-        PyEval_RestoreThread(thread);
+    PyEval_RestoreThread(thread);
     sb_lend_threads(NULL, NULL);
     return status;
 }

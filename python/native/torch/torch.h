@@ -23,8 +23,8 @@ bool torch_is_grad_enabled(void);
 /* A new tensor with that dtype, device, shape and strides. It sets `layout->data`. */
 PyObject *torch_allocate(sb_tensor *layout);
 
-/* Computes on PyTorch's threads, and unless the call is small without the GIL. The last operand
- * gives the device. */
+/* Computes on PyTorch's threads without the GIL, unless the call is tiny. The last operand gives
+ * the device. */
 sb_status torch_compute(const char *name, const py_operands *operands, const sb_attr *attrs,
                         int attr_count);
 
