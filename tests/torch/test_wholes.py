@@ -309,3 +309,10 @@ def test_an_error_is_not_taken_for_a_declined_call(mode, kind):
     with torch.autograd.graph.saved_tensors_hooks(fail, fail), pytest.raises(kind) as raised:
         torch.matmul(x, x)
     assert [entry.name for entry in raised.traceback[-2:]] == ["kernel", "fail"]
+
+
+def test_a_kernel_may_multiply_below_autograd_during_forward_ad(mode):
+    x = torch.randn(3, 3)
+    with torch.autograd.forward_ad.dual_level(), torch._C._AutoDispatchBelowAutograd():
+        found = x @ x
+    assert same(found, x @ x)

@@ -18,6 +18,7 @@ from .registry import Function, Whole
 from .stock import tensors_in
 
 flattened = _pytree.tree_flatten
+_AUTOGRAD = torch.DispatchKey.AutogradFunctionality
 
 
 @dataclasses.dataclass(slots=True)
@@ -38,9 +39,10 @@ class Call:
 
 
 def has_tangent(args: tuple[Any, ...]) -> bool:
-    return forward_ad._current_level >= 0 and any(
-        forward_ad.unpack_dual(x).tangent is not None for x in tensors_in(args)
-    )
+    """Below autograd, as within another operator's kernel, no tangent counts or may be read."""
+    if forward_ad._current_level < 0 or torch._C._dispatch_tls_is_dispatch_key_excluded(_AUTOGRAD):
+        return False
+    return any(forward_ad.unpack_dual(x).tangent is not None for x in tensors_in(args))
 
 
 def detached(values: Any) -> Any:
