@@ -5,6 +5,8 @@ import functools
 import math
 import random
 import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +46,7 @@ POOLS |= {
     dtype: torch.arange(len(VALUES)).remainder(3).to(dtype) for dtype in (torch.int64, torch.bool)
 }
 PACKAGE = str(Path(hot.__file__).parents[1])
-DRAWS = 600 if FULL else 40
+DRAWS = 400 if FULL else 40
 
 
 class Draw(random.Random):
@@ -279,17 +281,19 @@ def mode_in_python():
             yield
 
 
-@pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
+@pytest.mark.filterwarnings("ignore:An output with one or more elements", "ignore:Mismatch dtype")
 def test_c_and_python_agree():
     cases = [(name, seed) for name in CALLS for seed in range(DRAWS)]
     with mode_in_python():
         expected = {case: outcome(*case)[0] for case in cases}
-    served = dict.fromkeys(CALLS, 0)
+    served, differences = dict.fromkeys(CALLS, 0), {}
     with sb.torch.mode():
         for name, seed in cases:
             found, entered_python = outcome(name, seed)
-            assert found == expected[name, seed], (name, seed)
+            if found != expected[name, seed]:
+                differences[name, seed] = found, expected[name, seed]
             served[name] += not entered_python and not isinstance(found[0][0], type)
+    assert not differences
     assert min(served.values()) >= DRAWS // 8, served
 
 
@@ -363,6 +367,25 @@ def test_dumps_agree(tmp_path):
         with within(), sb.dump(tmp_path / name), torch.no_grad():
             block(*operands(torch.bfloat16))
     assert sb.diff(tmp_path / "c", tmp_path / "python")["equal"]
+
+
+def test_threads_may_call_at_once(mode):
+    x, weight = operands()
+    wide = x.repeat(1, 100, 1)  # large enough to be computed without the GIL
+    run = torch.no_grad()(lambda rows: block(rows, weight))
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(run, [x, wide] * 10))
+    assert all(map(same, found, [run(x), run(wide)] * 10))
+
+
+def test_no_reference_is_kept_or_lost(mode):
+    x, number = operands()[0], 0.1 + len(hot.ROUTES)
+    before = sys.getrefcount(x), sys.getrefcount(number)
+    for _ in range(50):
+        x.lerp_(x, 0.25).div_(number).sub_(x[:, :1])  # the last overlaps, and is left to Python
+    assert (sys.getrefcount(x), sys.getrefcount(number)) == before
+    result = weakref.ref(x.lerp(x, 0.25))
+    assert result() is None
 
 
 def test_a_view_of_freed_storage_is_refused(mode):

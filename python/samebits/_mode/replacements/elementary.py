@@ -83,13 +83,14 @@ def magnitude(stock: Function, x: Tensor, *, out: Tensor) -> Tensor:
     return out.resize_(x.shape).copy_(length)
 
 
-@replaces("neg")
-def negation(x: Tensor) -> Tensor:
+@replaces("neg", takes_into=True)
+def negation(x: Tensor, into: Tensor | None = None) -> Tensor:
     """PyTorch's gives the zeros of a complex number either sign, depending on the CPU."""
     if x.is_complex():
         return torch.complex(-x.real, -x.imag)
     float_dtype(x)
-    return unary("neg", x.resolve_neg())  # PyTorch leaves a lazy negation to neg_ itself
+    # neg_ may be given a lazy negation, which stays right if its memory is negated where it lies.
+    return unary("neg", x.resolve_neg() if into is None else x, into)
 
 
 @replaces("sgn")
