@@ -4,7 +4,7 @@ Usage: trainers.py [--rounds N] [--threads N] [--tokens N] [--layers N] [--bf16]
 
 It needs samebits, torch, transformers, peft, trl and accelerate, and downloads nothing: the models
 have the shapes of DistilGPT2, DistilBERT and SmolLM2-135M, with random weights. The two sides take
-alternate steps of one run. It exits 1 if a target is missed.
+turns within one run. It exits 1 if a target is missed.
 """
 
 import argparse
@@ -36,16 +36,16 @@ WORDS = 30_000  # which each vocabulary has room for
 
 
 class Turns(transformers.TrainerCallback):  # type: ignore[misc]
-    """Switches the mode after each step. Each side's first step warms up, and does not count."""
+    """Switches the mode after every two steps, of which the first only warms up."""
 
     def __init__(self, rounds: int, clock: Callable[[], float]) -> None:
-        self.steps, self.clock, self.start = 2 * (rounds + 1), clock, 0.0
+        self.steps, self.clock, self.start = 4 * rounds, clock, 0.0
         self.times: list[float] = []
 
     def on_step_end(self, *_: object, **__: object) -> None:
         self.times.append(self.clock() - self.start)
-        (samebits.torch.disable if samebits.torch.is_enabled() else samebits.torch.enable)()
-        gc.collect()  # of what the switch left behind
+        if len(self.times) % 2 == 0:
+            (samebits.torch.disable if samebits.torch.is_enabled() else samebits.torch.enable)()
         self.start = self.clock()
 
 
@@ -162,7 +162,7 @@ def race(name: str, options: argparse.Namespace) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         WORKS[name](Run(options, turns, folder))
     gc.collect()
-    peers, ours = turns.times[2::2], turns.times[3::2]
+    peers, ours = turns.times[1::4], turns.times[3::4]
     ratios = [peer / own for peer, own in zip(peers, ours, strict=True)]
     low, ratio, high = statistics.quantiles(ratios, method="inclusive")
     times = "".join(f"{1e3 * statistics.median(side):10.0f}" for side in (peers, ours))
@@ -174,7 +174,7 @@ def race(name: str, options: argparse.Namespace) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("works", nargs="*", metavar="WORK", help=", ".join(WORKS))
-    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--tokens", type=int, default=32, help=f"in each of a batch's {BATCH} rows")
     parser.add_argument("--layers", type=int, help="by default, as many as the model has")

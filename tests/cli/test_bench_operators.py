@@ -20,6 +20,7 @@ ATTRIBUTES |= POOLS | {"activation_backward": {"f": "silu"}, "embedding_backward
 ATTRIBUTES |= {"conv_backward_input": {"size": [5, 4]}, "conv_backward_weight": {"kernel": 1}}
 INPUTS = {
     **{name: [CACHE] for name in POOLS},
+    "adam_step": [*[SQUARE] * 4, {"shape": [8], "dtype": "f64"}],
     "attention_backward": [CACHE] * 4,
     "attention_with_sinks": [CACHE, CACHE, CACHE, SINKS],
     "attention_with_sinks_backward": [CACHE, CACHE, CACHE, CACHE, SINKS],
