@@ -1,6 +1,7 @@
 """Unchanged scripts train torchvision's and timm's models, a U-Net and an LSTM."""
 
 import copy
+import functools
 import json
 import sys
 from pathlib import Path
@@ -15,6 +16,7 @@ import vision_probe
 
 PROBE = [*RUN, "--", sys.executable, Path(__file__).with_name("vision_probe.py")]
 SIZES = ["small", pytest.param("real", marks=needs_full)]
+without_onednn = functools.partial(torch.backends.mkldnn.flags, False, allow_tf32=None)
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -49,7 +51,7 @@ def test_gradients_are_as_near_the_exact_ones_as_those_of_stock_pytorch(size):
     def errors(model, exact):
         found = [gradient(model, images, labels)]
         # Without AVX-512, oneDNN has no LSTM in bf16, and stock PyTorch does not notice.
-        with torch.autocast("cpu", torch.bfloat16), torch.backends.mkldnn.flags(enabled=False):
+        with torch.autocast("cpu", torch.bfloat16), without_onednn():
             found.append(gradient(model, images, labels))
         return [((each - exact).norm() / exact.norm()).item() for each in found]
 
