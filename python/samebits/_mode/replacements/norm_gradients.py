@@ -1,9 +1,10 @@
-"""The gradients of batch, group and native layer norm, which start from saved statistics.
+"""The gradients of batch, group, native layer and weight norm, which start from saved statistics.
 
 Their formulas subtract the saved mean and square the saved factor. A row on which either
 fails is handed to them already normalized, with a mean of 0 and a factor of 1.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,9 +15,8 @@ from torch.utils import _pytree
 
 from ..kernels import call, float_dtype, require, widened
 from ..registry import Function, replaces
-from .arithmetic import ternary
 from .channel_norms import with_sums_by_channel
-from .layouts import in_layout, layout_of
+from .layouts import empty, in_layout, layout_of
 from .moments import is_far, moments
 from .norms import Maybe, statistics_dtype
 
@@ -94,41 +94,58 @@ def _only(needed: Sequence[bool], *gradients: Tensor) -> tuple[Maybe, ...]:
     return tuple(part if wanted else None for part, wanted in zip(gradients, needed, strict=True))
 
 
+def _scale_and_sum(grad: Tensor, x: Tensor, scales: Tensor, out: Tensor) -> list[Tensor]:
+    """Writes `grad * scales`, and returns each plane's sums of `grad * x` and of grad.
+
+    A frozen batch norm with a mean of 0 and a factor of 1 does all that in one pass.
+    """
+    if out.is_contiguous():  # the whole batch is then one sample with all of the channels
+        shape = (1, scales.numel(), math.prod(x.shape[2:]))
+        parts = [(grad.view(shape), x.view(shape), out.view(shape), scales.flatten())]
+    else:
+        parts = list(zip(grad.split(1), x.split(1), out.split(1), scales, strict=True))
+    zeros, ones = torch.zeros_like(parts[0][-1]), torch.ones_like(parts[0][-1])
+    found = [
+        with_sums_by_channel("batch_norm_backward", (g, y, zeros, ones, a), to, frozen=True)[1:]
+        for g, y, to, a in parts
+    ]
+    return [torch.cat(sums) for sums in zip(*found, strict=True)]
+
+
 def _of_group_norm(
-    grad: Tensor, x: Tensor, mean: Tensor, factor: Tensor, weight: Maybe, channels: int, area: int
+    grad: Tensor, x: Tensor, mean: Tensor, factor: Tensor, weight: Maybe, layout: Any
 ) -> tuple[Tensor, ...]:
     """The gradient of x is `grad*a + x*b + c`, with a for each channel, and b and c for a group."""
-    n, groups = mean.shape
-    by_group, planes = (n, groups, channels // groups), (1, n * channels, area)
+    (n, groups), channels, area = mean.shape, x.shape[1], math.prod(x.shape[2:])
+    by_group, dtype = (n, groups, channels // groups), x.dtype
     mean, factor = widened(mean)[..., None], widened(factor)[..., None]
     weight = mean.new_ones(channels) if weight is None else widened(weight)
     weight = weight.reshape(by_group[1:])
-    a, layout = (factor * weight).flatten(), layout_of(x)
-    grad, x_planes = (in_layout(y, torch.contiguous_format).view(planes) for y in (grad, x))
-    # A frozen batch norm with a mean of 0 and a factor of 1 gives grad*a and both sums in one pass.
-    operands = (grad, x_planes, torch.zeros_like(a), torch.ones_like(a), a)
-    total, products, sums = with_sums_by_channel(
-        "batch_norm_backward", operands, a.new_empty(planes), frozen=True
+    grad, x, total = (
+        in_layout(grad, layout),
+        in_layout(x, layout),
+        empty(x, x.shape, mean.dtype, layout),
     )
-    products, sums = products.view(by_group), sums.view(by_group)
+    a = (factor * weight).view(n, channels)
+    products, sums = (part.view(by_group) for part in _scale_and_sum(grad, x, a, total))
     group_products, group_sums = ((part * weight).sum(2, True) for part in (products, sums))
     share = 1 / max(by_group[2] * area, 1)
     b = (group_sums * mean - group_products) * factor * factor * factor * share
     c = -b * mean - group_sums * factor * share
-    rows = total.view(n, groups, by_group[2] * area)
-    ternary("mul", "add", x_planes.reshape(rows.shape), b, rows, into=rows).add_(c)
-    of_x = in_layout(rows.view(x.shape), layout, x.dtype)
+    b, c = (part.expand(by_group).reshape(n, channels, *(1,) * (x.dim() - 2)) for part in (b, c))
+    call("ternary", (x, b, total), total, inner="mul", outer="add")
+    of_x = call("add", (total, c), total if dtype is total.dtype else torch.empty_like(x))
     return of_x, ((products - sums * mean) * factor).sum(0).flatten(), sums.sum(0).flatten()
 
 
 @replaces("native_group_norm_backward")
 def group_norm(grad: Tensor, x: Tensor, mean: Tensor, factor: Tensor, *rest: Any) -> Any:
     weight, n, channels, area, groups, needed = rest
-    require(grad.shape == x.shape, "a gradient of the result's shape")
+    require(grad.shape == x.shape and x.shape[:2] == (n, channels), "[N, C, ...] for both")
     require(mean.shape == factor.shape == (n, groups), "statistics for each group")
 
-    def steps(x: Tensor, mean: Tensor, factor: Tensor) -> Any:
-        return _of_group_norm(grad, x, mean, factor, weight, channels, area)
+    def steps(rows: Tensor, mean: Tensor, factor: Tensor) -> Any:
+        return _of_group_norm(grad, rows, mean, factor, weight, layout_of(x))
 
     rows = (n, groups, channels // groups * area)
     of_x, *of_affine = _gradients(steps, x, rows, [2], mean, factor)
