@@ -29,6 +29,15 @@ def harden(x):
     return x * scales.view(6, 1, 1) + x.new_tensor([3.3, 30_000, 0, 0, 0, 40]).view(6, 1, 1)
 
 
+def resize_and_pad(x):
+    resized = (F.interpolate(x, (13, 5), mode=mode) for mode in ("bilinear", "bicubic"))
+    return *resized, F.pad(x, (3, 4, 5, 6), "reflect"), F.pad(x, (3, 4, 5, 6), "replicate")
+
+
+def warp(x, grid):
+    return tuple(F.grid_sample(x, grid, mode, "zeros", False) for mode in ("bilinear", "bicubic"))
+
+
 def hide(x, mask):
     return attend(x, x, x, mask.detach().masked_fill(~SEEN, torch.finfo(x.dtype).min))
 
@@ -130,6 +139,15 @@ DIFFERENTIABLE = {
     "hard activations": (
         lambda x: (F.hardswish(x * 4), F.hardsigmoid(x * 4), F.relu6(x * 8)),
         ROWS,
+    ),
+    "nearest, on a border": (lambda x: F.interpolate(x, 141, mode="nearest-exact"), (1, 2, 6)),
+    "resizing and padding": (resize_and_pad, IMAGE),
+    "average pools": (lambda x: (F.avg_pool2d(x, 3, 2, 1), F.adaptive_avg_pool2d(x, 4)), IMAGE),
+    "grid_sample": (warp, IMAGE, (2, 5, 7, 2)),
+    "embedding_bag": (lambda table: F.embedding_bag(IDS, table), ROWS),
+    "ctc_loss": (
+        lambda x: F.ctc_loss(x.float().log_softmax(2), IDS + 1, [9, 7], [3, 2]),
+        (9, 2, 8),
     ),
     "max_pool": (lambda x: F.max_pool2d(x, 3, 2, 1), IMAGE),
     "cross_entropy": (lambda x: F.cross_entropy(x, TARGETS), ROWS),

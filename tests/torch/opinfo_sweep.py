@@ -255,6 +255,11 @@ def further_layers(aten):
                 x, (x * 9).long(), [1, 3, 3], [1] * 3, [0] * 3, out=x.new_empty(0)
             ),
         ),
+        "upsample_nearest.out": lambda x: [
+            getattr(aten, f"{stem}{y.dim() - 2}d").out(y, [5] * (y.dim() - 2), out=x.new_empty(0))
+            for stem in ("upsample_nearest", "_upsample_nearest_exact")
+            for y in (x[0], x, x[None])
+        ],
         "rrelu_with_noise.out": lambda x: aten.rrelu_with_noise.out(
             -x, x.clone(), 0.1, 0.3, True, out=torch.empty_like(x)
         ),

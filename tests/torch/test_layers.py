@@ -91,6 +91,22 @@ def test_image_layers_agree_with_pytorch_in_any_batch_and_layout():
             assert all(map(same, (y[1:2] for y in whole), alone)), name
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_the_nearest_element_is_one_in_any_layout_and_gets_the_gradient(mode, dtype):
+    """On each of these, some of PyTorch's kernels disagree."""
+    for length, function in (
+        (141, resizing("nearest", scale_factor=(1, 2.005))),
+        (6, resizing("nearest", size=(2, 141))),
+        (6, resizing("nearest-exact", size=(2, 141))),
+        (82, resizing("nearest-exact", size=(2, 141))),
+    ):
+        x = torch.arange(length, dtype=dtype).repeat(1, 4, 2, 1).requires_grad_()
+        y = function(x)
+        assert same(y.detach(), function(x.detach().contiguous(memory_format=torch.channels_last)))
+        (of_x,) = torch.autograd.grad(y.sum(), x)
+        assert of_x[0, 0, 0].tolist() == y[0, 0, 0].long().bincount(minlength=length).tolist()
+
+
 def run_packed(network, sequences):
     """The padded outputs, and the gradient of the first sequence."""
     first = sequences[0].detach().requires_grad_()

@@ -40,14 +40,14 @@ sparse_dim
 _SERIAL = """
 _amp_update_scale
 _cummax_helper _cummin_helper _prelu_kernel _prelu_kernel_backward _unique _unique2
-_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d adaptive_max_pool2d
+adaptive_max_pool2d
 adaptive_max_pool3d bincount col2im cumprod fmod hardshrink hardshrink_backward hardtanh_backward
 fractional_max_pool2d fractional_max_pool3d
 histc kthvalue leaky_relu leaky_relu_backward max max_pool2d_with_indices
 max_pool2d_with_indices_backward max_pool3d_with_indices max_pool3d_with_indices_backward median min
 mode nanmedian random randperm remainder round scatter softshrink_backward
-unfold_backward unique_consecutive unique_dim unique_dim_consecutive upsample_nearest1d
-upsample_nearest2d upsample_nearest3d segment_reduce _segment_reduce_backward
+unfold_backward unique_consecutive unique_dim unique_dim_consecutive
+segment_reduce _segment_reduce_backward
 """
 
 # The CPU's kernel only calls other operators, each of which meets the mode in its turn.

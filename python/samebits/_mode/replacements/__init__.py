@@ -22,6 +22,7 @@ from . import (  # noqa: F401
     linalg,
     margin_losses,
     moments,
+    nearest,
     norm_gradients,
     norms,
     optimizers,

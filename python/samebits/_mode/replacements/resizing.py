@@ -1,4 +1,4 @@
-"""Resizing, one axis at a time, and its gradients."""
+"""Resizing by a filter, one axis at a time, and its gradients."""
 
 import functools
 import math
@@ -66,16 +66,6 @@ def _antialiased(
     positions = first + np.arange(math.ceil(2 * radius * stretch) + 1)[:, None]
     weights = _filter((positions + 0.5 - centres) / stretch, radius, -0.5) * (positions < length)
     return _clipped(positions, weights / sum(weights), length)  # Python's sum, whose order is known
-
-
-def _nearest(is_exact: bool, length: int, count: int, _: bool, scale: float | None) -> Taps:
-    """PyTorch picks the element in f32."""
-    at = np.arange(count)
-    step = np.float32(1 / scale) if scale and scale > 0 else np.float32(length) / np.float32(count)
-    if not is_exact and count in (length, 2 * length):
-        step = np.float32(length / count)
-    positions = ((at + 0.5 * is_exact) * float(step)).astype(np.float32)
-    return Taps.of_rows(np.floor(positions).clip(0, length - 1)[:, None])
 
 
 def _by_area(all_shrink: bool, length: int, count: int, _: bool, scale: float | None) -> Taps:
@@ -163,16 +153,6 @@ _filtered("_upsample_bicubic2d_aa", _antialiased, _CUBIC)
 _filtered("_upsample_lanczos2d_aa", _antialiased, _LANCZOS)
 
 
-def _nearest_gradient(stem: str, is_exact: bool) -> None:
-    method = functools.partial(_nearest, is_exact)
-
-    @replaces(*(f"{stem}{axes}d_backward" for axes in (1, 2, 3)))
-    def gradient(grad: Tensor, size: Sequence[int], shape: Sequence[int], *scales: Any) -> Tensor:
-        return _gradient(method, grad, size, shape, False, *scales)
-
-
-_nearest_gradient("upsample_nearest", is_exact=False)
-_nearest_gradient("_upsample_nearest_exact", is_exact=True)
 _BY_AREA = {all_shrink: functools.partial(_by_area, all_shrink) for all_shrink in (False, True)}
 
 
