@@ -49,7 +49,11 @@ def normal_around(mean: Any, std: Any = 1.0, *, generator: Any = None) -> Tensor
 @replaces("bernoulli_.float", "bernoulli_.Tensor")
 def bernoulli(x: Tensor, p: Any = 0.5, *, generator: Any = None) -> Tensor:
     require(torch.as_tensor((p >= 0) & (p <= 1)).all(), "probabilities from 0 to 1")
-    return x.copy_(fractions(x, generator, working_dtype(x.dtype)) < p)
+    drawn = fractions(x, generator, working_dtype(x.dtype))
+    if isinstance(p, Tensor):
+        return x.copy_(drawn < p)
+    # This is dropout's call, which a pass through bools would slow.
+    return x.copy_(drawn.lt_(p))
 
 
 @replaces("bernoulli")

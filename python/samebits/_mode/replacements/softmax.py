@@ -1,5 +1,8 @@
 """Softmax."""
 
+import math
+
+import torch
 from torch import Tensor
 
 from ..kernels import call, float_dtype, require, usual
@@ -18,3 +21,12 @@ def _along_a_row(name: str) -> None:
 
 _along_a_row("softmax")
 _along_a_row("log_softmax")
+
+
+@replaces("_safe_softmax")
+def safe_softmax(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
+    """A row that is all -inf gives zeros. Its softmax is all NaN, so most calls need no search."""
+    result = x.softmax(dim, dtype)
+    if result.dim() and not result.narrow(dim, 0, min(result.shape[dim], 1)).isnan().any():
+        return result
+    return result.masked_fill_((x == -math.inf).all(dim, keepdim=True), 0)
