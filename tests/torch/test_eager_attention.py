@@ -54,6 +54,7 @@ MORE_DECODERS = {
     "opt": SIZES | {"ffn_dim": 24, "word_embed_proj_dim": 32},
     "olmo2": GROUPED,
     "cohere2": SLIDING,
+    "stablelm": GROUPED,
 }
 T5 = {"vocab_size": 50, "d_model": 32, "d_kv": 8, "d_ff": 24, "num_layers": 2, "num_heads": 4}
 OTHERS = {"bert": SIZES, "t5": T5, "bloom": SIZES}
@@ -202,10 +203,16 @@ def test_weights_that_are_used_late_keep_their_bits_or_say_what_changed():
         kept[2].sum()
 
 
-@pytest.mark.parametrize("family", ["gemma2", "gpt_oss", pytest.param("t5", marks=needs_full)])
+@pytest.mark.parametrize(
+    "family", ["gemma2", "gpt_oss", "gpt2", pytest.param("t5", marks=needs_full)]
+)
 @pytest.mark.parametrize("dropout", [0.0, 0.3])
 def test_checkpoints_keep_the_gradients(mode, family, dropout):
-    model = make(family, **{"dropout_rate" if family == "t5" else "attention_dropout": dropout})
+    changes = {
+        "t5": {"dropout_rate": dropout},
+        "gpt2": {"attn_pdrop": dropout, "resid_pdrop": 0.0, "embd_pdrop": 0.0},
+    }
+    model = make(family, **changes.get(family, {"attention_dropout": dropout}))
     inputs = batch_for(family) | {"use_cache": False}
     undropped = model(**inputs).logits
     output, expected = gradients(model.train(), inputs)
@@ -215,7 +222,9 @@ def test_checkpoints_keep_the_gradients(mode, family, dropout):
         found = gradients(model, inputs)[1]
         # A reentrant checkpoint adds up the gradients of a shared tensor in another order.
         (assert_close if is_reentrant else assert_same_gradients)(found, expected)
-        assert same(gradients(model, inputs, output_attentions=True)[0].logits, output.logits)
+        asked = gradients(model, inputs, output_attentions=True)[0]
+        assert same(asked.logits, output.logits)
+        assert asked.get("attentions", asked.get("cross_attentions"))[1].sum() > 0
 
 
 @pytest.mark.parametrize("family", ["gpt_oss", "gptj"])

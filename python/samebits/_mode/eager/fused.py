@@ -42,7 +42,7 @@ def _mask_of(biases: Sequence[Tensor]) -> Maybe:
     return functools.reduce(torch.add, hiding)
 
 
-def _without_autocast(x: Tensor) -> contextlib.AbstractContextManager[Any]:
+def _without_autocast(x: Tensor) -> Any:
     """The operands have been cast already, and the mask and the sinks must not be."""
     if torch.is_autocast_enabled(x.device.type):
         return torch.autocast(x.device.type, enabled=False)
@@ -130,7 +130,7 @@ def _define_operators() -> torch.library.Library:
 _library = _define_operators()
 
 
-class _CappedAttention(torch.autograd.Function):
+class _CappedAttention(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Tensor:
         *tensors, ctx.scale, ctx.softcap = arguments

@@ -18,30 +18,40 @@ from . import fused, tracing
 from .deferred import Deferred
 
 _HOME = "transformers.modeling_utils"
+_HOOKS_HOME = "transformers.utils.output_capturing"
 
 
 @functools.cache
 def _returns_weights_by_hand(module_name: str) -> bool:
-    """Whether a model passes its attention weights up through its layers.
+    """Whether the layers above a model's attention decide if they pass its weights on.
 
-    Its attention function is then not told whether anybody wants them. The other models collect
-    them with hooks, and pass `output_attentions` all the way down.
+    The attention function is then not told. The other models collect the weights with hooks.
     """
     classes = [x for x in vars(sys.modules[module_name]).values() if isinstance(x, type)]
     forwards = [vars(x).get("forward") for x in classes if x.__module__ == module_name]
+    codes = [inspect.unwrap(x).__code__ for x in forwards if inspect.isfunction(x)]
     return any(
-        "output_attentions" in inspect.unwrap(forward).__code__.co_varnames
-        for forward in forwards
-        if inspect.isfunction(forward)
+        "output_attentions" in code.co_varnames and "get_interface" not in code.co_names
+        for code in codes
     )
 
 
+def _are_weights_collected() -> bool:
+    """By transformers' hooks. They are idle while a checkpoint computes a layer again, and the
+    layer must then take the steps that it first took, so within a checkpoint they do not count."""
+    collector = getattr(sys.modules.get(_HOOKS_HOME), "_active_collector", None)
+    wanted = collector and collector.get()
+    if not wanted or not any("attention" in name for name in wanted):
+        return False
+    return torch._C._autograd._top_saved_tensors_default_hooks(True) is None
+
+
 def _are_weights_asked_for(eager: Function, module: object, kwargs: dict[str, Any]) -> bool:
-    """The answer must be the same when a checkpoint computes the layer again."""
     return bool(
         kwargs.get("output_attentions")
         or getattr(getattr(module, "config", None), "output_attentions", False)
         or _returns_weights_by_hand(eager.__module__)
+        or _are_weights_collected()
     )
 
 

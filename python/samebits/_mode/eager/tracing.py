@@ -99,7 +99,7 @@ class _Heads(_StandIn):
         return self.tensor.device
 
     def size(self, dim: int) -> int:
-        return self.shape[dim]
+        return int(self.shape[dim])
 
     def to(self, dtype: torch.dtype) -> "_Heads":
         _expect(dtype in FLOATS)
