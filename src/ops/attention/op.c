@@ -104,16 +104,16 @@ static const char *const dense_cases[] = {
     "bf16[1,4,1,256] bf16[1,2,70,256] bf16[1,2,70,256] ->f32",
     "bf16[2,1,64] bf16[1,1024,64] bf16[1,1024,64] ->f32",
     "bf16[2,9,64] bf16[1,70,64] bf16[1,70,64] bool[9,70] ->f32",
-    "[2,35,8] [1,70,8] [1,70,9] [35,70] causal=1 softcap=1.5",
+    "[2,7,8] [1,70,8] [1,70,9] [7,70] causal=1 softcap=1.5",
     "[5,1,16] [1,150,16] [1,150,24] [150] softcap=0.3",
-    "bf16[1,2,20,64] bf16[1,1,70,64] bf16[1,1,70,64] causal=1 softcap=2 ->f32",
+    "bf16[1,2,5,64] bf16[1,1,70,64] bf16[1,1,70,64] causal=1 softcap=2 ->f32",
     NULL};
 static const char *const ragged_cases[] = {
     "[3,1,4] [3,1,4] [3,1,4] i64[1]",
     "[40,2,8] [40,1,8] [40,1,5] i32[4] causal=1",
     "[7,2,5] [150,2,5] [150,2,5] i64[3] i64[3]",
     "bf16[80,2,64] bf16[80,1,64] bf16[80,1,64] i32[4] causal=1 ->f32",
-    "[40,2,8] [40,1,8] [40,1,5] i32[4] causal=1 softcap=1.5",
+    "[9,2,8] [9,1,8] [9,1,5] i32[3] causal=1 softcap=1.5",
     NULL};
 static const char *const paged_cases[] = {
     "[3,4,16] [6,2,16,16] [6,2,16,8] i64[3,9] i64[3]",
@@ -126,18 +126,18 @@ static const char *const paged_cases[] = {
 
 static const char *const dense_sink_cases[] = {
     "[2,3] [0,3] [0,4] [1]",
-    "[2,6,1,16] [2,2,150,16] [2,2,150,24] [6]",
-    "[4,35,8] [2,70,8] [2,70,9] [4] causal=1 softcap=1.5",
-    "[2,2,9,4] [1,2,70,4] [1,2,70,4] f32[2] [2,1,9,70] i32[2] causal=1 offset=-2 window=6",
-    "bf16[1,2,20,64] bf16[1,1,140,64] bf16[1,1,140,64] wide f32[2] bool[20,140] ->f32",
+    "[6,1,16] [2,150,16] [2,150,24] [6]",
+    "[4,5,8] [2,70,8] [2,70,9] [4] causal=1 softcap=1.5",
+    "[2,2,5,4] [1,2,9,4] [1,2,9,4] f32[2] [2,1,5,9] i32[2] causal=1 offset=-1 window=3",
+    "bf16[1,2,4,64] bf16[1,1,140,64] bf16[1,1,140,64] wide f32[2] bool[4,140] ->f32",
     "f16[3,5,8] f16[1,9,8] f16[1,9,8] f64[3] scale=2",
     NULL};
 static const char *const ragged_sink_cases[] = {
-    "[40,2,8] [40,1,8] [40,1,5] [2] i32[4] causal=1",
+    "[9,2,8] [9,1,8] [9,1,5] [2] i32[3] causal=1",
     "[7,2,5] [150,2,5] [150,2,5] [2] i64[3] i64[3] softcap=0.5", NULL};
 static const char *const paged_sink_cases[] = {
     "[3,4,16] [6,2,16,16] [6,2,16,8] [4] i64[3,9] i64[3]",
-    "[30,2,5] [9,1,7,5] [9,1,7,5] [2] i32[2,12] i32[2] i32[3] window=20 softcap=0.5", NULL};
+    "[7,2,5] [9,1,7,5] [9,1,7,5] [2] i32[2,12] i32[2] i32[3] window=20 softcap=0.5", NULL};
 
 /* The input after v, or after the sinks. Only this and later ones may be other than floats. */
 #define FIRST_LIST(form) ((form)&SB_WITH_SINKS ? SB_V + 2 : SB_V + 1)

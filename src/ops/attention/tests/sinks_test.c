@@ -49,6 +49,18 @@ static void test_attention_with_sinks(sb_stream *stream, test_stats *stats) {
     test_soft_cap(stream, stats);
     test_sweep(stream, stats, "attention_with_sinks",
                "[2,1,16] [1,700,16] [1,700,8] [2] bf16[700] softcap=2");
+    int before;
+    TEST_ASSERT_OK(sb_get(SB_SCOPE_THREAD, SB_SETTING_ARITHMETIC, &before));
+    for (int arithmetic = SB_ARITHMETIC_IEEE; arithmetic <= SB_ARITHMETIC_HOPPER; arithmetic++) {
+        TEST_ASSERT_OK(sb_set(SB_SCOPE_THREAD, SB_SETTING_ARITHMETIC, arithmetic));
+        test_sweep(stream, stats, "attention_with_sinks",
+                   "bf16[4,35,8] bf16[2,140,8] bf16[2,140,9] f32[4] f32[35,140] causal=1 "
+                   "softcap=1.5 ->f32");
+        test_sweep(stream, stats, "attention_with_sinks_backward",
+                   "bf16[1,2,70,3] bf16[1,2,70,4] bf16[1,1,90,4] bf16[1,1,90,3] f32[2] causal=1 "
+                   "softcap=0.7 ->f32");
+    }
+    TEST_ASSERT_OK(sb_set(SB_SCOPE_THREAD, SB_SETTING_ARITHMETIC, before));
     test_refused(stats, "attention_with_sinks", "[2,1,4] [1,3,4] [1,3,4] [1]",
                  "the shape of sinks is [1], but the heads of q need [2]");
     test_refused(stats, "attention_with_sinks", "[1,4] [3,4] [3,4] i64[1]",
