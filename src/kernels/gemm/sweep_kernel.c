@@ -83,7 +83,7 @@ SB_INLINE void multiply_subtree(sb_dtype dtype, sweep at) {
 }
 
 SB_INLINE void multiply_terms(sb_dtype dtype, const sweep *at, int64_t depth) {
-    if (depth > SB_LEAF)
+    if (at->rows == 1 && depth > SB_LEAF)
         multiply_subtree(dtype, *at);
     else
         multiply_leaf(dtype, at, depth);
@@ -94,7 +94,7 @@ static void find_terms(sweep *at, const gemm_task *task, int64_t k, int64_t dept
     const sb_dtype *dtypes = gemm->problem.dtypes;
     real *buffers = (real *)(task->scratch + gemm->scratch.a);
     sb_place *places = (sb_place *)(task->scratch + gemm->scratch.depth_places[A]);
-    for (int64_t r = 0; r < task->rows; r++)
+    for (int64_t r = 0; r < at->rows; r++)
         at->a[r] = SB_KERNEL(sb_gather_run)(
             buffers + r * sb_gemm_a_pitch(gemm), places,
             sb_offset(task->data[A], dtypes[A], task->row_places[A][r].offset), dtypes[A],
