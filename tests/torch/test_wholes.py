@@ -294,7 +294,7 @@ def test_nothing_falls_back_in_silence(mode):
     with pytest.raises(NotReproducibleError, match="Choosy does not pass on samebits::rms_norm"):
         F.rms_norm(Choosy(x), (5,))
     with pytest.raises(NotReproducibleError, match=r"layer_norm.*eps"):
-        F.layer_norm(x, (5,), eps=-1e-9)
+        F.layer_norm(x, (5,), eps=float("inf"))
     with sb.torch.mode(strict=False):
         assert torch.allclose(F.rms_norm(Choosy(x), (5,)).inner, F.rms_norm(x, (5,)))
     assert sb.torch.report(clear=True) == {"aten::rms_norm": 1}
