@@ -4,6 +4,7 @@ Usage: opinfo_sweep.py compare|digest DTYPE SAMPLES [NAME...]
 """
 
 import collections
+import functools
 import itertools
 import json
 import sys
@@ -203,8 +204,38 @@ def further_cases():
         "normal": lambda x: torch.normal(1.0, x),
         "range": lambda x: torch.range(0, 5, 0.1),
     }
-    for name, op in (calls | further_layers(aten)).items():
+    for name, op in (calls | further_optimizers(aten) | further_layers(aten)).items():
         yield types.SimpleNamespace(full_name=name, op=op), SampleInput(x), "plain"
+
+
+def further_optimizers(aten):
+    """Each gives the tensors that one step changes."""
+
+    def step(name, lr, x):
+        tensors, steps = [x.clone(), x.flip(0), x.flip(1), x.flip(2)], [torch.tensor(3.0)]
+        lists, settings = [[part] for part in tensors], {"weight_decay": 0.1, "maximize": False}
+        if name == "sgd":
+            lists = lists[:3]
+            settings |= {"momentum": 0.9, "dampening": 0, "nesterov": True, "is_first_step": False}
+        elif name == "adagrad":
+            lists, settings = [*lists[:3], steps], settings | {"lr_decay": 0.1, "eps": 1e-8}
+        else:
+            lists += [[], steps]
+            settings |= {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "amsgrad": False}
+        overload = "tensor_lr" if torch.is_tensor(lr) else "default"
+        getattr(getattr(aten, f"_fused_{name}_"), overload)(*lists, lr=lr, **settings)
+        return tensors
+
+    def unscale(x):
+        grads, found_inf = [x.clone(), x / 0], torch.zeros(1)
+        aten._amp_foreach_non_finite_check_and_unscale_(grads, found_inf, torch.tensor(0.3))
+        return grads[0], found_inf
+
+    return {"_amp_unscale": unscale} | {
+        f"_fused_{name}.{type(lr).__name__}": functools.partial(step, name, lr)
+        for name in ("adam", "adamw", "sgd", "adagrad")
+        for lr in (0.1, torch.tensor(0.1))
+    }
 
 
 def further_layers(aten):
