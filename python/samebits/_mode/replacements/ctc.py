@@ -5,7 +5,7 @@ A target of L labels has 2L + 1 states: its labels, with a blank before, between
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from torch import Tensor
 from ..kernels import call, float_dtype, require, widened
 from ..registry import replaces
 
-Lengths = Sequence[int] | Tensor
+Lengths: TypeAlias = Sequence[int] | Tensor
 
 
 class _Lattice(NamedTuple):
@@ -115,9 +115,18 @@ def ctc_loss(
 
 
 @replaces("_ctc_loss_backward", "_ctc_loss_backward.Tensor")
-def gradient(grad: Tensor, log_probs: Tensor, *rest: Any) -> Tensor:
+def gradient(
+    grad: Tensor,
+    log_probs: Tensor,
+    targets: Tensor,
+    steps: Lengths,
+    lengths: Lengths,
+    losses: Tensor,
+    alpha: Tensor,
+    blank: int,
+    zero_infinity: bool = False,
+) -> Tensor:
     """As in PyTorch, it is the gradient by the logits, which log_softmax passes back unchanged."""
-    targets, steps, lengths, losses, alpha, blank, zero_infinity = (*rest, False)[:7]
     dtype, lattice = float_dtype(log_probs), _lattice(log_probs, targets, steps, lengths, blank)
     classes, losses = lattice.classes, widened(losses)[:, None]
     mirrored = lattice._replace(

@@ -1,6 +1,5 @@
 """embedding_bag and its gradients."""
 
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -77,9 +76,17 @@ def _row_for_each(grad: Tensor, bags: Tensor) -> Tensor:
 
 @replaces("_embedding_bag_dense_backward")
 def of_table(
-    grad: Tensor, indices: Tensor, bags: Tensor, sizes: Tensor, winners: Tensor, *rest: Any
+    grad: Tensor,
+    indices: Tensor,
+    bags: Tensor,
+    sizes: Tensor,
+    winners: Tensor,
+    rows: int,
+    by_frequency: bool,
+    mode: int,
+    weights: Tensor | None,
+    padding_row: int = -1,
 ) -> Tensor:
-    rows, by_frequency, mode, weights, padding_row = (*rest, -1)[:5]
     dtype = float_dtype(grad, weights)
     if mode == _MAX:
         total, is_filled = grad.new_zeros(rows, grad.shape[1]), sizes > 0

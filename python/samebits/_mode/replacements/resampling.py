@@ -1,7 +1,7 @@
 """Sparse linear maps along the axes of an image, which the `resample` operator applies."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -11,7 +11,7 @@ from torch import Tensor
 from ..kernels import call, working_dtype
 from .layouts import empty
 
-Array = npt.NDArray[Any]
+Array: TypeAlias = npt.NDArray[Any]
 
 
 class Taps(NamedTuple):
