@@ -9,7 +9,7 @@
 static void find_rows(const sb_fft_plan *plan, void *const *data, int64_t first, int64_t count,
                       lanes found[2]) {
     const sb_axis *fastest = &plan->across.axis[0];
-    int64_t offsets[SB_AXIS_OPERANDS], left = 0;
+    int64_t offsets[SB_AXIS_OPERANDS] = {0}, left = 0;
     bool is_even = count == LANES;
     for (int lane = 0; lane < LANES; lane++, left--) {
         if (lane < count && !left) {
