@@ -66,7 +66,8 @@ def _resize(
     maps = _maps(is_exact, x.shape, x.dtype, size, scales)
     if all(map(_has_no_rounding, x.shape[2:], size, (*scales, None, None, None))):
         return stock(x, size, *scales, **out)
-    stock(x[:0], size, *scales)  # it rejects the dtypes that PyTorch does not resize
+    # On an empty batch, PyTorch's kernel still rejects what it does not take.
+    stock(x[:0], size, *scales, **{name: y.new_empty(0) for name, y in out.items()})
     channel_axis = 1 if layout_of(x) is torch.contiguous_format else -1
     picked, first_axis = x.movedim(1, channel_axis), 2 if channel_axis == 1 else 1
     for axis, (sources, _) in reversed(list(enumerate(maps, first_axis))):
@@ -74,7 +75,6 @@ def _resize(
     y = picked.movedim(channel_axis, 1)
     if not out:
         return y
-    require(out["out"].dtype is y.dtype, "an output of the input's dtype")
     return out["out"].resize_(y.shape).copy_(y)
 
 
