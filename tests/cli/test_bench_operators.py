@@ -21,6 +21,8 @@ ATTRIBUTES |= {"conv_backward_input": {"size": [5, 4]}, "conv_backward_weight": 
 INPUTS = {
     **{name: [CACHE] for name in POOLS},
     "adam_step": [*[SQUARE] * 4, {"shape": [8], "dtype": "f64"}],
+    **{name: [{"shape": [6]}, {"shape": [5]}] for name in ("bidiagonal_svd", "tridiagonal_eigh")},
+    "apply_reflectors": [SQUARE, {"shape": [6]}, SQUARE],
     "attention_backward": [CACHE] * 4,
     "attention_with_sinks": [CACHE, CACHE, CACHE, SINKS],
     "attention_with_sinks_backward": [CACHE, CACHE, CACHE, CACHE, SINKS],

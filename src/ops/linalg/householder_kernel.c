@@ -188,13 +188,13 @@ typedef struct bidiagonal_step {
     int64_t k;        /* the column that has been reduced last */
     number left_tau;  /* of the reflector in that column */
     number right_tau; /* A -= y * right_tau * u^H is still to be done, unless this is 0 */
-    column u;         /* entry i belongs to column i + 1 */
+    column u;         /* entry i belongs to column i + 1; NULL in the first step */
     column y, leaf;   /* indexed by the matrix's rows */
     int64_t rows_per_task;
 } bidiagonal_step;
 
 static void update_from_right(const bidiagonal_step *step, int64_t j) {
-    if (is_zero(step->right_tau))
+    if (!step->u.re || is_zero(step->right_tau))
         return;
     const number factor = product(step->right_tau, conjugate(entry(step->u, j - 1)), step->u.im);
     subtract_multiple(column_at(step->a, step->k, j), advanced(step->y, step->k), factor,

@@ -101,7 +101,8 @@ const sb_op sb_op_eig = MATRIX_OP(
     SB_EIG, "eig", 1, 3, REAL_OR_COMPLEX, .inputs = "a",
     .summary = "any square matrix's eigenvalues, its eigenvectors, and 1 if they were not found",
     SB_ATTRS(vector_attrs),
-    CASES("[0,0]", "[1,1]", "[5,3,3]", "[12,12]", "[7,7] vectors=0", "c64[2,6,6]", "c128[9,9]"));
+    CASES("[1,2,0,0]", "[1,2,3,3]", "[1,12,12]", "[1,7,7] vectors=0", "c64[1,2,6,6]",
+          "c128[1,9,9]"));
 
 const sb_op sb_op_cdist =
     MATRIX_OP(SB_CDIST, "cdist", 2, 1, REAL, .inputs = "x, y",

@@ -42,19 +42,27 @@ static sb_planes from_entry(sb_planes a, int64_t i, int64_t j) {
     return (sb_planes){a.re + j * a.height + i, a.im + j * a.height + i, a.rows - i, a.height};
 }
 
-static void add_real_multiple(double *y, const double *x, double factor, int64_t count) {
+static inline void add_real_multiple(double *restrict y, const double *x, double factor,
+                                     int64_t count) {
     for (int64_t i = 0; i < count; i++)
         y[i] += x[i] * factor;
 }
 
+static inline void add_complex_multiple(double *restrict re, double *restrict im, sb_planes x,
+                                        sb_pair factor, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        re[i] = re[i] + x.re[i] * factor.re - x.im[i] * factor.im;
+        im[i] = im[i] + x.re[i] * factor.im + x.im[i] * factor.re;
+    }
+}
+
 /* y += x * factor, on their first columns. */
-static void add_multiple(sb_planes y, sb_planes x, sb_pair factor, int64_t count, bool is_complex) {
-    add_real_multiple(y.re, x.re, factor.re, count);
-    if (!is_complex)
-        return;
-    add_real_multiple(y.re, x.im, -factor.im, count);
-    add_real_multiple(y.im, x.re, factor.im, count);
-    add_real_multiple(y.im, x.im, factor.re, count);
+SB_INLINE void add_multiple(sb_planes y, sb_planes x, sb_pair factor, int64_t count,
+                            bool is_complex) {
+    if (is_complex)
+        add_complex_multiple(y.re, y.im, x, factor, count);
+    else
+        add_real_multiple(y.re, x.re, factor.re, count);
 }
 
 static void fill_column(sb_planes x, sb_pair value, int64_t count) {
@@ -91,10 +99,28 @@ typedef struct span {
     int64_t first, last;
 } span;
 
+/* The sweeps spend their time on reflectors of three entries. */
+enum { BULGE = 3 };
+
+static void reflect_three_real_columns(double *restrict x, double *restrict y, double *restrict z,
+                                       const double *v, double tau, int64_t rows) {
+    const double v1 = v[1], v2 = v[2];
+    for (int64_t i = 0; i < rows; i++) {
+        const double sum = x[i] + y[i] * v1 + z[i] * v2;
+        x[i] -= sum * tau;
+        y[i] -= sum * (tau * v1);
+        z[i] -= sum * (tau * v2);
+    }
+}
+
 /* a = a * (I - tau * v * v^H), on the first `rows` rows of a. */
 static void reflect_rows(const sb_eigenproblem *problem, sb_planes a, int64_t rows, sb_pair tau,
                          int64_t count) {
     const sb_planes v = problem->spare, sums = from_entry(problem->spare, 0, 1);
+    if (count == BULGE && !problem->is_complex) {
+        reflect_three_real_columns(a.re, a.re + a.height, a.re + 2 * a.height, v.re, tau.re, rows);
+        return;
+    }
     fill_column(sums, (sb_pair){0, 0}, rows);
     for (int64_t j = 0; j < count; j++)
         add_multiple(sums, from_entry(a, 0, j), sb_pair_at(v, j, 0), rows, problem->is_complex);
@@ -105,8 +131,8 @@ static void reflect_rows(const sb_eigenproblem *problem, sb_planes a, int64_t ro
 }
 
 /* a = (I - tau * v * v^H)^H * a, on the first `columns` columns of a. */
-static void reflect_columns(const sb_eigenproblem *problem, sb_planes a, int64_t columns,
-                            sb_pair tau, int64_t count) {
+SB_INLINE void reflect_columns(const sb_eigenproblem *problem, sb_planes a, int64_t columns,
+                               sb_pair tau, int64_t count) {
     const sb_planes v = problem->spare;
     for (int64_t j = 0; j < columns; j++) {
         const sb_planes x = from_entry(a, 0, j);
@@ -143,8 +169,11 @@ static sb_pair reflect(const sb_eigenproblem *problem, span on, int64_t last_row
         block = (span){0, a.rows - 1};
         reflect_rows(problem, from_entry(problem->vectors, 0, on.first), a.rows, tau, count);
     }
-    reflect_columns(problem, from_entry(a, on.first, on.first), block.last - on.first + 1, tau,
-                    count);
+    const sb_planes rest = from_entry(a, on.first, on.first);
+    if (count == BULGE) /* with a constant length, the loops unroll */
+        reflect_columns(problem, rest, block.last - on.first + 1, tau, BULGE);
+    else
+        reflect_columns(problem, rest, block.last - on.first + 1, tau, count);
     reflect_rows(problem, from_entry(a, block.first, on.first), last_row - block.first + 1, tau,
                  count);
     return scaled(beta, unit);

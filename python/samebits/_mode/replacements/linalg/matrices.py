@@ -24,7 +24,7 @@ def check_matrices(first: Tensor, *others: Tensor, is_square: bool = False) -> N
 
 def is_vector_side(a: Tensor, b: Tensor) -> bool:
     """Whether PyTorch takes the right-hand side b for a vector, or a batch of them."""
-    return b.dim() == 1 or b.shape == a.shape[:-1]
+    return bool(b.dim() == 1 or b.shape == a.shape[:-1])
 
 
 def with_one_batch(*matrices: Tensor) -> Sequence[Tensor]:
