@@ -320,6 +320,8 @@ def compare(infos, dtype, count):
     unreached = [name for name in idle if name not in reached]
     return {
         "cases": len(planned),
+        "operators": len({info.full_name for info, *_ in planned if hasattr(info, "dtypes")}),
+        "differentiable": len({info.full_name for info, _, form, _ in planned if form == "gradient"}),
         "faults": faults,
         "refused": refused,
         "idle": idle,

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import refusals
 from conftest import OTHER_MACHINES, execute, needs_full
 from samebits._mode import overrides, registry
 
@@ -42,6 +43,9 @@ def unknown_faults(found, dtype):
 def test_the_first_samples_agree_with_pytorch():
     found = sweep("compare", "float32", samples=2)
     assert found["cases"] > 1000 and not unknown_faults(found, "float32")
+    page = refusals.PAGE.read_text()
+    assert all(f"`{name}` |" in page for names in refusals.refused(found) for name in names)
+    assert refusals.without_kernels() in page
 
 
 @needs_full
@@ -50,6 +54,8 @@ def test_every_replacement_runs_our_kernels_and_agrees_with_pytorch():
     print(found["cases"], "cases;", len(overrides.replaced()), "replaced overloads")
     assert found["cases"] > 20_000 and not unknown_faults(found, "float32")
     assert not found["unreached"]
+    assert all(ran >= 0.95 * count for ran, count in refusals.coverage(found))
+    assert refusals.page(found) == refusals.PAGE.read_text(), "refusals.py writes the page anew"
     assert {name.removeprefix("aten::") for name in found["idle"]} <= registry.WRAPPERS.keys()
 
 
