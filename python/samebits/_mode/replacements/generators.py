@@ -24,6 +24,9 @@ def fractions(like: Tensor, generator: Any, dtype: torch.dtype = torch.float64) 
 
 @replaces("uniform_")
 def uniform(x: Tensor, low: float = 0, high: float = 1, *, generator: Any = None) -> Tensor:
+    if x.is_complex():
+        uniform(torch.view_as_real(x), low, high, generator=generator)
+        return x
     require(0 <= high - low <= torch.finfo(float_dtype(x)).max, "a range that the dtype holds")
     draw("uniform", x, generator, low=low, high=high)
     # Rounding can reach the upper bound, which PyTorch's range leaves out.
