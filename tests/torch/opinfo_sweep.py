@@ -194,6 +194,10 @@ def further_cases():
             x, x[:, :1, :1, :1].clone()
         ),
         "_euclidean_dist": lambda x: aten._euclidean_dist(x, x[:1] + 1),
+        "_dirichlet_grad": lambda x: torch._dirichlet_grad(x, x + 1, x + 3),
+        "_standard_gamma_grad": lambda x: torch._standard_gamma_grad(x + 1, x + 0.5),
+        "random gamma": lambda x: (torch._standard_gamma(x), torch._sample_dirichlet(x)),
+        "random counts": lambda x: (torch.poisson(x), torch.binomial((x * 9).ceil(), x)),
         "bernoulli_": lambda x: x.bernoulli_(x.clone()),
         "clamp_max": lambda x: x.clamp_max(0.5),
         "conv_tbc": lambda x: torch.conv_tbc(x[0], x[1], x[0, 0, 0], 1),
