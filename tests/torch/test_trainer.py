@@ -16,11 +16,11 @@ pytestmark = pytest.mark.skipif(not importlib.util.find_spec("trl"), reason="TRL
 
 HERE = Path(__file__).resolve().parent
 QUIET = {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
-WITH_RANDOM_DATA = ["masked", *(["loader_processes"] if FULL else [])]
+WITH_RANDOM_DATA = ["masked", *(["loader_processes", "by_length"] if FULL else [])]
 RUNS = ["language_model", "classifier", "sft", "dpo", "grpo"]
 if FULL:
-    RUNS += ["lora_in_bf16", "by_length", "stream", "subclassed", "sequence_to_sequence"]
-    RUNS += ["dpo_precomputed", "dpo_with_a_moving_reference", "grpo_off_policy"]
+    RUNS += ["lora_in_bf16", "stream", "subclassed", "sequence_to_sequence"]
+    RUNS += ["dpo_precomputed", "dpo_with_a_moving_reference", "grpo_off_policy", "with_functions"]
 MICRO_BATCHES, WORKERS = (12, [1, 2, 3, 4]) if FULL else (6, [1, 3])
 REFUSALS = {
     "a counter": "trainer.calls is carried from one micro-batch to the next",
@@ -89,8 +89,14 @@ def test_a_run_resumes_on_another_number(found, name):
 def test_losses_and_gradients_mean_what_the_stock_trainers_do(found, name):
     ours, stock = map(finished, found["stock"][name])
     assert ours["weights"] == pytest.approx(stock["weights"], rel=1e-5, abs=1e-6)
+    assert ours.get("predicted", []) == pytest.approx(stock.get("predicted", []), abs=1e-5)
     for own, theirs in zip(ours["logs"], stock["logs"], strict=True):
         assert own == pytest.approx(theirs, rel=1e-4, abs=1e-6)
+
+
+def test_a_step_has_the_bits_of_a_loop_with_training(found):
+    from_the_trainer, from_the_loop = found["loop"]
+    assert from_the_trainer == from_the_loop
 
 
 @pytest.mark.parametrize(

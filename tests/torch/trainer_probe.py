@@ -2,9 +2,10 @@
 
     python trainer_probe.py FOLDER MICRO_BATCHES WORKER_COUNTS RUN...
 
-It writes FOLDER/found.json, with an entry for each job: "stock", "refused" or a number of workers.
+It writes FOLDER/found.json, with an entry for each job: "stock", "loop", "refused" or a number.
 """
 
+import copy
 import datetime
 import gc
 import json
@@ -14,6 +15,7 @@ import sys
 import traceback
 from pathlib import Path
 
+import samebits.torch
 import samebits.transformers as ours
 import torch
 import torch.distributed as dist
@@ -37,6 +39,8 @@ def trained(name, setup, checkpoint=None):
         for entry in trainer.state.log_history
     ]
     found = {"logs": logs, "digest": None if setup.is_stock else trainer.digest()}
+    if trainer.compute_metrics:
+        found["predicted"] = trainer.predict(trainer.eval_dataset).predictions.flatten().tolist()
     if not setup.is_random:
         weights = [x.detach().flatten() for x in trainer.model.parameters() if x.requires_grad]
         found["weights"] = torch.cat(weights).tolist()
@@ -70,6 +74,24 @@ def beside_stock(folder, micro_batches, names):
 
     comparable = (name for name in names if getattr(runs, name) not in runs.WITH_RANDOM_DATA)
     return {name: [run(name, False), run(name, True)] for name in comparable}
+
+
+def beside_a_loop(folder):
+    """The digests from the Trainer, and from the same steps written out with Training."""
+    setup = runs.Setup(folder / "loop", micro_batches=3)
+    plain = {"optim": "sgd", "lr_scheduler_type": "constant", "max_grad_norm": 0, "max_steps": 2}
+    trainer = runs.causal(setup, train_sampling_strategy="sequential", seed=7, **plain)
+    model = copy.deepcopy(trainer.model).train()
+    trainer.train()
+    training = samebits.torch.Training(model, torch.optim.SGD(model.parameters(), 0.01), seed=7)
+    for _ in range(2):
+        batch = trainer.train_dataset[training.position :][: 3 * runs.SIZE]
+        count = torch.tensor(sum(len(row["input_ids"]) - 1.0 for row in batch))
+        for inputs in training.micro_batches(batch, runs.SIZE, trainer.data_collator):
+            model(**inputs, num_items_in_batch=count).loss.backward()
+        training.optimizer.step()
+        training.optimizer.zero_grad()
+    return trainer.digest(), training.digest()
 
 
 class Counting(ours.Trainer):
@@ -186,6 +208,7 @@ def main(folder, micro_batches, counts, *names):
 
         found[workers] = forked(folder / f"job-{workers}", workers, job)
     found["stock"] = forked(folder / "stock", 1, lambda: beside_stock(folder, 3, names))[0]
+    found["loop"] = forked(folder / "by-hand", 1, lambda: beside_a_loop(folder))[0]
     found["refused"] = {
         workers: forked(
             folder / f"refusals-{workers}",

@@ -99,6 +99,10 @@ def rows_of(count, seed=0):
     return [{"input_ids": row} for row in tokens(count, seed)]
 
 
+def labelled(count, seed=0):
+    return [{"input_ids": row, "label": row[0] % 2} for row in tokens(count, seed)]
+
+
 def causal(setup, model=None, rows=None, kind=None, callbacks=None, **options):
     return (kind or setup.kind("Trainer"))(
         model or setup.llama(),
@@ -126,9 +130,6 @@ def language_model(setup):
 def classifier(setup):
     """Its loss is a mean, and its best checkpoint is loaded at the end."""
 
-    def labelled(count, seed):
-        return [{"input_ids": row, "label": row[0] % 2} for row in tokens(count, seed)]
-
     def metrics(found):
         return {"margin": float(found.predictions @ np.arange(len(found.label_ids)))}
 
@@ -136,8 +137,8 @@ def classifier(setup):
     return setup.kind("Trainer")(
         setup.bert(hf.BertForSequenceClassification),
         setup.arguments(eval_strategy="steps", eval_steps=2, label_smoothing_factor=0.1, **saving),
-        train_dataset=labelled(setup.rows, 0),
-        eval_dataset=labelled(9, 1),
+        train_dataset=labelled(setup.rows),
+        eval_dataset=labelled(9, seed=1),
         processing_class=tokenizer(),
         compute_metrics=metrics,
         preprocess_logits_for_metrics=lambda logits, labels: logits[:, 0] - logits[:, 1],
@@ -173,9 +174,6 @@ def loader_processes(setup):
     return masked(setup, seed=3, dataloader_num_workers=setup.workers - 1)
 
 
-WITH_RANDOM_DATA = (masked, loader_processes)
-
-
 def lora_in_bf16(setup):
     model = peft.get_peft_model(setup.llama(), setup.lora())
     return causal(setup, model, bf16=True, activation_checkpointing=True)
@@ -183,6 +181,10 @@ def lora_in_bf16(setup):
 
 def by_length(setup):
     return causal(setup, train_sampling_strategy="group_by_length", dataloader_drop_last=True)
+
+
+# Their data or its order comes from a global generator, so a stock run has other batches.
+WITH_RANDOM_DATA = (masked, loader_processes, by_length)
 
 
 def stream(setup):
@@ -214,6 +216,34 @@ def subclassed(setup):
     plateau = {"lr_scheduler_type": "reduce_lr_on_plateau", "lr_scheduler_kwargs": {"patience": 0}}
     return causal(
         setup, kind=Mine, callbacks=[Noise()], eval_strategy="steps", eval_steps=1, **plateau
+    )
+
+
+def with_functions(setup):
+    """Functions make its model, its loss and, batch by batch, its metric."""
+    margins = []
+
+    def loss(outputs, labels, num_items_in_batch):
+        total = torch.nn.functional.cross_entropy(outputs.logits, labels, reduction="sum")
+        return total / num_items_in_batch
+
+    def metrics(found, compute_result):
+        margins.extend(found.predictions[:, 0].tolist())
+        result = {"sum": sum(margins), "count": len(margins)}
+        if compute_result:
+            margins.clear()
+        return result
+
+    options = {"batch_eval_metrics": True, "train_sampling_strategy": "batch_rebalance"}
+    options |= {"neftune_noise_alpha": 5.0 if setup.is_random else None, "save_total_limit": 2}
+    return setup.kind("Trainer")(
+        model_init=lambda: setup.bert(hf.BertForSequenceClassification),
+        args=setup.arguments(eval_strategy="epoch", **options),
+        train_dataset=labelled(setup.rows),
+        eval_dataset=labelled(9, seed=1),
+        processing_class=tokenizer(),
+        compute_loss_func=loss,
+        compute_metrics=metrics,
     )
 
 
