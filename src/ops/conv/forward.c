@@ -38,7 +38,7 @@ static void plan_depthwise(sb_forward_plan *made, const sb_forward_problem *prob
     planner->flops *= (double)sb_axes_count(&problem->repeats);
     if (block)
         plan->planes.shares = sb_share_out(sb_divide_up(call->groups, block) * plan->positions,
-                                           (double)(taps * (block / 8 + 2)),
+                                           (double)taps * ((double)block / 8 + 2),
                                            plan->planes.shares.scratch_bytes, planner);
 }
 

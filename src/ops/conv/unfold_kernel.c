@@ -182,10 +182,10 @@ typedef struct tap_table {
 
 /* The loads that make up a vector. Segments that follow each other in x share one. */
 typedef struct loads {
-    real *to;
-    int count;
-    int64_t starts[LANES]; /* in x, for the windows' corners */
     words masks[LANES];
+    int64_t starts[LANES]; /* in x, for the windows' corners */
+    int count;
+    real *to;
     /* A load also reads what lies around its lanes. With a tap's offset in this range, all of that
      * is in the image. */
     int64_t least_offset, greatest_offset;
@@ -211,6 +211,7 @@ SB_INLINE void find_loads(const sb_unfolding *from, int64_t stride, const column
     const int64_t last_start = from->channels * from->channel_stride - stride * LANES;
     found->to = of->to;
     found->count = 0;
+    found->starts[0] = 0;
     found->least_offset = INT64_MIN;
     found->greatest_offset = INT64_MAX;
     for (const segment *row = of->segments; row < of->segments + of->segment_count; row++) {
@@ -277,9 +278,9 @@ static vec load_lanes_singly(const void *x, sb_dtype dtype, int64_t stride, cons
 
 /* Consecutive vectors. They are copied a channel at a time, so that x is read in order. */
 typedef struct run {
-    int count;
     loads vectors[RUN_VECTORS];
     words masks[RUN_MASKS]; /* for each vector, for each tap of the table */
+    int count;
 } run;
 
 /* One vector of the channel that lies `shift` elements after the table's, for `count` taps. */
