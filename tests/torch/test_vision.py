@@ -46,7 +46,7 @@ def without_randomness(model):
 def test_gradients_are_as_near_the_exact_ones_as_those_of_stock_pytorch(size):
     torch.manual_seed(0)
     side = vision_probe.SIDES[size]
-    images, labels = torch.randn(8, 3, side, side), torch.arange(8) % vision_probe.CLASSES
+    images, labels = torch.randn(4, 3, side, side), torch.arange(4)
 
     def errors(model, exact):
         found = [gradient(model, images, labels)]

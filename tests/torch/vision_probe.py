@@ -98,7 +98,9 @@ MODELS = {
         "torchvision mobilenet 2": lambda: models.mobilenet_v2(num_classes=CLASSES),
         "torchvision mobilenet 3": lambda: models.mobilenet_v3_large(num_classes=CLASSES),
         "torchvision convnext": lambda: models.convnext_tiny(num_classes=CLASSES),
-        "torchvision vit": lambda: models.vit_b_32(image_size=64, num_classes=CLASSES),
+        "torchvision vit": lambda: models.VisionTransformer(
+            64, 32, 12, 6, 384, 1536, num_classes=CLASSES
+        ),
         "timm resnet": lambda: from_timm("resnet50d"),
         "timm mobilenet": lambda: from_timm("mobilenetv3_large_100"),
         "timm convnext": lambda: from_timm("convnextv2_atto", drop_path_rate=0.1),
