@@ -3,6 +3,7 @@
 import functools
 import importlib
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..kernels import call, float_dtype, require
 from ..registry import Declined, Function, replaces
 
 Tensors = list[Tensor]
+_without_autograd: Callable[[Function], Function] = torch.no_grad()
 
 
 @functools.cache
@@ -91,7 +93,7 @@ def _step_in_one_pass(tensors: tuple[Tensor, ...], coefficients: Any, maximize: 
 
 def _adam(name: str, is_decoupled: bool) -> None:
     @replaces(name, f"{name}.tensor_lr")
-    @torch.no_grad()
+    @_without_autograd
     def compute(
         params: Tensors,
         grads: Tensors,
@@ -131,7 +133,7 @@ _adam("_fused_adamw_", is_decoupled=True)
 
 
 @replaces("_fused_sgd_", "_fused_sgd_.tensor_lr")
-@torch.no_grad()
+@_without_autograd
 def sgd(
     params: Tensors,
     grads: Tensors,
@@ -151,7 +153,7 @@ def sgd(
 
 
 @replaces("_fused_adagrad_", "_fused_adagrad_.tensor_lr")
-@torch.no_grad()
+@_without_autograd
 def adagrad(
     params: Tensors,
     grads: Tensors,
