@@ -20,7 +20,7 @@ ONE_WAY = ["gpt2:f32", "llama:bf16", "lora:autocast", "classifier:bf16", "sft:f3
 WAYS = EVERY_WAY if FULL else ONE_WAY
 TRAINED = [f"train:{way}" for way in WAYS]
 RESUMED = [f"resume:{way}" for way in (WAYS if FULL else WAYS[:4]) if "accelerate" not in way]
-BESIDE_STOCK = [f"beside_stock:{way}" for way in WAYS]
+BESIDE_STOCK = [f"beside_stock:{way}" for way in (WAYS if FULL else WAYS[::2])]
 PAGE = "page:training"
 PLAIN_NUMPY = {"NPY_DISABLE_CPU_FEATURES": " ".join(numpys_instruction_sets)}
 
