@@ -7,8 +7,8 @@ Importing this turns the PyTorch mode on, so import it before the model is built
 import importlib
 
 from . import torch as _torch
+from ._trainer import seeding as _seeding
 from ._trainer.mixin import TrainerMixin
-from ._training import randomness as _randomness
 
 __all__ = ["Trainer", "TrainerMixin"]
 
@@ -40,4 +40,4 @@ def __getattr__(name: str) -> type:
 if not _torch.is_enabled():
     _torch.enable()
 # Scripts often draw a new head, or split their data, before the Trainer seeds the generators.
-_randomness.seed_if_unseeded()
+_seeding.seed_if_unseeded()

@@ -9,7 +9,13 @@ from pathlib import Path
 
 from markdown import code, link, prose
 
-MODULES = ("samebits", "samebits.torch", "samebits.dist", "samebits.testing")
+MODULES = (
+    "samebits",
+    "samebits.torch",
+    "samebits.transformers",
+    "samebits.dist",
+    "samebits.testing",
+)
 INTRODUCTION = (
     "Every public name, by module. [The operators](operators.md) are functions of `samebits` too. "
     "The guides are [Python](../python.md), [the PyTorch mode](../pytorch.md), "

@@ -325,7 +325,9 @@ def compare(infos, dtype, count):
     return {
         "cases": len(planned),
         "operators": len({info.full_name for info, *_ in planned if hasattr(info, "dtypes")}),
-        "differentiable": len({info.full_name for info, _, form, _ in planned if form == "gradient"}),
+        "differentiable": len(
+            {info.full_name for info, _, form, _ in planned if form == "gradient"}
+        ),
         "faults": faults,
         "refused": refused,
         "idle": idle,

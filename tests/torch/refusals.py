@@ -36,14 +36,16 @@ def coverage(found):
 
 
 def without_kernels():
-    names = (name for name, key in overrides.trapped() if key == "CPU" and name.startswith("aten::"))
+    names = (
+        name for name, key in overrides.trapped() if key == "CPU" and name.startswith("aten::")
+    )
     stems = sorted(stem for stem in {*map(overrides._stem, names)} if not _BACK_ENDS.search(stem))
     return textwrap.fill(", ".join(f"`{stem}`" for stem in stems), 160) + "."
 
 
 def page(found):
     forward, backward = refused(found)
-    (ran, operators), (differentiated, differentiable) = coverage(found)
+    shares = [f"{ran} of {count} ({ran / count:.1%})" for ran, count in coverage(found)]
     rows = [f"| `{name}` | {reason} |" for name, reason in sorted(forward.items())]
     rows += [
         f"| the gradient of `{name}` | {reason} |"
@@ -51,14 +53,17 @@ def page(found):
         if name not in forward
     ]
     table = "\n".join(rows)
+    version = torch.__version__.partition("+")[0]
     return f"""# What the PyTorch mode refuses
 
-[A test](testing.md#pytorchs-samples) writes this page, with PyTorch {torch.__version__.partition("+")[0]}. [The mode's page](pytorch.md#operators) says what a refusal does.
+[A test](testing.md#pytorchs-samples) holds this page to what the mode does with PyTorch {version}.
+[The mode's page](pytorch.md#operators) says what a refusal does.
 
 ## PyTorch's samples
 
-Of PyTorch's OpInfo operators in f32, **{ran} of {operators} run forward ({ran / operators:.1%}), and {differentiated} of {differentiable} backward ({differentiated / differentiable:.1%}).**
-An operator counts only if every one of its samples runs: plain, in place and with `out=`. These have a sample that is refused:
+Of PyTorch's OpInfo operators in f32, **{shares[0]} run forward, and {shares[1]} backward.**
+An operator counts only if every one of its samples runs: plain, in place and with `out=`.
+These have a sample that is refused:
 
 | operator | why |
 |---|---|
@@ -66,7 +71,8 @@ An operator counts only if every one of its samples runs: plain, in place and wi
 
 ## Operators with no kernel
 
-These overloads of ATen are refused on floats. The list leaves out private names, and the kernels of one back end or layout, such as cuDNN's or the sparse ones.
+These operators of ATen have a form that is refused on floats. The list leaves out private names,
+and the kernels of one back end or layout, such as cuDNN's or the sparse ones.
 
 {without_kernels()}
 """

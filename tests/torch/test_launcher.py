@@ -70,6 +70,26 @@ def test_a_script_is_seeded_by_its_rank_and_its_children_are_not(tmp_path):
     assert len({*drawn, *numbers}) == 14
 
 
+TRAINERS_SEEDS = """
+import random, numpy, torch
+from samebits._trainer.seeding import seed_if_unseeded
+
+seed_if_unseeded()
+print(torch.initial_seed(), numpy.random.get_state()[1][0], random.random())
+torch.manual_seed(2**40), numpy.random.seed(5)
+seed_if_unseeded()
+print(torch.initial_seed(), numpy.random.get_state()[1][0])
+"""
+
+
+def test_the_trainers_import_gives_all_ranks_one_seed_but_keeps_the_programs():
+    program = [sys.executable, "-c", TRAINERS_SEEDS]
+    launched = execute(*RUN, "--", *program, RANK="3").stdout.split()
+    assert launched == ["0", "0", str(random.Random(0).random()), str(2**40), "5"]
+    alone = execute(*program, RANK="3").stdout.split()
+    assert alone[:2] + alone[3:] == ["0", "0", str(2**40), "5"]
+
+
 def test_the_script_of_a_launcher_is_seeded(tmp_path):
     script = [sys.executable, "-c", "import random; print(random.random())"]
     (tmp_path / "accelerate").write_text(f"import subprocess; subprocess.run({script})")

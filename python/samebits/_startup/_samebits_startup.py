@@ -12,6 +12,7 @@ from __future__ import annotations
 import functools
 import importlib.machinery
 import importlib.util
+import operator
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -20,6 +21,8 @@ from typing import Any
 
 _LAUNCHERS = ("accelerate", "accelerate-launch", "accelerate.commands.launch", "conda", "hatch",
               "pdm", "pipenv", "poetry", "trl")  # fmt: skip
+# torch.manual_seed is left to the program, so that samebits.transformers can tell if it was called.
+_SEEDERS = {"random": "seed", "numpy.random": "seed", "torch": "default_generator.manual_seed"}
 
 
 def _enable(policy: str) -> None:
@@ -87,9 +90,9 @@ def _seed_generators() -> None:
 
     def seed(module: str, function: str) -> None:
         if os.getpid() == process:
-            getattr(sys.modules[module], function)(int(rank) if rank.isdecimal() else 0)
+            operator.attrgetter(function)(sys.modules[module])(int(rank) if rank.isdecimal() else 0)
 
-    for module, function in ("random", "seed"), ("numpy.random", "seed"), ("torch", "manual_seed"):
+    for module, function in _SEEDERS.items():
         after_import(module, functools.partial(seed, module, function))
 
 

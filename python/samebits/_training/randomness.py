@@ -41,18 +41,6 @@ def seed_from(text: str) -> None:
     np.random.seed(np.frombuffer(key[16:], "<u4"))
 
 
-def seed_if_unseeded() -> None:
-    """Seeds PyTorch and NumPy with 0, unless the program has seeded either.
-
-    Left alone, PyTorch takes a seed of 53 bits or more from the system, and NumPy keeps the
-    SeedSequence that it was made from.
-    """
-    has_system_entropy = getattr(np.random.get_bit_generator(), "_seed_seq", None) is not None
-    if has_system_entropy and torch.initial_seed() >= 2**32:
-        torch.default_generator.manual_seed(0)
-        np.random.seed(0)
-
-
 @contextlib.contextmanager
 def keyed(text: str) -> Iterator[None]:
     """The global generators are seeded from the text, and afterwards go on as they were."""

@@ -1,6 +1,5 @@
 """embedding_bag and its gradients."""
 
-
 import torch
 from torch import Tensor
 
