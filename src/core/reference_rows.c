@@ -90,7 +90,7 @@ static void rescale(const sb_row *row, bool centres, sb_number eps, sb_row_momen
     }
     const double least = row->work == SB_WORK_F32 ? 0x1p-126 : 0x1p-1022;
     double power = least;
-    while (power < 1 / least && !(2 * power > size)) /* the root of a negative eps is NaN */
+    while (power < 1 / least && 2 * power <= size)
         power *= 2;
     const sb_number s = sb_number_of(row->work, 1 / power);
     for (int64_t i = 0; i < row->length; i++)

@@ -212,7 +212,7 @@ static void forward(const sb_batch_norm_job *job, int64_t channel, real *scratch
     for (bool is_rescaled = false;; is_rescaled = true) {
         mean = sum_terms(VALUES, runs, 0, levels, NULL) / n;
         squares = sum_terms(SQUARES, runs, mean, levels, NULL);
-        if (is_rescaled || !runs.count || !needs_rescaling(mean, squares / n, eps) ||
+        if (is_rescaled || !runs.count || !channel_needs_rescaling(mean, squares / n, eps) ||
             !rescale_channel(&runs, eps, scratch, &by))
             break;
     }

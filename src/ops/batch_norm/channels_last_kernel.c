@@ -242,8 +242,9 @@ static void write_pieces(const void *context, int64_t first, int64_t end, char *
 
 static bool is_hard(const pass *with, int64_t channel) {
     const sb_batch_norm_plan *plan = with->job->plan;
-    return needs_rescaling(with->coefficients[MEAN * plan->pitch + channel],
-                           with->sums[channel] / (real)plan->lines.length, (real)with->job->eps);
+    return channel_needs_rescaling(with->coefficients[MEAN * plan->pitch + channel],
+                                   with->sums[channel] / (real)plan->lines.length,
+                                   (real)with->job->eps);
 }
 
 static void redo_hard_channels(const void *context, int64_t first, int64_t end, char *scratch) {

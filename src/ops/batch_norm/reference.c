@@ -30,8 +30,9 @@ static void forward(const sb_row *row) {
     bool is_finite = row->length > 0;
     for (int64_t i = 0; i < row->length; i++)
         is_finite &= isfinite(row->x[i].real) != 0;
+    const double eps = row->problem->scalars[0];
     const sb_row_moments found =
-        sb_row_find_moments(row, true, row->problem->scalars[0], is_finite);
+        sb_row_find_moments(row, true, eps, is_finite && OF(eps).real >= 0);
     const sb_number s = found.scale, n = OF(row->length), fewer = OF(sb_max(row->length - 1, 0));
     sb_number variance = OVER(TIMES(OVER(OVER(OVER(found.squares, n), s), s), n), fewer);
     if (!isfinite(variance.real))

@@ -19,6 +19,11 @@ SB_INLINE vec term_of(term_kind kind, vec x, vec g, vec mean) {
     return kind == SQUARES ? (x - mean) * (x - mean) : g * (x - mean);
 }
 
+/* The scale is taken from the root of eps, which a negative one lacks. */
+SB_INLINE bool channel_needs_rescaling(real mean, real variance, real eps) {
+    return eps >= 0 && needs_rescaling(mean, variance, eps);
+}
+
 /* The order of a channel's coefficients. Only the gradient has a slope. */
 enum { MEAN, SCALE, SHIFT, SLOPE };
 

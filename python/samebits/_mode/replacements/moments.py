@@ -100,7 +100,7 @@ def moments(x: Tensor, dim: Axes, eps: float = 0) -> Moments:
     is_ordinary |= ~(lowest.isfinite() & highest.isfinite())
     origin = (lowest.clamp(min=0) + highest.clamp(max=0)).masked_fill_(is_ordinary, 0)
     size = torch.maximum(highest - origin, origin - lowest)
-    size = torch.maximum(size, size.new_tensor(eps).sqrt())
+    size = torch.maximum(size, size.new_tensor(abs(eps)).sqrt())
     scale = _inverse_power_of_two(size).masked_fill_(is_ordinary, 1)
     rescaled = _two_passes((x.to(dtype) - origin) * scale, dim)
     return dataclasses.replace(rescaled, origin=origin, scale=scale)
