@@ -1,11 +1,12 @@
 """Operator tests: their data, their checks, their peers and their gates."""
 
+import importlib
 import json
 
 import numpy as np
 import pytest
 from benches import PLUGINS, Run, contenders_of, faulty_build, metrics_of, operator
-from conftest import BINARY
+from conftest import BINARY, ROOT
 
 FAULTS = ("--plugin", PLUGINS / "faults.c")
 ATTRIBUTES = {"einsum": {"spec": "ij,jk->ik"}, "contract": {"spec": "ij,jk->ik"}}
@@ -35,6 +36,7 @@ INPUTS = {
     "cross_entropy": [SQUARE, LIST],
     "einsum": [SQUARE, SQUARE],
     "embedding": [LIST, SQUARE],
+    **{name: [{"shape": [6, 2]}] for name in ("fft", "irfft")},
     "gather": [SQUARE, INDICES],
     "paged_append": [TOKENS, TOKENS, CACHE, CACHE, LIST],
     "paged_attention": [TOKENS, CACHE, CACHE, INDICES, LIST],
@@ -50,16 +52,18 @@ INPUTS = {
 }
 
 
-def test_every_operator_runs_and_numpy_agrees_where_it_has_a_form(cli, operators):
-    tests = []
+def test_every_operator_runs_and_numpy_agrees_where_it_has_a_form(cli, operators, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tools/bench/python")
+    forms, tests = importlib.import_module("samebits_forms").NUMPY, []
     operators = {name: entry for name, entry in operators.items() if "f32" in entry["dtypes"]}
     for name, entry in operators.items():
         inputs = INPUTS.get(name, [SQUARE] * entry["min_inputs"])
         config = {"inputs": inputs, "attributes": ATTRIBUTES.get(name), "invariances": False}
-        tests.append(operator(name, run_id=name, peers=["numpy"], **config))
+        # Each peer starts a Python of its own, which takes most of this test's time.
+        tests.append(operator(name, run_id=name, peers=["numpy"] * (name in forms), **config))
     run = Run(cli, tests)
     run.passed()
-    compared = [each for each in run.results if "accuracy" in contenders_of(each)["numpy"]]
+    compared = [r for r in run.results if "accuracy" in contenders_of(r).get("numpy", ())]
     assert len(run.results) == len(operators) and len(compared) >= 30
 
 
