@@ -10,9 +10,7 @@ from torch import Tensor
 from ..arithmetics import call_product
 from ..kernels import call, float_dtype, new, require
 from ..registry import Declined, Function, replaces
-from .layouts import empty, in_layout, layout_of
-
-Lengths = Sequence[int]
+from .layouts import Lengths, empty, for_each_axis, in_layout, layout_of
 
 
 def _laid_out_as(x: Tensor, weight: Tensor) -> Function:
@@ -25,15 +23,9 @@ def _to_unfold(x: Tensor, weight: Tensor, stride: Lengths, groups: int) -> Tenso
     """Where windows overlap, one transposition of x spares the library one for each tap."""
     if x.is_contiguous() or x.dim() < 3 or x.stride(1) != 1 or groups == x.shape[1]:
         return x
-    step = math.prod(_for_each_axis(stride, weight))
+    step = math.prod(for_each_axis(stride, weight.dim() - 2))
     overlaps = math.prod(weight.shape[2:]) > 2 * step
     return in_layout(x, torch.contiguous_format) if overlaps else x
-
-
-def _for_each_axis(values: Lengths, weight: Tensor) -> Lengths:
-    axes = weight.dim() - 2
-    require(len(values) in (1, axes), "one value for each spatial axis, or one for all")
-    return values if len(values) == axes else [values[0]] * axes
 
 
 def _spread_out(
@@ -75,7 +67,9 @@ def convolution(
     float_dtype(x, weight, bias)
     out = _laid_out_as(x, weight)
     if transposed:
-        each = (_for_each_axis(v, weight) for v in (stride, padding, dilation, output_padding))
+        each = (
+            for_each_axis(v, weight.dim() - 2) for v in (stride, padding, dilation, output_padding)
+        )
         x, stride, padding = _spread_out(x, weight.shape[2:], *each), [1], [0]
         weight = weight.unflatten(0, (groups, -1)).transpose(1, 2).flatten(0, 1)
         weight = weight.flip(tuple(range(2, weight.dim())))
@@ -108,7 +102,7 @@ def _transposed_gradients(
 ) -> tuple[Tensor | None, Tensor | None]:
     """A transposed convolution is the gradient of a plain one, so x and grad trade places."""
     # Each whole stride of output padding gives the plain one a window that x has no element for.
-    each = (_for_each_axis(v, weight) for v in (output_padding, window["stride"]))
+    each = (for_each_axis(v, weight.dim() - 2) for v in (output_padding, window["stride"]))
     surplus = [extra // step for extra, step in zip(*each, strict=True)]
     of_x = of_weight = None
     if needed[0]:

@@ -1,11 +1,18 @@
-"""The order in memory of an image's axes."""
+"""An image's axes, and their order in memory."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from ..kernels import call
+from ..kernels import call, require
+
+Lengths = Sequence[int]
+
+
+def for_each_axis(values: Lengths, axes: int) -> Lengths:
+    require(len(values) in (1, axes), "one value for each spatial axis, or one for all")
+    return values if len(values) == axes else [values[0]] * axes
 
 
 def layout_of(*models: Tensor) -> torch.memory_format:

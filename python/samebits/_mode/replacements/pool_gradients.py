@@ -1,7 +1,6 @@
 """The gradients of the pools."""
 
 import functools
-from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -9,8 +8,7 @@ from torch import Tensor
 
 from ..kernels import call, float_dtype, require, working_dtype
 from ..registry import replaces
-from .images import Lengths, laid_out_as
-from .layouts import layout_of
+from .layouts import Lengths, for_each_axis, layout_of
 from .resampling import Array, Taps, resample
 
 # Along one axis: the map from the outputs to the elements under them, and each window's count.
@@ -49,11 +47,6 @@ def _spread(grad: Tensor, x: Tensor, windows: list[Windows], divisor: int | None
     return resample(call("div", (grad, divisors), shares), passes, dtype, layout)
 
 
-def _for_each_axis(values: Sequence[int], axes: int) -> Sequence[int]:
-    require(len(values) in (1, axes), "one value, or one for each spatial axis")
-    return list(values) * (axes // len(values))
-
-
 def _to_winners(axes: int, grad: Tensor, x: Tensor, indices: Tensor) -> Tensor:
     """The gradient of a pool that has noted the element that each output took."""
     float_dtype(x, grad)
@@ -62,7 +55,7 @@ def _to_winners(axes: int, grad: Tensor, x: Tensor, indices: Tensor) -> Tensor:
     require(grad.shape[:-axes] == x.shape[:-axes], "the channels of the input")
     planes = x.new_zeros(x.shape).flatten(-axes)
     call("scatter_add", (planes, indices.flatten(-axes), grad.flatten(-axes)), planes, axis=-1)
-    return laid_out_as(planes.view(x.shape), x)
+    return planes.view(x.shape).contiguous(memory_format=layout_of(x))
 
 
 def _gradients(axes: int) -> None:
@@ -79,7 +72,7 @@ def _gradients(axes: int) -> None:
     ) -> Tensor:
         require(x.dim() - axes in (1, 2), f"{axes} spatial axes")
         require(divisor != 0, "a divisor other than 0")
-        each = (_for_each_axis(values, axes) for values in (kernel, stride or kernel, padding))
+        each = (for_each_axis(values, axes) for values in (kernel, stride or kernel, padding))
         windows = [
             _sliding(*along, ceil_mode, count_padding)
             for along in zip(x.shape[-axes:], *each, strict=True)

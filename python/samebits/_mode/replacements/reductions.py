@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..kernels import call, float_dtype, new, require, widened, working_dtype
-from ..registry import Function, replaces, wraps_stock
+from ..registry import replaces
 
 Axes = Sequence[int] | int | None
 
@@ -56,22 +56,6 @@ def trace(x: Tensor) -> Tensor:
     return reduction("sum", x.diagonal())
 
 
-@replaces("cumsum")
-def cumsum(x: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
-    if dtype not in (None, x.dtype):
-        return x.to(dtype).cumsum(dim, dtype=dtype)  # of integers, it is exact
-    out = torch.empty(x.shape, dtype=float_dtype(x), device=x.device)
-    call("cumsum", (torch.atleast_1d(x),), torch.atleast_1d(out), axis=dim)
-    return out
-
-
-@wraps_stock("cumprod", "cumprod_", "cumprod.out")
-def cumprod(stock: Function, x: Tensor, dim: int, **options: Any) -> Tensor:
-    """A complex product is fused on some CPUs only."""
-    require(not x.is_complex(), "real numbers")
-    return stock(x, dim, **options)
-
-
 @replaces("linalg_vector_norm")
 def norm(
     x: Tensor, order: float = 2, dim: Axes = None, keepdim: bool = False, *, dtype: Any = None
@@ -93,16 +77,3 @@ def norm(
 @replaces("norm.ScalarOpt_dim", "norm.ScalarOpt_dim_dtype")
 def older_norm(x: Tensor, p: Any, dim: Axes, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     return norm(x, 2 if p is None else p, dim, keepdim, dtype=dtype)
-
-
-@replaces("_logcumsumexp")
-def logcumsumexp(x: Tensor, dim: int) -> Tensor:
-    """A scan by doubling, in f64. An element's steps do not depend on those after it."""
-    dtype = float_dtype(x)
-    found = torch.atleast_1d(x).to(torch.float64, memory_format=torch.contiguous_format, copy=True)
-    length, reach = found.size(dim), 1
-    while reach < length:
-        earlier, later = (found.narrow(dim, start, length - reach) for start in (0, reach))
-        later.copy_(torch.logaddexp(earlier, later))
-        reach *= 2
-    return found.view(x.shape).to(dtype)

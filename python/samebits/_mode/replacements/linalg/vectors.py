@@ -1,13 +1,11 @@
-"""The cross product, sums of powers, and the complex scans of a Vandermonde matrix."""
+"""The cross product, and a vector norm's sum of powers."""
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from ...forms import with_out
 from ...kernels import float_dtype, require, widened
-from ...registry import replaces, replaces_for_complex
+from ...registry import replaces
 from ..reductions import Axes, reduction
 from .matrices import times
 
@@ -29,24 +27,3 @@ def sum_of_powers(
     """A vector norm before its root is taken."""
     sizes = (x if dtype is None else x.to(dtype)).abs()
     return reduction("sum", widened(sizes) ** order, dim, keepdim).to(float_dtype(sizes))
-
-
-@replaces_for_complex("cumprod")
-def cumprod(x: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
-    """In each round, every element is multiplied by the one that lies twice as far before it."""
-    require(dtype is None or dtype.is_complex, "a complex result")
-    result = x.to(dtype or x.dtype, copy=True)
-    line, distance = torch.atleast_1d(result).movedim(dim, 0), 1
-    while distance < len(line):
-        line[distance:] = times(line[:-distance], line[distance:])
-        distance *= 2
-    return result
-
-
-replaces_for_complex("cumprod.out")(with_out(cumprod, ["out"], True, None))
-replaces_for_complex("cumprod_")(lambda x, dim, **options: x.copy_(cumprod(x, dim, **options)))
-
-
-@replaces_for_complex("cumsum")
-def cumsum(x: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
-    return torch.complex(x.real.cumsum(dim), x.imag.cumsum(dim))

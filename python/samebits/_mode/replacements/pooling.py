@@ -1,7 +1,6 @@
 """Pooling."""
 
 import contextlib
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,15 +8,7 @@ from torch import Tensor
 
 from ..kernels import FLOATS, call, float_dtype, require, usual
 from ..registry import Declined, Function, composition_of, replaces, takes_whole, wraps_stock
-from .layouts import empty, layout_of
-
-Lengths = Sequence[int]
-
-
-def laid_out_as(y: Tensor, *models: Tensor) -> Tensor:
-    """With its channels last, if a model of its rank has them so."""
-    layout = layout_of(*(x for x in models if x.dim() == y.dim()))
-    return y if layout is torch.contiguous_format else y.contiguous(memory_format=layout)
+from .layouts import Lengths, empty, layout_of
 
 
 def _pool(name: str, x: Tensor, axes: int, **attrs: Any) -> Tensor:
