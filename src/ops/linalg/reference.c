@@ -1,9 +1,9 @@
 /* Arithmetic on entries, and the walk over a batch. */
 #include "ops/linalg/reference.h"
+#include "base/host.h"
 #include "ops/linalg/schur.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 sb_entry sb_entry_like(sb_entry like, double value) {
     return (sb_entry){sb_number_of(like.re.work, value), sb_number_of(like.re.work, 0),
@@ -151,14 +151,15 @@ sb_status sb_linalg_reference(const sb_problem *problem) {
     const int64_t iteration_bytes = problem->op->variant == SB_EIG
                                         ? sb_eigenproblem_bytes(longest)
                                         : 3 * longest * (int64_t)sizeof(double);
-    sb_entry *entries = malloc((size_t)entry_count * sizeof *entries + (size_t)iteration_bytes + 1);
+    sb_entry *entries =
+        sb_allocate((size_t)entry_count * sizeof *entries + (size_t)iteration_bytes);
     if (!entries)
-        return SB_FAIL(SB_ERROR_MEMORY, "there is no memory for the reference's matrices");
+        return SB_ERROR_MEMORY;
     for (int i = 0; i < operands; i++)
         job.operands[i].entries = entries + starts[i];
     job.spare = entries + starts[operands];
     job.memory = entries + entry_count;
     run_batch(&job, count);
-    free(entries);
+    sb_free(entries);
     return SB_OK;
 }

@@ -38,8 +38,9 @@ static sb_pair root_of(sb_pair a) {
 }
 
 /* The part of a matrix whose first entry is (i, j). */
-static sb_planes from_entry(sb_planes a, int64_t i, int64_t j) {
-    return (sb_planes){a.re + j * a.height + i, a.im + j * a.height + i, a.rows - i, a.height};
+static sb_split_matrix from_entry(sb_split_matrix a, int64_t i, int64_t j) {
+    return (sb_split_matrix){a.re + j * a.height + i, a.im + j * a.height + i, a.rows - i,
+                             a.height};
 }
 
 static inline void add_real_multiple(double *restrict y, const double *x, double factor,
@@ -48,7 +49,7 @@ static inline void add_real_multiple(double *restrict y, const double *x, double
         y[i] += x[i] * factor;
 }
 
-static inline void add_complex_multiple(double *restrict re, double *restrict im, sb_planes x,
+static inline void add_complex_multiple(double *restrict re, double *restrict im, sb_split_matrix x,
                                         sb_pair factor, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
         re[i] = re[i] + x.re[i] * factor.re - x.im[i] * factor.im;
@@ -57,7 +58,7 @@ static inline void add_complex_multiple(double *restrict re, double *restrict im
 }
 
 /* y += x * factor, on their first columns. */
-SB_INLINE void add_multiple(sb_planes y, sb_planes x, sb_pair factor, int64_t count,
+SB_INLINE void add_multiple(sb_split_matrix y, sb_split_matrix x, sb_pair factor, int64_t count,
                             bool is_complex) {
     if (is_complex)
         add_complex_multiple(y.re, y.im, x, factor, count);
@@ -65,17 +66,17 @@ SB_INLINE void add_multiple(sb_planes y, sb_planes x, sb_pair factor, int64_t co
         add_real_multiple(y.re, x.re, factor.re, count);
 }
 
-static void fill_column(sb_planes x, sb_pair value, int64_t count) {
+static void fill_column(sb_split_matrix x, sb_pair value, int64_t count) {
     for (int64_t i = 0; i < count; i++)
         sb_set_pair(x, i, 0, value);
 }
 
-static void shrink_column(sb_planes x, double by, int64_t count) {
+static void shrink_column(sb_split_matrix x, double by, int64_t count) {
     for (int64_t i = 0; i < count; i++)
         sb_set_pair(x, i, 0, shrunk(sb_pair_at(x, i, 0), by));
 }
 
-static double largest_part(sb_planes x, int64_t count) {
+static double largest_part(sb_split_matrix x, int64_t count) {
     double largest = 0;
     for (int64_t i = 0; i < count; i++)
         largest = larger(largest, larger(fabs(x.re[i]), fabs(x.im[i])));
@@ -83,7 +84,7 @@ static double largest_part(sb_planes x, int64_t count) {
 }
 
 /* Scales a column to about 1, and gives its norm then. `unit` gets what it was divided by. */
-static double scaled_norm(sb_planes x, int64_t count, double *unit) {
+static double scaled_norm(sb_split_matrix x, int64_t count, double *unit) {
     *unit = sb_power_of_two_near(largest_part(x, count), false);
     shrink_column(x, *unit, count);
     double squares = 0;
@@ -114,9 +115,9 @@ static void reflect_three_real_columns(double *restrict x, double *restrict y, d
 }
 
 /* a = a * (I - tau * v * v^H), on the first `rows` rows of a. */
-static void reflect_rows(const sb_eigenproblem *problem, sb_planes a, int64_t rows, sb_pair tau,
-                         int64_t count) {
-    const sb_planes v = problem->spare, sums = from_entry(problem->spare, 0, 1);
+static void reflect_rows(const sb_eigenproblem *problem, sb_split_matrix a, int64_t rows,
+                         sb_pair tau, int64_t count) {
+    const sb_split_matrix v = problem->spare, sums = from_entry(problem->spare, 0, 1);
     if (count == BULGE && !problem->is_complex) {
         reflect_three_real_columns(a.re, a.re + a.height, a.re + 2 * a.height, v.re, tau.re, rows);
         return;
@@ -131,11 +132,11 @@ static void reflect_rows(const sb_eigenproblem *problem, sb_planes a, int64_t ro
 }
 
 /* a = (I - tau * v * v^H)^H * a, on the first `columns` columns of a. */
-SB_INLINE void reflect_columns(const sb_eigenproblem *problem, sb_planes a, int64_t columns,
+SB_INLINE void reflect_columns(const sb_eigenproblem *problem, sb_split_matrix a, int64_t columns,
                                sb_pair tau, int64_t count) {
-    const sb_planes v = problem->spare;
+    const sb_split_matrix v = problem->spare;
     for (int64_t j = 0; j < columns; j++) {
-        const sb_planes x = from_entry(a, 0, j);
+        const sb_split_matrix x = from_entry(a, 0, j);
         sb_pair sum = {0, 0};
         if (problem->is_complex) {
             for (int64_t i = 0; i < count; i++)
@@ -154,7 +155,7 @@ SB_INLINE void reflect_columns(const sb_eigenproblem *problem, sb_planes a, int6
  * those columns, and the caller sees to what lies left of them. Outside `block`, the matrix matters
  * only to the eigenvectors. */
 static sb_pair reflect(const sb_eigenproblem *problem, span on, int64_t last_row, span block) {
-    const sb_planes a = problem->matrix, v = problem->spare;
+    const sb_split_matrix a = problem->matrix, v = problem->spare;
     const int64_t count = on.last - on.first + 1;
     if (largest_part(from_entry(v, 1, 0), count - 1) == 0)
         return sb_pair_at(v, 0, 0);
@@ -169,7 +170,7 @@ static sb_pair reflect(const sb_eigenproblem *problem, span on, int64_t last_row
         block = (span){0, a.rows - 1};
         reflect_rows(problem, from_entry(problem->vectors, 0, on.first), a.rows, tau, count);
     }
-    const sb_planes rest = from_entry(a, on.first, on.first);
+    const sb_split_matrix rest = from_entry(a, on.first, on.first);
     if (count == BULGE) /* with a constant length, the loops unroll */
         reflect_columns(problem, rest, block.last - on.first + 1, tau, BULGE);
     else
@@ -181,7 +182,7 @@ static sb_pair reflect(const sb_eigenproblem *problem, span on, int64_t last_row
 
 /* Clears the rows `on` of the column just left of them, but for the first. */
 static void clear_column(const sb_eigenproblem *problem, span on, int64_t last_row, span block) {
-    const sb_planes x = from_entry(problem->matrix, on.first, on.first - 1);
+    const sb_split_matrix x = from_entry(problem->matrix, on.first, on.first - 1);
     const int64_t count = on.last - on.first + 1;
     for (int64_t i = 0; i < count; i++)
         sb_set_pair(problem->spare, i, 0, sb_pair_at(x, i, 0));
@@ -192,7 +193,7 @@ static void clear_column(const sb_eigenproblem *problem, span on, int64_t last_r
 /* ---- Balancing ---- */
 
 /* Scales the matrix to about 1, and gives what it was divided by. */
-static double normalize(sb_planes a) {
+static double normalize(sb_split_matrix a) {
     double largest = 0;
     for (int64_t j = 0; j < a.rows; j++)
         largest = larger(largest, largest_part(from_entry(a, 0, j), a.rows));
@@ -202,7 +203,8 @@ static double normalize(sb_planes a) {
     return unit;
 }
 
-static void swap_entries(sb_planes a, int64_t i, int64_t j, int64_t other_i, int64_t other_j) {
+static void swap_entries(sb_split_matrix a, int64_t i, int64_t j, int64_t other_i,
+                         int64_t other_j) {
     const sb_pair held = sb_pair_at(a, i, j);
     sb_set_pair(a, i, j, sb_pair_at(a, other_i, other_j));
     sb_set_pair(a, other_i, other_j, held);
@@ -218,7 +220,7 @@ static void exchange(const sb_eigenproblem *problem, int64_t one, int64_t other)
 }
 
 /* Whether row or column `at` has only zeros within the block, but for its diagonal entry. */
-static bool is_isolated(sb_planes a, span block, int64_t at, bool is_row) {
+static bool is_isolated(sb_split_matrix a, span block, int64_t at, bool is_row) {
     for (int64_t k = block.first; k <= block.last; k++)
         if (k != at && size_of(sb_pair_at(a, is_row ? at : k, is_row ? k : at)) != 0)
             return false;
@@ -244,7 +246,7 @@ static span isolate_eigenvalues(const sb_eigenproblem *problem) {
 
 /* Brings the sizes of row and column `at` together by a power of two, if that shrinks their sum. */
 static bool balance_one(const sb_eigenproblem *problem, span block, int64_t at) {
-    const sb_planes a = problem->matrix;
+    const sb_split_matrix a = problem->matrix;
     double row = 0, column = 0;
     for (int64_t k = block.first; k <= block.last; k++) {
         row += size_of(sb_pair_at(a, at, k));
@@ -289,7 +291,7 @@ typedef struct two_eigenvalues {
     sb_pair near, far, offset;
 } two_eigenvalues;
 
-static two_eigenvalues eigenvalues_at(sb_planes a, int64_t k, bool is_real) {
+static two_eigenvalues eigenvalues_at(sb_split_matrix a, int64_t k, bool is_real) {
     const sb_pair corner = sb_pair_at(a, k + 1, k + 1);
     const sb_pair half_gap = scaled(minus(sb_pair_at(a, k, k), corner), 0.5);
     const sb_pair coupling = times(sb_pair_at(a, k, k + 1), sb_pair_at(a, k + 1, k));
@@ -306,7 +308,7 @@ static two_eigenvalues eigenvalues_at(sb_planes a, int64_t k, bool is_real) {
 
 /* Francis's sweep with two shifts. For a real matrix they are conjugates, so it stays real. */
 static void sweep(const sb_eigenproblem *problem, span block, bool is_exceptional) {
-    const sb_planes a = problem->matrix, top = from_entry(a, block.first, block.first);
+    const sb_split_matrix a = problem->matrix, top = from_entry(a, block.first, block.first);
     const int64_t last = block.last;
     sb_pair shift = eigenvalues_at(a, last - 1, !problem->is_complex).near;
     if (is_exceptional) { /* the usual shifts have stalled, as they do on a cyclic permutation */
@@ -328,7 +330,7 @@ static void sweep(const sb_eigenproblem *problem, span block, bool is_exceptiona
 }
 
 /* Sets the entry left of (k, k) to zero if it is negligible, and says so. */
-static bool splits_before(sb_planes a, int64_t k) {
+static bool splits_before(sb_split_matrix a, int64_t k) {
     double neighbours = size_of(sb_pair_at(a, k - 1, k - 1)) + size_of(sb_pair_at(a, k, k));
     if (neighbours == 0 && k > 1)
         neighbours = size_of(sb_pair_at(a, k - 1, k - 2));
@@ -360,7 +362,7 @@ static bool iterate(const sb_eigenproblem *problem) {
 
 /* Makes each block of two rows triangular, by a reflector onto one of its eigenvectors. */
 static void split_blocks(const sb_eigenproblem *problem, bool is_real) {
-    const sb_planes a = problem->matrix;
+    const sb_split_matrix a = problem->matrix;
     for (int64_t k = 0; k + 1 < a.rows; k++) {
         if (size_of(sb_pair_at(a, k + 1, k)) == 0)
             continue;
@@ -377,7 +379,7 @@ static void split_blocks(const sb_eigenproblem *problem, bool is_real) {
 /* ---- Eigenvectors ---- */
 
 /* Gives a column the norm 1, and makes its first largest entry real and positive. */
-static void normalize_vector(sb_planes x) {
+static void normalize_vector(sb_split_matrix x) {
     double unit;
     const double norm = scaled_norm(x, x.rows, &unit);
     int64_t largest = 0;
@@ -394,7 +396,7 @@ static void normalize_vector(sb_planes x) {
 /* Solves for the triangle's eigenvector j, and puts the matrix's in column j of the vectors. A
  * repeated eigenvalue is moved by a rounding, and the solution is scaled down as it grows. */
 static void find_vector(const sb_eigenproblem *problem, int64_t j, bool is_real) {
-    const sb_planes a = problem->matrix, x = problem->spare, sum = from_entry(x, 0, 1);
+    const sb_split_matrix a = problem->matrix, x = problem->spare, sum = from_entry(x, 0, 1);
     const sb_pair value = sb_pair_at(a, j, j);
     const double least_gap = larger(EPSILON * size_of(value), NEGLIGIBLE);
     fill_column(x, (sb_pair){0, 0}, j);
@@ -441,9 +443,9 @@ static void find_order(const sb_eigenproblem *problem) {
 /* Whether every eigenvector of the given matrix, which is scaled to about 1, fits its value. */
 static bool has_small_residuals(const sb_eigenproblem *problem) {
     const int64_t rows = problem->matrix.rows;
-    const sb_planes residual = problem->spare;
+    const sb_split_matrix residual = problem->spare;
     for (int64_t j = 0; j < rows; j++) {
-        const sb_planes x = from_entry(problem->vectors, 0, j);
+        const sb_split_matrix x = from_entry(problem->vectors, 0, j);
         fill_column(residual, (sb_pair){0, 0}, rows);
         add_multiple(residual, x, scaled(sb_pair_at(problem->matrix, j, j), -1), rows, true);
         for (int64_t k = 0; k < rows; k++)
@@ -459,7 +461,7 @@ static bool has_small_residuals(const sb_eigenproblem *problem) {
  * ruins an eigenvector. Where it could, the vectors are found and checked even if they are not
  * wanted, so that the values do not depend on that. */
 static bool solve(sb_eigenproblem problem, bool may_balance) {
-    const sb_planes a = problem.matrix;
+    const sb_split_matrix a = problem.matrix;
     const bool wants_vectors = problem.vectors.rows > 0, is_real = !problem.is_complex;
     problem.vectors.rows = a.rows;
     for (int64_t j = 0; j < a.rows; j++)
@@ -486,7 +488,7 @@ static bool solve(sb_eigenproblem problem, bool may_balance) {
     return !needs_check || has_small_residuals(&problem);
 }
 
-static bool is_finite(sb_planes a) {
+static bool is_finite(sb_split_matrix a) {
     for (int64_t j = 0; j < a.rows; j++)
         for (int64_t i = 0; i < a.rows; i++)
             if (!isfinite(sb_pair_at(a, i, j).re) || !isfinite(sb_pair_at(a, i, j).im))
@@ -500,7 +502,7 @@ bool sb_solve_eigenproblem(const sb_eigenproblem *problem) {
     const bool is_solved =
         is_finite(problem->given) && (solve(*problem, true) || solve(*problem, false));
     for (int64_t j = 0; j < problem->matrix.rows; j++) {
-        const sb_planes value = from_entry(problem->matrix, j, j);
+        const sb_split_matrix value = from_entry(problem->matrix, j, j);
         sb_set_pair(value, 0, 0,
                     is_solved ? plus(scaled(sb_pair_at(value, 0, 0), unit), zero) : not_found);
         if (!is_solved)
@@ -522,7 +524,7 @@ int64_t sb_eigenproblem_bytes(int64_t rows) {
 
 sb_eigenproblem sb_eigenproblem_in(void *memory, int64_t rows, bool is_complex, bool has_vectors) {
     double *re = memory, *im = re + plane_size(rows);
-    const sb_planes all = {re, im, rows, height_for(rows)};
+    const sb_split_matrix all = {re, im, rows, height_for(rows)};
     sb_eigenproblem problem = {.given = all,
                                .matrix = from_entry(all, 0, rows),
                                .vectors = from_entry(all, 0, 2 * rows),

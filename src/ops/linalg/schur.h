@@ -12,24 +12,24 @@ typedef struct sb_pair {
 } sb_pair;
 
 /* A column-major complex matrix, with each part in a plane of its own. */
-typedef struct sb_planes {
+typedef struct sb_split_matrix {
     double *re, *im;
     int64_t rows, height;
-} sb_planes;
+} sb_split_matrix;
 
-static inline sb_pair sb_pair_at(sb_planes a, int64_t i, int64_t j) {
+static inline sb_pair sb_pair_at(sb_split_matrix a, int64_t i, int64_t j) {
     return (sb_pair){a.re[j * a.height + i], a.im[j * a.height + i]};
 }
 
-static inline void sb_set_pair(sb_planes a, int64_t i, int64_t j, sb_pair value) {
+static inline void sb_set_pair(sb_split_matrix a, int64_t i, int64_t j, sb_pair value) {
     a.re[j * a.height + i] = value.re;
     a.im[j * a.height + i] = value.im;
 }
 
 /* Every step keeps given * vectors = vectors * matrix, but for a scale. */
 typedef struct sb_eigenproblem {
-    sb_planes given, matrix, vectors; /* `vectors` has no rows if they are not wanted */
-    sb_planes spare;                  /* two columns */
+    sb_split_matrix given, matrix, vectors; /* `vectors` has no rows if they are not wanted */
+    sb_split_matrix spare;                  /* two columns */
     bool is_complex; /* otherwise the imaginary parts are all zero, and are skipped */
     int64_t *order;
 } sb_eigenproblem;
