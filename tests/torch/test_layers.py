@@ -189,6 +189,19 @@ def test_batch_norm_has_the_same_bits_with_its_channels_last(mode):
     assert all(map(same, *found))
 
 
+@pytest.mark.parametrize("training", [True, False])
+def test_batch_norm_of_a_transposed_tensor_can_be_viewed_flat(training):
+    def flat(x):
+        return F.batch_norm(x.mT, *seeded(2, 4).abs(), training=training).view(3, -1)
+
+    agree(flat, seeded(3, 5, 4))
+
+
+def test_a_draw_from_transposed_chances_can_be_viewed_flat(mode):
+    chances = (seeded(3, 4) > 0).double().T
+    assert same(torch.bernoulli(chances).view(-1), chances.flatten())
+
+
 def test_max_pool_keeps_pytorchs_indices_for_ties_and_nans():
     x = seeded(2, 3, 8, 8).round()
     x[0, 0] = -torch.inf

@@ -78,6 +78,11 @@ def _in_eval(
     return _scale_channels(x, scale, shift - mean * scale, out)
 
 
+def _in_usual_layout(x: Tensor) -> Tensor:
+    """PyTorch's result is contiguous or has its channels last, and programs take views of it."""
+    return x if x.is_contiguous() else in_layout(x, layout_of(torch.empty_like(x)))
+
+
 @replaces("native_batch_norm", "_native_batch_norm_legit")
 def batch_norm(
     x: Tensor,
@@ -90,6 +95,7 @@ def batch_norm(
     eps: float,
 ) -> tuple[Tensor, ...]:
     float_dtype(x)
+    x = _in_usual_layout(x)
     kept = statistics_dtype(x, weight, bias, running_mean, running_variance)
     if training:
         running = running_mean, running_variance

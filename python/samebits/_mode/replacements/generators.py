@@ -61,7 +61,7 @@ def bernoulli(x: Tensor, p: Any = 0.5, *, generator: Any = None) -> Tensor:
 
 @replaces("bernoulli")
 def bernoulli_of(p: Tensor, *, generator: Any = None) -> Tensor:
-    return bernoulli(torch.empty_like(p), p, generator=generator)
+    return bernoulli(p.new_empty(p.shape), p, generator=generator)
 
 
 @replaces("exponential_")
