@@ -99,8 +99,8 @@ def test_what_is_not_covered_is_named(mode):
         torch._foobar(X)
     with pytest.raises(NotReproducibleError, match="on SparseCPU"):
         X.to_sparse() * 2
-    with pytest.raises(NotReproducibleError, match=r"aten::lerp.*complex64"):
-        (z := torch.complex(X, X)).lerp(z, 0.5)
+    with pytest.raises(NotReproducibleError, match=r"aten::silu.*complex64"):
+        torch.nn.functional.silu(torch.complex(X, X))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")

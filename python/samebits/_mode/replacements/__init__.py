@@ -5,6 +5,7 @@ from . import (  # noqa: F401
     arithmetic,
     attention,
     channel_norms,
+    complex_arithmetic,
     convolution,
     ctc,
     decomposed,

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ...registry import replaces
 from .lu import factor
-from .matrices import check_matrices, largest_parts, power_of_two_near, times
+from .matrices import check_matrices, largest_parts, pairwise_product, power_of_two_near, times
 
 _FRACTION_BITS, _BIAS = 52, 1023  # of f64
 _TERMS_AT_A_TIME = 256  # each is scaled to below 3, so their product is far from overflowing
@@ -21,28 +21,16 @@ def _signed_diagonal(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return torch.where(is_exchanged, -diagonal, diagonal), found.factors, found.pivots + 1
 
 
-def _pairwise_product(terms: Tensor) -> Tensor:
-    """The tree of `prod` along the last axis, for real or complex numbers."""
-    if not terms.is_complex():
-        return terms.prod(-1)
-    count = terms.shape[-1]
-    padding = (1 << max(count - 1, 0).bit_length()) - count
-    terms = torch.cat((terms, terms.new_ones((*terms.shape[:-1], padding))), -1)
-    while terms.shape[-1] > 1:
-        terms = times(terms[..., ::2], terms[..., 1::2])
-    return terms[..., 0]
-
-
 def _product(terms: Tensor) -> Tensor:
     """Along the last axis, with the exponents kept apart so that only the result can overflow."""
     units = power_of_two_near(largest_parts(terms))
     exponent = (units.view(torch.int64) >> _FRACTION_BITS).sum(-1) - _BIAS * terms.shape[-1]
     first, *others = (terms / units).split(_TERMS_AT_A_TIME, -1)
-    total = _pairwise_product(first)
+    total = pairwise_product(first)
     for run in others:
         unit = power_of_two_near(largest_parts(total))
         exponent += (unit.view(torch.int64) >> _FRACTION_BITS) - _BIAS
-        total = times(total / unit, _pairwise_product(run))
+        total = times(total / unit, pairwise_product(run))
     # Two normal powers of two reach from below the least subnormal to beyond the largest number.
     parts = torch.view_as_real(total) if total.is_complex() else total[..., None]
     for share in (exponent >> 1, (exponent + 1) >> 1):
@@ -60,5 +48,5 @@ def determinant(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 @replaces("_linalg_slogdet")
 def sign_and_logarithm(a: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     diagonal, factors, pivots = _signed_diagonal(a)
-    sign = _pairwise_product(diagonal.sgn())
+    sign = pairwise_product(diagonal.sgn())
     return sign.to(a.dtype), diagonal.abs().log().sum(-1).to(a.real.dtype), factors, pivots

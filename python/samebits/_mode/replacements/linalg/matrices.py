@@ -105,6 +105,18 @@ def over(a: Tensor, b: Tensor) -> Tensor:
     return call_with_complex("div", (a, b), usual)
 
 
+def pairwise_product(terms: Tensor) -> Tensor:
+    """The tree of `prod` along the last axis, for real or complex numbers."""
+    if not terms.is_complex():
+        return terms.prod(-1)
+    count = terms.shape[-1]
+    padding = (1 << max(count - 1, 0).bit_length()) - count
+    terms = torch.cat((terms, terms.new_ones((*terms.shape[:-1], padding))), -1)
+    while terms.shape[-1] > 1:
+        terms = times(terms[..., ::2], terms[..., 1::2])
+    return terms[..., 0]
+
+
 def take_rows(a: Tensor, rows: Tensor) -> Tensor:
     """Row i of the result is row `rows[..., i]` of a."""
     return a.mT.gather(-1, rows.long()[..., None, :].expand(a.mT.shape)).mT
