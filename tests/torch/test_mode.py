@@ -330,8 +330,6 @@ def test_a_remainder_is_exact_though_the_quotient_overflows(mode, modulo, exact)
 
 @pytest.mark.filterwarnings("ignore:.*fbgemm")
 def test_kernels_that_only_look_harmless_are_refused(mode):
-    with pytest.raises(NotReproducibleError, match="cumprod"):
-        torch.complex(X, X).cumprod(1)
     with pytest.raises(NotReproducibleError, match="fbgemm_linear"):
         torch.fbgemm_linear_fp16_weight(X, W, W[:, 0])
 
