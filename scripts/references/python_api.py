@@ -19,7 +19,8 @@ MODULES = (
 INTRODUCTION = (
     "Every public name, by module. [The operators](operators.md) are functions of `samebits` too. "
     "The guides are [Python](../python.md), [the PyTorch mode](../pytorch.md), "
-    "[training](../training.md) and [ranks](../distributed.md)."
+    "[training](../training.md), [the Trainer](../trainer.md), [workers](../workers.md) and "
+    "[ranks](../distributed.md)."
 )
 SHOWN_SPECIAL_METHODS = ("__init__", "__call__")
 TELLING = re.compile("property|contextmanager|classmethod|staticmethod")
