@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(not importlib.util.find_spec("trl"), reason="TRL
 HERE = Path(__file__).resolve().parent
 QUIET = {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
 WITH_RANDOM_DATA = ["masked", *(["loader_processes", "by_length"] if FULL else [])]
-RUNS = ["language_model", "classifier", "sft", "dpo", "grpo"]
+RUNS = ["language_model", "classifier", "renamed", "sft", "dpo", "grpo"]
 if FULL:
     RUNS += ["lora_in_bf16", "stream", "subclassed", "sequence_to_sequence"]
     RUNS += ["dpo_precomputed", "dpo_with_a_moving_reference", "grpo_off_policy", "with_functions"]
@@ -97,6 +97,11 @@ def test_losses_and_gradients_mean_what_the_stock_trainers_do(found, name):
 def test_a_step_has_the_bits_of_a_loop_with_training(found):
     from_the_trainer, from_the_loop = found["loop"]
     assert from_the_trainer == from_the_loop
+
+
+def test_the_best_checkpoint_is_loaded_with_its_experts(found):
+    at_the_end, in_the_checkpoint = found["best"]
+    assert at_the_end == in_the_checkpoint
 
 
 @pytest.mark.parametrize(

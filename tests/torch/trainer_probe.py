@@ -2,7 +2,8 @@
 
     python trainer_probe.py FOLDER MICRO_BATCHES WORKER_COUNTS RUN...
 
-It writes FOLDER/found.json, with an entry for each job: "stock", "loop", "refused" or a number.
+It writes FOLDER/found.json, with an entry for each job: "stock", "loop", "best", "refused" or a
+number.
 """
 
 import copy
@@ -92,6 +93,20 @@ def beside_a_loop(folder):
         training.optimizer.step()
         training.optimizer.zero_grad()
     return trainer.digest(), training.digest()
+
+
+def beside_the_best(folder):
+    """The digests of a run that goes back to its first checkpoint, and of that checkpoint."""
+    setup = runs.Setup(folder / "best", micro_batches=1)
+    config = hf.MixtralConfig(**runs.SHAPE, num_key_value_heads=1, num_local_experts=2)
+    options = {"eval_strategy": "steps", "eval_steps": 2, "max_steps": 4}
+    options |= {"load_best_model_at_end": True, "metric_for_best_model": "earliness"}
+    trainer = runs.causal(setup, hf.MixtralForCausalLM(config), **options)
+    trainer.compute_metrics = lambda _: {"earliness": -trainer.state.global_step}
+    trainer.train()
+    at_the_end = trainer.digest()
+    trainer.model = hf.MixtralForCausalLM.from_pretrained(setup.folder / "checkpoint-2")
+    return at_the_end, trainer.digest()
 
 
 class Counting(ours.Trainer):
@@ -209,6 +224,7 @@ def main(folder, micro_batches, counts, *names):
         found[workers] = forked(folder / f"job-{workers}", workers, job)
     found["stock"] = forked(folder / "stock", 1, lambda: beside_stock(folder, 3, names))[0]
     found["loop"] = forked(folder / "by-hand", 1, lambda: beside_a_loop(folder))[0]
+    found["best"] = forked(folder / "going-back", 1, lambda: beside_the_best(folder))[0]
     found["refused"] = {
         workers: forked(
             folder / f"refusals-{workers}",

@@ -179,6 +179,16 @@ def lora_in_bf16(setup):
     return causal(setup, model, bf16=True, activation_checkpointing=True)
 
 
+def renamed(setup):
+    """Its checkpoints have the head under another name. The first falls on an epoch's last
+    step, whose evaluation the scheduler counts.
+    """
+    model = hf.GPTNeoXForCausalLM(hf.GPTNeoXConfig(**SHAPE))
+    options = {"lr_scheduler_type": "reduce_lr_on_plateau", "metric_for_best_model": "loss"}
+    options["lr_scheduler_kwargs"] = {"patience": 0, "mode": "max", "threshold": 0.9}
+    return causal(setup, model, eval_strategy="epoch", save_steps=3, max_steps=7, **options)
+
+
 def by_length(setup):
     return causal(setup, train_sampling_strategy="group_by_length", dataloader_drop_last=True)
 

@@ -11,7 +11,7 @@ from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, get_last_checkpoin
 
 from .._training import workers
 from .._training.training import digest_of_weights
-from . import refusals, resuming, weights
+from . import converting, refusals, resuming, weights
 from .dividing import Divider
 from .evaluation import Evaluation
 from .one_process import with_the_global_batch
@@ -98,6 +98,14 @@ class TrainerMixin(transformers.Trainer):  # type: ignore[misc]
                     resuming.save(self, steps.batches, Path(self.args.output_dir, name))
                 super()._save_checkpoint(model, trial)
         self.state.best_model_checkpoint = workers.share(self.state.best_model_checkpoint)[0]
+
+    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
+        with converting.with_skipped_weights(self, resume_from_checkpoint):
+            super()._load_from_checkpoint(resume_from_checkpoint, model)
+
+    def _load_best_model(self) -> None:
+        with converting.with_skipped_weights(self, self.state.best_model_checkpoint):
+            super()._load_best_model()
 
     def _precompute_ref_logps(self, dataset: Any, name: str, batch_size: int) -> Any:
         """DPO's own method fills the workers' last batches with repeated rows, and reuses a cache

@@ -33,6 +33,9 @@ _HOOKS = (
     "evaluation_loop",
     "store_flos",
     "_save_checkpoint",
+    "_load_from_checkpoint",
+    "_load_best_model",
+    "_issue_warnings_after_load",
 )
 # TRL's trainers that are supported, with the private methods and the attributes that are used.
 _OF_TRL: dict[str, tuple[dict[str, list[str]], tuple[str, ...]]] = {

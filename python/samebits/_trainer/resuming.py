@@ -1,15 +1,34 @@
-"""The file that a checkpoint has beside Hugging Face's, with what those leave out."""
+"""What a checkpoint needs beyond Hugging Face's files, so that a run goes on unchanged."""
 
 from pathlib import Path
 from typing import Any
 
 import torch
+from transformers import TrainerCallback
 
 from . import grpo
 from .loading import Batches
 from .outcomes import TOKENS
 
 _NAME, _FORMAT = "samebits_state.pt", 1
+
+
+class SaveAfterTheEpochsEvaluation(TrainerCallback):  # type: ignore[misc]
+    """Puts off a checkpoint that falls on an epoch's last step. It must be the last callback.
+
+    A resumed run starts with the next epoch, so it would miss the evaluation, which a scheduler
+    may act on.
+    """
+
+    _is_due = False
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if control.should_save and args.eval_strategy == "epoch" and state.epoch % 1 == 0:
+            self._is_due, control.should_save = True, False
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if self._is_due:
+            self._is_due, control.should_save = False, True
 
 
 def _global_batch(args: Any) -> dict[str, int]:

@@ -11,7 +11,7 @@ from transformers.trainer_utils import has_length
 from .._mode import collectives
 from .._training import randomness, sums
 from .._training.training import Training
-from . import grpo, weights
+from . import grpo, resuming, weights
 from .ahead import Ahead, Work, refuse_loop
 from .loading import Batches
 from .one_process import alone, replaced
@@ -32,6 +32,8 @@ class Steps(TrainerCallback):  # type: ignore[misc]
     @contextlib.contextmanager
     def hooked(self) -> Iterator[None]:
         self._trainer.callback_handler.callbacks.insert(0, self)
+        saving = resuming.SaveAfterTheEpochsEvaluation()
+        self._trainer.add_callback(saving)
         collectives.for_any_workers.add(self)
         try:
             with replaced(
@@ -44,6 +46,7 @@ class Steps(TrainerCallback):  # type: ignore[misc]
                 yield
         finally:
             self._trainer.remove_callback(self)
+            self._trainer.remove_callback(saving)
             # The optimiser keeps the Training alive, but the program may now sum as it likes.
             collectives.for_any_workers.difference_update(filter(None, (self, self._training)))
 
