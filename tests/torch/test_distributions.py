@@ -106,7 +106,7 @@ def test_a_gamma_numbers_gradient(a):
         moved(gamma_cdf, a, x, lambda x: x ** (a - 1) * mpmath.exp(-x) / mpmath.gamma(a))
         for x in xs
     ]
-    assert found.tolist() == pytest.approx(wanted, rel=1e-6, abs=0)
+    assert found.tolist() == pytest.approx(wanted, rel=1e-8, abs=0)
 
 
 @pytest.mark.parametrize(("a", "b"), [(0.01, 0.02), (0.5, 3), (4, 0.25), (30, 20)])
@@ -123,7 +123,7 @@ def test_a_beta_numbers_gradient(a, b):
         )
         for x in xs
     ]
-    assert found.tolist() == pytest.approx(wanted, rel=1e-6, abs=0)
+    assert found.tolist() == pytest.approx(wanted, rel=1e-8, abs=0)
 
 
 def test_rsample_gives_the_gradient_of_the_mean():

@@ -13,7 +13,7 @@ from torch import Tensor
 from ..kernels import float_dtype
 from ..registry import replaces
 
-_STEP, _FIRST_NODE, _LAST_NODE = 0.25, -14, 400
+_STEP, _FIRST_NODE, _LAST_NODE = 0.125, -28, 800
 _NEGLIGIBLE = -46.0  # the logarithm of a density, relative to that at x
 
 
