@@ -294,7 +294,8 @@ def test_c_and_python_agree():
                 differences[name, seed] = found, expected[name, seed]
             served[name] += not entered_python and not isinstance(found[0][0], type)
     assert not differences
-    assert min(served.values()) >= DRAWS // 8, served
+    # Once a process has trained under two arithmetics, Python takes its 16-bit products.
+    assert min(served.values()) >= DRAWS // 20, served
 
 
 def block(x, weight):

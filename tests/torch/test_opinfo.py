@@ -22,8 +22,10 @@ IN_16_BITS |= {"matrix_exp"}  # stock gives NaN
 ILL_CONDITIONED = {"linalg.householder_product", "pca_lowrank", "svd_lowrank"}
 # Stock rounds the sampled positions to 16 bits, and the mode keeps them in f32.
 IN_16_BITS |= {"nn.functional.grid_sample", "grid_sampler_2d", "grid_sampler_3d"}
+# Stock has a rational fit here. test_distributions.py holds ours to mpmath.
+APPROXIMATED = {"_dirichlet_grad"}
 KNOWN = {
-    "float32": RESIZES_ITS_INPUT,
+    "float32": RESIZES_ITS_INPUT | APPROXIMATED,
     "float64": RESIZES_ITS_INPUT | HAVE_WEIGHTS_IN_F32,
     "bfloat16": RESIZES_ITS_INPUT | IN_16_BITS,
     "float16": RESIZES_ITS_INPUT | IN_16_BITS,
