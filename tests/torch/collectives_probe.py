@@ -4,10 +4,11 @@ Start it with torchrun, or give it a number of workers to fork, which spares the
 """
 
 import copy
+import datetime
 import json
 import multiprocessing
+import socket
 import sys
-import tempfile
 
 import pytest
 import samebits
@@ -20,6 +21,7 @@ from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import bf16_compr
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.nn.parallel import DistributedDataParallel
 
+PATIENCE = datetime.timedelta(minutes=3)
 Op = dist.ReduceOp
 REDUCTIONS = {
     Op.SUM: samebits.sum,
@@ -71,7 +73,7 @@ def check_reductions(rank, ranks):
     with pytest.raises((RuntimeError, ValueError)):
         dist.all_reduce(mine, Op.BAND)
 
-    ends = dist.new_group([0, ranks - 1])
+    ends = dist.new_group([0, ranks - 1], timeout=PATIENCE)
     if rank in (0, ranks - 1):
         dist.all_reduce(mine := terms[rank].clone(), group=ends)
         assert_same(mine, terms[0] + terms[-1])
@@ -123,7 +125,7 @@ def trained(rank, ranks):
 
 
 def work(**joining):
-    dist.init_process_group("gloo", **joining)
+    dist.init_process_group("gloo", timeout=PATIENCE, **joining)
     rank, ranks = dist.get_rank(), dist.get_world_size()
     check_reductions(rank, ranks)
     digests = trained(rank, ranks)
@@ -132,11 +134,17 @@ def work(**joining):
     dist.destroy_process_group()
 
 
+def work_as(rank, count, listener):
+    """The workers meet over TCP, as under torchrun."""
+    serving = {"is_master": True, "master_listen_fd": listener.fileno()} if rank == 0 else {}
+    store = dist.TCPStore(*listener.getsockname(), count, timeout=PATIENCE, **serving)
+    work(store=store, rank=rank, world_size=count)
+
+
 def fork(count):
-    with tempfile.TemporaryDirectory() as folder:
-        joining = {"init_method": f"file://{folder}/store", "world_size": count}
+    with socket.create_server(("127.0.0.1", 0)) as listener:
         context = multiprocessing.get_context("fork")
-        workers = [context.Process(target=work, kwargs=joining | {"rank": r}) for r in range(count)]
+        workers = [context.Process(target=work_as, args=(r, count, listener)) for r in range(count)]
         for worker in workers:
             worker.start()
         for worker in workers:
