@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..kernels import float_dtype, require
 from ..registry import replaces
-from .generators import draw, fractions
+from .generators import draw, fractions, log_fractions
 
 _SMALL_RATE = 16  # up to which Poisson's distribution is inverted term by term
 _MOST_EVENTS = 96  # at such a rate, more than this have a chance below 2^-53
@@ -16,11 +16,6 @@ _MOST_EVENTS = 96  # at such a rate, more than this have a chance below 2^-53
 
 def _normals(like: Tensor, generator: Any) -> Tensor:
     return draw("normal", like.new_empty(like.shape, dtype=torch.float64), generator)
-
-
-def _log_fractions(like: Tensor, generator: Any) -> Tensor:
-    """Logarithms of uniform numbers, none of them infinite."""
-    return fractions(like, generator).neg_().log1p_()
 
 
 @replaces("cauchy_")
@@ -44,7 +39,7 @@ def geometric(x: Tensor, p: float, *, generator: Any = None) -> Tensor:
     require(0 < p < 1, "a probability between 0 and 1")
     require(not x.is_complex() and x.dtype is not torch.bool, "real numbers")
     log_of_failure = x.new_full((), -p, dtype=torch.float64).log1p_()
-    return x.copy_(_log_fractions(x, generator).div_(log_of_failure).floor_().add_(1))
+    return x.copy_(log_fractions(x, generator).div_(log_of_failure).floor_().add_(1))
 
 
 def _gammas_from_1(shapes: Tensor, generator: Any) -> Tensor:
@@ -57,7 +52,7 @@ def _gammas_from_1(shapes: Tensor, generator: Any) -> Tensor:
         growth = step * (3 + step * (3 + step))  # the cube of 1 + step, less 1
         bound = z * z / 2 + d * (3 * step.log1p() - growth)
         found[pending] = d * (1 + step) ** 3
-        pending = pending[(step <= -1) | (_log_fractions(d, generator) >= bound)]
+        pending = pending[(step <= -1) | (log_fractions(d, generator) >= bound)]
     return found
 
 
@@ -66,7 +61,7 @@ def _gamma_factors(shapes: Tensor, generator: Any) -> tuple[Tensor, Tensor]:
     flat = shapes.double().flatten()
     is_small = flat < 1
     gammas = _gammas_from_1(flat + is_small, generator)
-    exponents = torch.where(is_small, _log_fractions(flat, generator) / flat, 0)
+    exponents = torch.where(is_small, log_fractions(flat, generator) / flat, 0)
     return gammas.view(shapes.shape), exponents.view(shapes.shape)
 
 

@@ -22,6 +22,11 @@ def fractions(like: Tensor, generator: Any, dtype: torch.dtype = torch.float64) 
     return draw("uniform", like.new_empty(like.shape, dtype=dtype), generator)
 
 
+def log_fractions(like: Tensor, generator: Any) -> Tensor:
+    """Logarithms of uniform numbers, none of them infinite."""
+    return fractions(like, generator).neg_().log1p_()
+
+
 @replaces("uniform_")
 def uniform(x: Tensor, low: float = 0, high: float = 1, *, generator: Any = None) -> Tensor:
     if x.is_complex():
@@ -70,7 +75,7 @@ def exponential(x: Tensor, rate: float = 1, *, generator: Any = None) -> Tensor:
     require(rate > 0, "a positive rate")
     limits = torch.finfo(float_dtype(x))
     least = limits.tiny * limits.eps
-    return x.copy_(fractions(x, generator).neg_().log1p_().div_(-rate).clamp_(min=least))
+    return x.copy_(log_fractions(x, generator).div_(-rate).clamp_(min=least))
 
 
 @wraps_stock("multinomial", "multinomial.out")
